@@ -1,0 +1,26 @@
+"""Exact, reproducible individual-fairness audits of large tables."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from ifscale.errors import DataError, IfscaleError, OutputError, SpecError
+
+if TYPE_CHECKING:
+    from ifscale.pipeline.auditing import audit
+    from ifscale.results.result import Result, load
+
+__version__ = "0.1.0.dev0"
+__all__ = ["DataError", "IfscaleError", "OutputError", "Result", "SpecError", "audit", "load"]
+
+# Imported on first use, so that `ifscale --help` loads neither Polars nor Numba.
+_HOMES = {"audit": "pipeline.auditing", "Result": "results.result", "load": "results.result"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'ifscale' has no attribute {name!r}")
+    return getattr(import_module(f"ifscale.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,3 @@
+from ifscale.cli.main import run
+
+run()

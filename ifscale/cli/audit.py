@@ -1,0 +1,33 @@
+"""`ifscale audit`."""
+
+from typing import Any
+
+import click
+
+from ifscale.cli.options import output_options, printing_options, setting_options, settings_from
+from ifscale.cli.progress import shown_progress
+from ifscale.spec.model import Resources, Spec
+
+
+@click.command()
+@setting_options
+@output_options
+@printing_options
+def audit(as_json: bool, quiet: bool, **flags: Any) -> None:
+    """Audit the decisions in INPUT: files, folders or patterns."""
+    audit_and_print(*settings_from(flags), as_json=as_json, quiet=quiet)
+
+
+def audit_and_print(
+    spec: Spec, resources: Resources, *, as_json: bool = False, quiet: bool = False
+) -> None:
+    from ifscale.cli.findings import show_findings
+    from ifscale.pipeline.auditing import run_audit
+    from ifscale.results.summary import to_json
+
+    with shown_progress(quiet=quiet) as progress:
+        result = run_audit(None, spec, resources, progress, rows_in_memory=False)
+    if as_json:
+        click.echo(to_json(result.summary), nl=False)
+    else:
+        show_findings(result.summary, resources.out)

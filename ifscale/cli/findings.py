@@ -1,0 +1,110 @@
+"""Prints the result of an audit for a person to read."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ifscale.cli.terminal import show, show_table
+from ifscale.results.summary import SUMMARY
+from ifscale.results.wording import Record, case_name, caveats, finding, number, percent
+from ifscale.wording import counted, duration
+
+_MOST_GROUPS = 30
+
+
+def show_findings(summary: Record, out: str | None) -> None:
+    spec = summary["spec"]
+    took = duration(summary["timings"]["total"])
+    show(f"Audited {', '.join(spec['decision'])} in {counted(summary['rows'], 'row')} ({took}).")
+    _show_features(spec)
+    show()
+    for record in summary["metrics"]:
+        if record["k"] == spec["k"][0]:
+            name = case_name(summary, record)
+            show(f"{name}: {finding(record)}" if name else finding(record), style="bold")
+            for caveat in caveats(record):
+                show(f"  {caveat}")
+    show()
+    _show_metrics(summary)
+    if summary["robustness"]:
+        show()
+        _show_robustness(summary)
+    if summary["groups"]:
+        show()
+        _show_groups(summary)
+    show()
+    show("A flag is a lead for review, not proof of discrimination.")
+    if out:
+        folders = dict.fromkeys(
+            name.split("/")[0] + "/" * ("/" in name) for name in summary["files"]
+        )
+        show(f"Wrote {', '.join(folders)} to {Path(out)}")
+    else:
+        show("Add --out DIR to save each person's score.")
+
+
+def _show_features(spec: Record) -> None:
+    users: dict[tuple[str, ...], list[str]] = {}
+    for name, similarity in spec["similarity"].items():
+        users.setdefault(tuple(similarity["features"]), []).append(name)
+    for features, names in users.items():
+        show(f"Features ({', '.join(names)}): {', '.join(features)}")
+    if spec["match"]:
+        show(f"Neighbours must match in: {', '.join(spec['match'])}")
+
+
+def _show_by_decision(
+    summary: Record,
+    records: Sequence[Record],
+    headers: list[str],
+    rows: list[list[str]],
+    text_columns: int,
+) -> None:
+    if len(summary["decisions"]) > 1:
+        headers, text_columns = ["decision", *headers], text_columns + 1
+        rows = [[one["decision_column"], *row] for one, row in zip(records, rows, strict=True)]
+    show_table(headers, rows, text_columns)
+
+
+def _show_metrics(summary: Record) -> None:
+    names = ["k", "consistency", "licc", "pcs", "bcc", "bcc_penalty"]
+    rows = [
+        [
+            record["similarity"],
+            *(number(record[name]) for name in names),
+            " to ".join(map(number, record["licc_bounds"] or [None])),
+        ]
+        for record in summary["metrics"]
+    ]
+    _show_by_decision(summary, summary["metrics"], ["similarity", *names, "licc_bounds"], rows, 1)
+
+
+def _show_robustness(summary: Record) -> None:
+    names, records = ["k", "sric", "prop_change", "max_change"], summary["robustness"]
+    rows = [[one["a"], one["b"], *(number(one[name]) for name in names)] for one in records]
+    _show_by_decision(summary, records, ["similarity", "against", *names], rows, 2)
+
+
+def _show_groups(summary: Record) -> None:
+    first = summary["metrics"][0]
+    records = [
+        record
+        for record in summary["groups"]
+        if (record["similarity"], record["k"]) == (first["similarity"], first["k"])
+    ]
+    rows = [
+        [
+            record["column"],
+            "(missing)" if record["value"] is None else record["value"],
+            number(record["rows"]),
+            percent(record["positive_rate"]),
+            number(record["consistency"]),
+            number(record["licc"]),
+            percent(None if record["pcs"] is None else 1 - record["pcs"]),
+        ]
+        for record in records[:_MOST_GROUPS]
+    ]
+    show(f"By group ({first['similarity']}, k = {first['k']}):")
+    headers = ["group", "value", "rows", "positive", "consistency", "licc", "flagged"]
+    _show_by_decision(summary, records[:_MOST_GROUPS], headers, rows, 2)
+    if len(records) > _MOST_GROUPS:
+        show(f"{len(records) - _MOST_GROUPS:,} more groups are in {SUMMARY}, and in --json.")

@@ -1,0 +1,91 @@
+"""The `ifscale` command, and how its process ends."""
+
+import os
+import queue
+import signal
+import sys
+import threading
+import traceback
+from contextlib import suppress
+from typing import NoReturn
+
+import click
+
+import ifscale
+from ifscale.cli.audit import audit
+from ifscale.cli.demo import demo
+from ifscale.cli.options import debug_option
+from ifscale.cli.terminal import say
+from ifscale.errors import IfscaleError
+from ifscale.runtime.aborting import abort
+
+_STOPPED_BY = {signal.SIGINT: "Interrupted.", signal.SIGTERM: "Terminated."}
+
+
+@click.group(commands=[audit, demo], context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(ifscale.__version__, prog_name="ifscale")
+@debug_option
+def main() -> None:
+    """Audit individual fairness: did each person get the same decision as those most like them?"""
+
+
+def run() -> NoReturn:
+    """Run the command on a thread of its own, so that no long native call can delay a signal."""
+    debug = "--debug" in sys.argv
+    endings: queue.SimpleQueue[int | signal.Signals] = queue.SimpleQueue()
+    for number in _STOPPED_BY:
+        signal.signal(number, lambda received, _: endings.put(signal.Signals(received)))
+    command = threading.Thread(target=lambda: endings.put(_exit_code(debug)), daemon=True)
+    command.start()
+    ending = None
+    while ending is None:
+        # A signal that lands on another thread is only noticed when this one wakes.
+        with suppress(queue.Empty):
+            ending = endings.get(timeout=0.1)
+    if isinstance(ending, signal.Signals):
+        _finishing.acquire(timeout=0.2)  # what the clean-up breaks in the command is no news
+        if debug and (frame := sys._current_frames().get(command.ident or 0)):
+            traceback.print_stack(frame)
+        abort()
+        say(_STOPPED_BY[ending])
+        ending = 128 + ending
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError):
+            stream.flush()
+    os._exit(ending)  # threads inside compiled code cannot be joined
+
+
+_finishing = threading.Lock()
+
+
+def _exit_code(debug: bool) -> int:
+    try:
+        code = main(prog_name="ifscale", standalone_mode=False)
+    except SystemExit as stop:  # click's answer to a closed pipe
+        return stop.code if isinstance(stop.code, int) else 1
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except BaseException as error:  # a panic in Polars is no Exception
+        if isinstance(error, click.Abort | KeyboardInterrupt):
+            threading.Event().wait(1)  # Polars saw the Ctrl-C first; the main thread ends the run
+            return 128 + signal.SIGINT
+        with _finishing:
+            if debug:
+                traceback.print_exc()
+            say(f"Error: {_explain(error)}", style="red")
+        return error.exit_code if isinstance(error, IfscaleError) else 1
+    return code if isinstance(code, int) else 0
+
+
+def _explain(error: BaseException) -> str:
+    if isinstance(error, IfscaleError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "Out of memory. Use a larger machine, or fewer rows or features."
+    if isinstance(error, OSError):
+        return f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}."
+    return (
+        f"{type(error).__name__}: {error}\n"
+        "This is a bug in ifscale. Run again with --debug, and report what that prints."
+    )

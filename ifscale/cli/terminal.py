@@ -1,0 +1,56 @@
+"""Prints to the terminal. Users' text is never markup, and never carries an escape code."""
+
+import functools
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+# Control characters other than the line feed, and those that reorder text.
+_UNSAFE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def inert(text: str) -> str:
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+@functools.cache
+def console(*, stderr: bool) -> "Console":
+    from rich.console import Console
+
+    stream = sys.stderr if stderr else sys.stdout
+    if hasattr(stream, "reconfigure"):
+        stream.reconfigure(errors="backslashreplace")
+    width = None if stream.isatty() else 10_000  # a log or a pipe wraps its own lines
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
+
+
+def say(text: str, style: str | None = None) -> None:
+    """Tell the user something on standard error."""
+    console(stderr=True).print(inert(text), style=style)
+
+
+def show(text: str = "", style: str | None = None) -> None:
+    """Print part of the result on standard output."""
+    console(stderr=False).print(inert(text), style=style)
+
+
+def show_table(headers: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int) -> None:
+    """Print a table whose first `text_columns` hold words, and the rest numbers."""
+    from rich import box
+    from rich.table import Table
+    from rich.text import Text
+
+    def cell(text: str) -> Text:
+        return Text(inert(text).replace("\n", "\\n"))
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for position, header in enumerate(headers):
+        is_text = position < text_columns
+        table.add_column(cell(header), justify="left" if is_text else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*map(cell, row))
+    console(stderr=False).print(table)

@@ -1,0 +1,140 @@
+"""One column of the input, held in its narrowest form."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ifscale.runtime.arrays import Array, Longs
+
+# Whole numbers that span no more than this are counted in an array, without sorting.
+_DIRECT_SPAN = 1 << 20
+
+
+def is_text(dtype: pl.DataType) -> bool:
+    return isinstance(dtype, pl.String | pl.Categorical | pl.Enum | pl.Null)
+
+
+def is_quantity(dtype: pl.DataType) -> bool:
+    return dtype.is_numeric() or dtype.is_temporal()
+
+
+@dataclass(frozen=True)
+class Levels:
+    """A column's distinct values, ascending, with missing last."""
+
+    values: pl.Series
+    counts: Longs
+    _keys: Callable[[int], Array]
+    _level_of_key: Longs
+
+    def translator(self, by_level: Array) -> Callable[[int], Array]:
+        """A function from a chunk's number to the `by_level` entries of its rows."""
+        by_key = by_level.take(self._level_of_key)
+        return lambda chunk: by_key.take(self._keys(chunk))
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    dtype: pl.DataType
+    # Physical values: codes into `labels` if there are any. Each chunk has its own width.
+    chunks: list[pl.Series]
+    labels: pl.Series | None = None
+
+    @cached_property
+    def rows(self) -> int:
+        return sum(map(len, self.chunks))
+
+    @cached_property
+    def missing(self) -> int:
+        return sum(chunk.null_count() for chunk in self.chunks)
+
+    @cached_property
+    def extent(self) -> tuple[Any, Any] | None:
+        """The least and greatest physical value, or None if all are missing."""
+        present = [chunk for chunk in self.chunks if chunk.null_count() < len(chunk)]
+        lows: list[Any] = [chunk.min() for chunk in present]
+        highs: list[Any] = [chunk.max() for chunk in present]
+        return (min(lows), max(highs)) if present else None
+
+    @cached_property
+    def physical_type(self) -> pl.DataType:
+        if self.labels is not None:
+            return pl.UInt32()
+        if self.dtype == pl.Boolean:
+            return pl.Int8()
+        return pl.Series(dtype=self.dtype).to_physical().dtype
+
+    def logical(self, physical: pl.Series) -> pl.Series:
+        """Physical values as the input had them."""
+        physical = physical.cast(self.physical_type).alias(self.name)
+        if self.labels is not None:
+            return self.labels.gather(physical).alias(self.name)
+        if isinstance(self.dtype, pl.Decimal):
+            step = pl.Series([f"1e-{self.dtype.scale}"]).cast(pl.Decimal(38, self.dtype.scale))
+            return (physical.cast(pl.Decimal(38, 0)) * step).cast(self.dtype)
+        if isinstance(self.dtype, pl.Datetime) and self.dtype.time_zone:
+            instants = physical.cast(pl.Datetime(self.dtype.time_unit, "UTC"))
+            return instants.dt.convert_time_zone(self.dtype.time_zone)
+        return physical.cast(self.dtype)
+
+    def values_at(self, rows: Array) -> pl.Series:
+        return self.logical(self.take(rows))
+
+    def take(self, rows: Array) -> pl.Series:
+        """The physical values at these positions, which must be ascending and distinct."""
+        edges = np.searchsorted(rows, self._starts)
+        pieces = [pl.Series(dtype=self.physical_type)]
+        for chunk in np.flatnonzero(np.diff(edges)):
+            inside = rows[edges[chunk] : edges[chunk + 1]] - self._starts[chunk]
+            piece = self.chunks[chunk].slice(inside[0], inside[-1] - inside[0] + 1)
+            piece = piece if len(piece) == len(inside) else piece.gather(inside - inside[0])
+            pieces.append(piece.cast(self.physical_type))
+        return pl.concat(pieces)
+
+    @cached_property
+    def _starts(self) -> Longs:
+        return np.cumsum([0, *map(len, self.chunks)])
+
+    def offsets(self, chunk: int, origin: int) -> pl.Series:
+        """A chunk of whole numbers less `origin`, which is at most their least."""
+        low, high = self.extent or (0, 0)
+        fits = -(2**62) < min(low, origin) and high < 2**62
+        wide = pl.Int64 if fits else pl.Int128
+        return self.chunks[chunk].cast(wide) - pl.Series([origin], dtype=wide)
+
+    @cached_property
+    def levels(self) -> Levels:
+        candidates, keys = self._candidates()
+        counts = np.zeros(len(candidates) + 1, np.int64)
+        for chunk in range(len(self.chunks)):
+            counts += np.bincount(keys(chunk), minlength=len(counts))
+        used = np.flatnonzero(counts)
+        values = self.logical(candidates.extend_constant(None, 1).gather(used))
+        order = values.arg_sort(nulls_last=True).to_numpy()
+        level_of_key = np.zeros(len(counts), np.int64)
+        level_of_key[used[order]] = np.arange(len(used))
+        return Levels(values.gather(order), counts[used[order]], keys, level_of_key)
+
+    def _candidates(self) -> tuple[pl.Series, Callable[[int], Array]]:
+        """Physical values that may occur, and each row's place among them; missing comes after."""
+        kind = self.physical_type
+        if kind.is_integer():
+            low, high = self.extent or (0, 0)
+            if self.labels is not None or high - low < _DIRECT_SPAN:
+                count = high - low + 1
+                span = pl.int_range(count, eager=True).cast(pl.Int128)
+                candidates = (span + pl.Series([low], dtype=pl.Int128)).cast(kind)
+                keys = self.chunks
+                if low or self.missing or kind == pl.Int128:
+                    offsets = (self.offsets(i, low).fill_null(count) for i in range(len(keys)))
+                    keys = [chunk.cast(pl.UInt32).shrink_dtype() for chunk in offsets]
+                return candidates, lambda chunk: keys[chunk].to_numpy()
+        whole = pl.concat(chunk.cast(kind) for chunk in self.chunks)
+        distinct = whole.drop_nulls().unique().sort()
+        ranks = (whole.rank("dense") - 1).fill_null(len(distinct)).to_numpy()
+        return distinct, np.split(ranks, self._starts[1:-1]).__getitem__

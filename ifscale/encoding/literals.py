@@ -1,0 +1,78 @@
+"""Reads the values written in a spec as values of a column, and writes them back."""
+
+import datetime as dt
+from collections.abc import Sequence
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any
+
+import polars as pl
+
+from ifscale.encoding.columns import Column
+from ifscale.errors import SpecError
+from ifscale.spec.model import Scalar
+
+TRUTH_WORDS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
+
+
+def physical(column: Column, value: Scalar, key: str) -> Fraction:
+    """A number, date or time in the units of the column's physical values, exactly."""
+    try:
+        return _physical(column.dtype, value)
+    except (ValueError, ArithmeticError, TypeError, pl.exceptions.PolarsError) as error:
+        examples = {pl.Date: "2025-01-31", pl.Datetime: "2025-01-31T09:00:00", pl.Time: "09:00:00"}
+        example = next((text for kind, text in examples.items() if column.dtype == kind), None)
+        expected = f"a value such as {example}" if example else "a number"
+        raise SpecError(
+            f"{key} has {str(value)!r}, but the column {column.name!r} needs {expected}."
+        ) from error
+
+
+def _physical(dtype: pl.DataType, value: Scalar) -> Fraction:
+    if isinstance(dtype, pl.Duration):
+        if isinstance(value, dt.timedelta):
+            value = Decimal(value // dt.timedelta(microseconds=1)).scaleb(-6)
+        return Fraction(str(value)) * _PER_SECOND[dtype.time_unit]
+    if dtype.is_temporal():
+        text = pl.Series([str(value)])
+        if isinstance(dtype, pl.Datetime):
+            parsed = text.str.to_datetime(time_unit=dtype.time_unit, time_zone=dtype.time_zone)
+        else:
+            parsed = text.str.to_date("%F") if dtype == pl.Date else text.str.to_time()
+        return Fraction(parsed.to_physical().item())
+    number = Fraction(str(value))  # through text, so that 0.1 is a tenth
+    if dtype.is_float():
+        return Fraction(pl.Series([float(number)]).cast(dtype).item())
+    return number * int(10**dtype.scale) if isinstance(dtype, pl.Decimal) else number
+
+
+def written(column: Column, value: Any) -> Scalar:
+    """A physical value as a spec would have it, with nothing lost."""
+    if isinstance(column.dtype, pl.Duration):
+        return Decimal(value) / _PER_SECOND[column.dtype.time_unit]
+    logical = column.logical(pl.Series([value], dtype=column.physical_type))
+    plain: Scalar = (as_text(logical) if column.dtype.is_temporal() else logical).item()
+    return plain
+
+
+def as_text(values: pl.Series) -> pl.Series:
+    if values.dtype == pl.Binary:
+        return values.bin.encode("hex")
+    if values.dtype == pl.Duration:
+        return values.dt.to_string("polars")
+    return values.cast(pl.String)
+
+
+def find_levels(column: Column, values: Sequence[Scalar], key: str) -> list[int | None]:
+    """The place of each written value among the column's levels, or None if no row has it."""
+    levels = column.levels.values
+    if column.dtype == pl.Boolean:
+        have, sought = levels.to_list(), [TRUTH_WORDS.get(str(v).lower(), v) for v in values]
+    elif column.dtype.is_numeric() or column.dtype.is_temporal():
+        have, sought = levels.to_physical().to_list(), [physical(column, v, key) for v in values]
+    else:
+        have = as_text(levels).to_list()
+        sought = [str(v).lower() if isinstance(v, bool) else str(v) for v in values]
+    places = {value: place for place, value in enumerate(have)}
+    return [places.get(value) for value in sought]

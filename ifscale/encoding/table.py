@@ -1,0 +1,140 @@
+"""Reads a scan, once, into compact columns that every similarity then shares."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from ifscale.encoding.columns import Column, is_text
+from ifscale.errors import DataError
+from ifscale.runtime import tuning
+from ifscale.runtime.arrays import Array, Longs
+from ifscale.runtime.progress import Progress
+from ifscale.runtime.workers import Workers
+from ifscale.sources.base import Scan
+from ifscale.spec import limits
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: dict[str, Column]
+    spans: list[range]  # the audited rows in each chunk
+    dropped: Longs  # the input positions of rows that were left out, ascending
+
+    @property
+    def rows(self) -> int:
+        return self.spans[-1].stop
+
+    def positions(self, rows: Array) -> Longs:
+        """Where audited rows stood in the input."""
+        kept_before = self.dropped - np.arange(len(self.dropped))
+        return np.add(rows, np.searchsorted(kept_before, rows, side="right"), dtype=np.int64)
+
+    def sample(self, size: int) -> Longs:
+        """Up to `size` rows, ascending, and the same ones in every run."""
+        if self.rows <= size:
+            return np.arange(self.rows)
+        return np.sort(np.random.default_rng(0).choice(self.rows, size, replace=False))
+
+
+def read_table(
+    scan: Scan,
+    workers: Workers,
+    progress: Progress,
+    *,
+    uncoded: Collection[str] = (),
+    required: Collection[str] = (),
+) -> Table:
+    """Read the scan, leaving out rows that lack a `required` value.
+
+    Text becomes codes, except in the `uncoded` columns.
+    """
+    _check_size(scan.rows or 0)
+    vocabularies = {
+        name: pl.Categories.random()
+        for name, dtype in scan.schema.items()
+        if is_text(dtype) and name not in uncoded
+    }
+
+    def compact(batch: pl.DataFrame) -> tuple[int, list[pl.Series], Array]:
+        columns = [_cleaned(series) for series in batch.get_columns()]
+        lacking = [s.is_null() for s in columns if s.name in required and s.has_nulls()]
+        gone: Array = np.empty(0, np.int64)
+        if lacking:
+            is_gone = np.any([mask.to_numpy() for mask in lacking], axis=0)
+            columns, gone = [s.filter(~is_gone) for s in columns], np.flatnonzero(is_gone)
+        return batch.height, [_narrowed(s, vocabularies.get(s.name)) for s in columns], gone
+
+    # Polars forgets a vocabulary once no series uses it.
+    anchors = [pl.Series(dtype=pl.Categorical(one)) for one in vocabularies.values()]
+    chunks: list[list[pl.Series]] = []
+    spans: list[range] = []
+    dropped, read, kept = [np.empty(0, np.int64)], 0, 0
+    for height, columns, gone in workers.stream(compact, _even_batches(scan.batches)):
+        dropped.append(gone + read)
+        read += height
+        _check_size(read)
+        if height > len(gone):
+            chunks.append(columns)
+            spans.append(range(kept, kept := kept + height - len(gone)))
+        progress.advance(height)
+    if not kept:
+        why = f"All {read:,} rows lack a decision" if read else "The input has no rows"
+        raise DataError(f"{why}, so there is nothing to audit.")
+    labels = {name: one.to_series() for name, one in vocabularies.items()}
+    del anchors
+    table = {
+        name: Column(
+            name,
+            pl.String() if is_text(dtype) else dtype,
+            [chunk[position] for chunk in chunks],
+            labels.get(name),
+        )
+        for position, (name, dtype) in enumerate(scan.schema.items())
+    }
+    return Table(table, spans, np.concatenate(dropped))
+
+
+def _check_size(rows: int) -> None:
+    if rows > limits.ROWS:
+        raise DataError(
+            f"The input has {rows:,} rows or more, and the limit is {limits.ROWS:,}. "
+            "Audit it in parts, such as one month at a time."
+        )
+
+
+def _even_batches(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Batches of the chunk size, however the source cuts them."""
+    waiting: list[pl.DataFrame] = []
+    rows = 0
+    for batch in batches:
+        waiting.append(batch)
+        rows += batch.height
+        if rows >= tuning.CHUNK_ROWS:
+            joined = pl.concat(waiting, rechunk=False)
+            whole = rows - rows % tuning.CHUNK_ROWS
+            for span in tuning.spans(whole, tuning.CHUNK_ROWS):
+                yield joined.slice(span.start, len(span))
+            waiting, rows = [joined.slice(whole)], rows - whole
+    if rows:
+        yield pl.concat(waiting, rechunk=False)
+
+
+def _cleaned(series: pl.Series) -> pl.Series:
+    if is_text(series.dtype):
+        return series.cast(pl.String)
+    if not series.dtype.is_float():
+        return series
+    # NaN is missing, and adding zero makes -0.0 the same value as 0.0.
+    values = series.to_numpy() + 0.0
+    return pl.Series(series.name, values, nan_to_null=True).fill_nan(None)
+
+
+def _narrowed(series: pl.Series, vocabulary: pl.Categories | None) -> pl.Series:
+    if vocabulary is not None:
+        series = series.cast(pl.Categorical(vocabulary))
+    elif series.dtype == pl.Boolean:
+        series = series.cast(pl.Int8)
+    physical = series.to_physical()
+    return (physical.shrink_dtype() if physical.dtype.is_integer() else physical).rechunk()

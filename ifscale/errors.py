@@ -1,0 +1,58 @@
+"""The exception family. Each class carries the exit code that the command line gives for it."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+
+class IfscaleError(Exception):
+    """The data or the environment stopped the audit."""
+
+    exit_code: ClassVar[int] = 1
+    _parts: Sequence["IfscaleError"] = ()
+
+
+class SpecError(IfscaleError):
+    """The settings are wrong, or do not fit the table's columns."""
+
+    exit_code = 2
+
+
+class DataError(IfscaleError):
+    """The input cannot be read, or its values cannot be audited."""
+
+
+class OutputError(IfscaleError):
+    """The result cannot be written or opened."""
+
+
+class Problems:
+    """Gathers errors, so that one run shows everything there is to fix."""
+
+    def __init__(self) -> None:
+        self._errors: list[IfscaleError] = []
+
+    def add(self, error: IfscaleError) -> None:
+        for part in error._parts or [error]:
+            if all(str(part) != str(known) for known in self._errors):
+                self._errors.append(part)
+
+    def __enter__(self) -> None:
+        """Note an IfscaleError raised in the block, and carry on after it."""
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> bool:
+        if isinstance(error, IfscaleError):
+            self.add(error)
+        return isinstance(error, IfscaleError)
+
+    def raise_any(self) -> None:
+        if self._errors:
+            raise _combined(self._errors)
+
+
+def _combined(errors: Sequence[IfscaleError]) -> IfscaleError:
+    if len(errors) == 1:
+        return errors[0]
+    kind = type(max(errors, key=lambda error: error.exit_code))
+    combined = kind(f"{len(errors)} problems:" + "".join(f"\n- {error}" for error in errors))
+    combined._parts = errors
+    return combined

@@ -1,0 +1,1 @@
+"""From neighbour counts to individual consistency, and from that to the metrics."""

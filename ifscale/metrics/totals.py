@@ -1,0 +1,105 @@
+"""A mergeable reducer from rows' scores to the metrics of each group.
+
+Sums are kept in fixed point. Integers add up alike in any order, so no chunk size, thread count
+or row order can change a single digit.
+"""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, Self
+
+import numpy as np
+
+from ifscale.metrics.scores import Scores, is_flagged
+from ifscale.runtime.arrays import Array, Codes, Longs, frozen
+from ifscale.runtime.jit import inlined, kernel
+
+_ROWS, _SCORED, _SHORT, _POSITIVE, _FLAGGED, _FLAGGED_POSITIVE, _FEWEST, _MOST = range(8)
+# Each sum takes two columns, for its upper and lower 30 bits.
+_CONSISTENCY, _UNFLAGGED, _LOWEST, _HIGHEST, _CHANCE = range(8, 18, 2)
+_COLUMNS = 18
+
+
+@dataclass(frozen=True)
+class Totals:
+    sums: Longs  # [group, column]
+
+    @classmethod
+    def of(
+        cls,
+        scores: Scores,
+        positive: Array,
+        k: int,
+        delta: float,
+        group_of_row: Codes | None = None,
+        groups: int = 1,
+    ) -> Self:
+        if group_of_row is None:
+            group_of_row = np.zeros(len(positive), np.uint16)
+        sums = np.zeros((groups, _COLUMNS), np.int64)
+        _add_up(scores, frozen(positive), frozen(group_of_row), k, delta, sums)
+        return cls(sums)
+
+    def merge(self, other: Self) -> Self:
+        return type(self)(self.sums + other.sums)
+
+    def pooled(self) -> Self:
+        """All the groups as one."""
+        return type(self)(self.sums.sum(axis=0, keepdims=True))
+
+    def finish(self, penalty: float, group: int = 0) -> dict[str, Any]:
+        sums: list[int] = self.sums[group].tolist()
+        scored, flagged = sums[_SCORED], sums[_FLAGGED]
+
+        def total(column: int) -> Fraction:
+            return Fraction((sums[column] << 30) + sums[column + 1], 1 << 60)
+
+        def mean(amount: Fraction | int) -> float | None:
+            return float(Fraction(amount) / scored) if scored else None
+
+        return {
+            "rows": sums[_ROWS],
+            "scored": scored,
+            "short": sums[_SHORT],
+            "unscored": sums[_ROWS] - scored,
+            "positive_rate": mean(sums[_POSITIVE]),
+            "consistency": mean(total(_CONSISTENCY)),
+            "licc": flagged,
+            "pcs": mean(scored - flagged),
+            "bcc": mean(total(_UNFLAGGED)),
+            "bcc_penalty": mean(total(_UNFLAGGED) + Fraction(penalty) * flagged),
+            "licc_expected": float(total(_CHANCE)),
+            "consistency_bounds": [mean(total(_LOWEST)), mean(total(_HIGHEST))] if scored else None,
+            "licc_bounds": [sums[_FEWEST], sums[_MOST]],
+        }
+
+
+@inlined
+def _add_fixed(sums: Longs, column: int, value: float) -> None:
+    fixed = np.int64(value * 2.0**60)
+    sums[column] += fixed >> 30
+    sums[column + 1] += fixed & (2**30 - 1)
+
+
+@kernel
+def _add_up(
+    scores: Scores, positive: Array, group_of_row: Codes, k: int, delta: float, by_group: Longs
+) -> None:
+    for i in range(len(positive)):
+        sums = by_group[group_of_row[i]]
+        sums[_ROWS] += 1
+        if not scores.neighbours[i]:
+            continue
+        flagged = is_flagged(scores.consistency[i], delta)
+        sums[_SCORED] += 1
+        sums[_SHORT] += scores.neighbours[i] < k
+        sums[_POSITIVE] += positive[i]
+        sums[_FLAGGED] += flagged
+        sums[_FLAGGED_POSITIVE] += flagged & positive[i]
+        sums[_FEWEST] += is_flagged(scores.highest[i], delta)
+        sums[_MOST] += is_flagged(scores.lowest[i], delta)
+        _add_fixed(sums, _CONSISTENCY, scores.consistency[i])
+        _add_fixed(sums, _UNFLAGGED, scores.consistency[i] * (not flagged))
+        _add_fixed(sums, _LOWEST, scores.lowest[i])
+        _add_fixed(sums, _HIGHEST, scores.highest[i])
+        _add_fixed(sums, _CHANCE, scores.flag_chance[i])

@@ -1,0 +1,170 @@
+"""Builds an index from packed rows.
+
+The rows are cut in place until each part fits the CPU's cache. Equal rows always fall in the
+same part, so each part is collapsed and grown into a subtree alone, on any thread.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ifscale.neighbours import splitting
+from ifscale.neighbours.lanes import LANES
+from ifscale.neighbours.records import CODE
+from ifscale.neighbours.tiles import fill_nodes
+from ifscale.neighbours.tree import NODE_COLUMNS, RIGHT, SPLIT, START, STOP, Index, Tree
+from ifscale.runtime import tuning
+from ifscale.runtime.arrays import Array, Doubles, Ints, Words, frozen
+from ifscale.runtime.workers import Workers
+
+
+@dataclass
+class _Part:
+    """A span of the rows: either cut in two, or grown into a subtree."""
+
+    span: slice
+    depth: int
+    sides: tuple["_Part", ...] = ()
+    nodes: Ints = field(default_factory=lambda: np.zeros((1, NODE_COLUMNS), np.int32))
+    cuts: Doubles = field(default_factory=lambda: np.zeros(1))
+    first_node: int = 0
+    first_point: int = 0
+    points: int = 0
+
+    @property
+    def size(self) -> int:
+        return int(self.span.stop - self.span.start)
+
+
+def build_index(layout: Array, records: Words, workers: Workers) -> Index:
+    """Index the rows. `records` is rearranged in place, and becomes the tree's own."""
+    return _Builder(layout, records, workers).build()
+
+
+class _Builder:
+    def __init__(self, layout: Array, records: Words, workers: Workers) -> None:
+        self.layout, self.records, self.workers = layout, records, workers
+        self.rows = np.arange(len(records), dtype=np.int32)
+        self.point_in_part = np.zeros(len(records), np.int32)
+
+    def build(self) -> Index:
+        root = _Part(slice(0, len(self.records)), depth=0)
+        level = [root]
+        while level:
+            level = [side for sides in self.workers.map(self._divide, level) for side in sides]
+        parts = _preorder(root)
+        subtrees = [part for part in parts if not part.sides]
+        tree = self._empty_tree(*_join(parts), self._close_gaps(subtrees))
+        point_of_row = np.empty(len(self.rows), np.int32)
+
+        def finish(part: _Part) -> None:
+            point_of_row[self.rows[part.span]] = self.point_in_part[part.span] + part.first_point
+            last = part.first_node + len(part.nodes) - 1
+            fill_nodes(tree, np.arange(last, part.first_node - 1, -1, dtype=np.int32))
+
+        self.workers.map(finish, subtrees)
+        upper = [part.first_node for part in reversed(parts) if part.sides]
+        fill_nodes(tree, np.array(upper, np.int32))
+        depth = max(part.depth for part in subtrees)
+        return Index(Tree._make(map(frozen, tree)), frozen(point_of_row), depth)
+
+    def _divide(self, part: _Part) -> tuple[_Part, ...]:
+        records = self.records[part.span]
+        scratch = splitting.new_scratch(records.shape[1])
+        if part.size <= tuning.SUBTREE_ROWS:
+            self._grow(part, records, scratch)
+            return ()
+        position, cut, left = splitting.split_rows(
+            self.layout, records, self.rows[part.span], scratch
+        )
+        if position < 0:
+            part.points, part.nodes[0, STOP], part.nodes[0, RIGHT] = 1, 1, -1
+            return ()
+        part.nodes[0, SPLIT], part.cuts[0] = position, cut
+        start, middle, stop = part.span.start, part.span.start + left, part.span.stop
+        part.sides = tuple(
+            _Part(span, part.depth + 1) for span in (slice(start, middle), slice(middle, stop))
+        )
+        return part.sides
+
+    def _grow(self, part: _Part, records: Words, scratch: splitting.Scratch) -> None:
+        point_of_record = self.point_in_part[part.span]
+        table = np.full(2 << part.size.bit_length(), -1, np.int32)
+        points = part.points = splitting.collapse(records, table, point_of_record)
+        order = np.arange(points, dtype=np.int32)
+        nodes, cuts = np.zeros((2 * points, NODE_COLUMNS), np.int32), np.zeros(2 * points)
+        stack = np.empty((points + 1, 4), np.int32)
+        made, depth = splitting.grow_subtree(
+            self.layout, records[:points], order, nodes, cuts, stack, scratch
+        )
+        part.nodes, part.cuts = nodes[:made].copy(), cuts[:made].copy()
+        part.depth += depth
+        records[:points] = records.take(order, axis=0)
+        rank = np.empty(points, np.int32)
+        rank[order] = np.arange(points, dtype=np.int32)
+        point_of_record[:] = rank.take(point_of_record)
+
+    def _close_gaps(self, subtrees: list[_Part]) -> Words:
+        """Move the points together, over the space that their duplicates held."""
+        for part in subtrees:
+            start, to = part.span.start, part.first_point
+            if to != start:
+                self.records[to : to + part.points] = self.records[start : start + part.points]
+        return self.records[: subtrees[-1].first_point + subtrees[-1].points]
+
+    def _empty_tree(self, nodes: Ints, cuts: Doubles, records: Words) -> Tree:
+        leaves = int(np.count_nonzero(nodes[:, RIGHT] < 0))
+        is_narrow = self.layout["kind"] == CODE
+        weights, caps = self.layout["weight"][is_narrow], self.layout["weight"][~is_narrow]
+        run_ends = np.flatnonzero(np.diff(weights, append=np.inf))
+        return Tree(
+            layout=self.layout,
+            records=records,
+            nodes=nodes,
+            cuts=cuts,
+            code_tiles=_aligned((leaves, len(weights), LANES), np.uint16),
+            real_tiles=_aligned((leaves, len(caps), LANES), np.float32),
+            code_boxes=_aligned((len(nodes), len(weights), 2), np.uint16),
+            real_boxes=_aligned((len(nodes), len(caps), 2), np.float32),
+            run_stops=(run_ends + 1).astype(np.int32),
+            run_weights=weights[run_ends].astype(np.float32),
+            caps=caps.astype(np.float32),
+        )
+
+
+def _aligned(shape: tuple[int, ...], dtype: type[np.generic]) -> Array:
+    """An empty array that starts on a cache line, so that no vector load straddles two."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    raw = np.empty(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def _preorder(root: _Part) -> list[_Part]:
+    """List the parts, and number their nodes and points."""
+    parts, waiting = [], [root]
+    nodes = points = 0
+    while waiting:
+        part = waiting.pop()
+        part.first_node, part.first_point = nodes, points
+        nodes, points = nodes + len(part.nodes), points + part.points
+        parts.append(part)
+        waiting += reversed(part.sides)
+    return parts
+
+
+def _join(parts: list[_Part]) -> tuple[Ints, Doubles]:
+    """Renumber the parts' nodes into one table."""
+    for part in reversed(parts):
+        nodes = part.nodes
+        if part.sides:
+            right = part.sides[1]
+            nodes[0, START], nodes[0, STOP] = part.first_point, right.nodes[0, STOP]
+            nodes[0, RIGHT] = right.first_node
+        else:
+            nodes[:, START : STOP + 1] += part.first_point
+            nodes[nodes[:, RIGHT] >= 0, RIGHT] += part.first_node
+    nodes = np.concatenate([part.nodes for part in parts])
+    is_leaf = nodes[:, RIGHT] < 0
+    nodes[is_leaf, RIGHT] = ~np.arange(np.count_nonzero(is_leaf), dtype=np.int32)
+    return nodes, np.concatenate([part.cuts for part in parts])

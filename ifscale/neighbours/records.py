@@ -1,0 +1,106 @@
+"""Rows packed into 64-bit words, and the exact distance between them.
+
+Every term has one form, `min(weight, abs(a - b) * scale)`. Category codes differ by at least 1
+and have `scale = weight`; a missing number is a value far from all the others.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ifscale.neighbours.lanes import as_double
+from ifscale.runtime.arrays import Array, Doubles, Words, frozen
+from ifscale.runtime.jit import inlined
+
+# The kinds of field, in the order in which they are stored and summed.
+CODE, WIDE_CODE, WHOLE, REAL = range(4)
+
+MISSING = 1.7e308
+
+# Distances that agree to this share are equal.
+TIE = 1e-12
+
+# The code for all categories that occur in one row only. It matches nothing, not even itself,
+# so rows that differ only in such values can collapse to one point.
+UNIQUE = 0
+
+# Codes below this fit a 16-bit lane, which keeps its last value for a query's UNIQUE.
+NARROW_CODES = 65_535
+
+FIELD = np.dtype(
+    [
+        ("kind", np.int64),
+        ("word", np.uint64),
+        ("shift", np.uint64),
+        ("mask", np.uint64),
+        ("missing", np.uint64),
+        ("weight", np.float64),
+        ("scale", np.float64),
+        ("centre", np.float64),
+    ]
+)
+
+
+class Field(NamedTuple):
+    """How one feature is stored and measured."""
+
+    kind: int
+    bits: int
+    weight: float
+    scale: float
+    centre: float = 0.0  # a typical value: float32 is most precise around it
+
+    @property
+    def missing_bits(self) -> int:
+        """All ones: above every code or whole number in the field, and a NaN as a float."""
+        return (1 << self.bits) - 1
+
+
+def lay_out(fields: Sequence[Field]) -> Array:
+    """Give each field a place in the record. They must come sorted by kind."""
+    layout = np.zeros(len(fields), FIELD)
+    used: list[int] = []
+    for position, field in enumerate(fields):
+        word = next((w for w, bits in enumerate(used) if bits + field.bits <= 64), len(used))
+        if word == len(used):
+            used.append(0)
+        ones = field.missing_bits
+        place = (word, used[word], ones, ones)
+        layout[position] = (field.kind, *place, field.weight, field.scale, field.centre)
+        used[word] += field.bits
+    return frozen(layout)
+
+
+def word_count(layout: Array) -> int:
+    return int(layout["word"].max()) + 1
+
+
+@inlined
+def value_of(field: Any, records: Words, record: int) -> float:
+    bits = (records[np.uint64(record), field["word"]] >> field["shift"]) & field["mask"]
+    value = as_double(bits) if field["kind"] == REAL else float(np.int64(bits))
+    return MISSING if bits == field["missing"] else value
+
+
+@inlined
+def query_value(field: Any, records: Words, record: int) -> float:
+    value = value_of(field, records, record)
+    return -1.0 if field["kind"] <= WIDE_CODE and value == UNIQUE else value
+
+
+@inlined
+def distance(layout: Array, query: Doubles, records: Words, record: int) -> float:
+    """The exact distance from a query's unpacked values to a record."""
+    total = 0.0
+    for position in range(len(layout)):
+        field = layout[position]
+        term = abs(query[position] - value_of(field, records, record)) * field["scale"]
+        total += term if term < field["weight"] else field["weight"]
+    return total
+
+
+@inlined
+def tie_width(radius: float) -> float:
+    """Distances this near to `radius` count as equal to it."""
+    return TIE * max(1.0, radius)

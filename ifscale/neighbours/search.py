@@ -1,0 +1,205 @@
+"""The exact search: 32 queries walk the tree together, each with a bound that only shrinks."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ifscale.neighbours import coarse, lanes
+from ifscale.neighbours.coarse import Batch
+from ifscale.neighbours.lanes import LANES
+from ifscale.neighbours.records import distance
+from ifscale.neighbours.shells import Found, Shells, add_points, drop_far_shells, new_shells, report
+from ifscale.neighbours.tallies import Tallies
+from ifscale.neighbours.tree import LEVEL, RIGHT, SPLIT, START, STOP, Index, Tree
+from ifscale.runtime.arrays import Floats, Ints, Longs, Words, frozen
+from ifscale.runtime.jit import inlined, kernel, subroutine
+
+_PENDING = 64
+
+
+class Question(NamedTuple):
+    """What to find for every query."""
+
+    tallies: Tallies
+    wanted: Ints  # numbers of nearest rows, ascending
+    reach: float  # rows beyond this distance are no neighbours; finite
+
+
+class _Walk(NamedTuple):
+    bounds: Floats  # [lane]: points at a greater coarse distance cannot matter
+    nearest: Floats  # [lane, row]: the coarse distances of the nearest rows so far
+    homes: Ints  # [lane]: the query's own leaf, which is scanned first
+    # Points within the bound wait here. Most are outdone before they have to be measured.
+    pending: Ints  # [lane]
+    pending_distances: Floats  # [lane, entry]
+    pending_points: Ints  # [lane, entry, start or stop]
+    distances: Floats  # [lane]: a vector, spilled
+    stack: Longs  # [entry, node or mask of lanes]
+    overflowed: Ints  # [1]: set if the shells had no room
+
+
+def search(index: Index, question: Question, queries: Words, found: Found) -> None:
+    """Answer the question for each query. Queries that lie near each other should be adjacent."""
+    most_wanted = int(question.wanted[-1])
+    capacity = most_wanted + 2 * _PENDING
+    while True:
+        walk = _Walk(
+            bounds=np.zeros(LANES, np.float32),
+            nearest=np.empty((LANES, most_wanted), np.float32),
+            homes=np.empty(LANES, np.int32),
+            pending=np.zeros(LANES, np.int32),
+            pending_distances=np.empty((LANES, _PENDING), np.float32),
+            pending_points=np.empty((LANES, _PENDING, 2), np.int32),
+            distances=np.empty(LANES, np.float32),
+            stack=np.empty((index.depth + 2, 2), np.int64),
+            overflowed=np.zeros(1, np.int32),
+        )
+        shells = new_shells(capacity, most_wanted, question.tallies)
+        batch = coarse.new_batch(index.tree)
+        _search(index.tree, question, frozen(queries), found, batch, walk, shells)
+        if not walk.overflowed[0]:
+            return
+        capacity *= 8  # many distinct distances within the width of one tie
+
+
+@subroutine
+def _measure_pending(
+    tree: Tree, question: Question, batch: Batch, walk: _Walk, shells: Shells, lane: int
+) -> None:
+    waiting, walk.pending[lane] = walk.pending[lane], 0
+    if shells.used[lane] + waiting > shells.distances.shape[1]:
+        walk.overflowed[0] = 1
+        return
+    for entry in range(waiting):
+        if walk.pending_distances[lane, entry] <= walk.bounds[lane]:
+            start, stop = walk.pending_points[lane, entry, 0], walk.pending_points[lane, entry, 1]
+            exact = distance(tree.layout, batch.values[lane], tree.records, start)
+            if exact <= question.reach:
+                add_points(shells, lane, exact, question.tallies, start, stop)
+    drop_far_shells(shells, lane, question.wanted[-1])
+
+
+@inlined
+def _offer(
+    tree: Tree, tallies: Tallies, batch: Batch, walk: _Walk, lane: int, at: int, points: range
+) -> None:
+    """Note points whose coarse distance is `walk.distances[at]`, and tighten the bound."""
+    offered, entry = walk.distances[at], walk.pending[lane]
+    walk.pending_distances[lane, entry] = offered
+    walk.pending_points[lane, entry, 0] = points.start
+    walk.pending_points[lane, entry, 1] = points.stop
+    walk.pending[lane] = entry + 1
+    nearest = walk.nearest[lane]
+    if offered < nearest[-1]:
+        rows = tallies.before[points.stop, 0] - tallies.before[points.start, 0]
+        # Inserts `rows` copies into the sorted list, without a branch that depends on the data.
+        for place in range(len(nearest) - 1, -1, -1):
+            pushed = max(nearest[np.uint64(place - rows)], offered) if place >= rows else offered
+            nearest[np.uint64(place)] = min(nearest[np.uint64(place)], pushed)
+        walk.bounds[lane] = min(walk.bounds[lane], coarse.widened(tree, batch, lane, nearest[-1]))
+
+
+@inlined
+def _scan_leaf(
+    tree: Tree, question: Question, batch: Batch, walk: _Walk, shells: Shells, lane: int, node: int
+) -> None:
+    start, leaf = np.int64(tree.nodes[node, START]), np.int64(~tree.nodes[node, RIGHT])
+    bound = lanes.spread(walk.bounds, lane)
+    total = coarse.category_distances(tree, batch, lane, leaf)
+    if not lanes.at_most(total, bound):
+        return
+    total = coarse.add_other_distances(tree, batch, lane, leaf, total)
+    within = lanes.at_most(total, bound) & ((1 << (tree.nodes[node, STOP] - start)) - 1)
+    if not within:
+        return
+    lanes.store(walk.distances, total)
+    if walk.pending[lane] > _PENDING - LANES:
+        _measure_pending(tree, question, batch, walk, shells, lane)
+    while within:
+        at = lanes.lowest_lane(within)
+        _offer(tree, question.tallies, batch, walk, lane, at, range(start + at, start + at + 1))
+        within &= (within - 1) & lanes.at_most(total, lanes.spread(walk.bounds, lane))
+
+
+@inlined
+def _goes_left(tree: Tree, batch: Batch, lane: int, node: int) -> bool:
+    return bool(batch.values[lane, tree.nodes[node, SPLIT]] <= tree.cuts[node])
+
+
+@inlined
+def _start_lane(tree: Tree, question: Question, batch: Batch, walk: _Walk, lane: int) -> None:
+    walk.bounds[lane] = coarse.widened(tree, batch, lane, question.reach)
+    for place in range(walk.nearest.shape[1]):
+        walk.nearest[lane, place] = np.inf
+    node = 0
+    while tree.nodes[node, RIGHT] >= 0:
+        node = node + 1 if _goes_left(tree, batch, lane, node) else tree.nodes[node, RIGHT]
+    walk.homes[lane] = node
+
+
+@inlined
+def _walk_tree(
+    tree: Tree, question: Question, batch: Batch, walk: _Walk, shells: Shells, live: int
+) -> None:
+    nodes, stack = tree.nodes, walk.stack
+    stack[0, 0], stack[0, 1] = 0, live
+    waiting = 1
+    while waiting:
+        waiting -= 1
+        node = stack[waiting, 0]
+        gaps = coarse.box_distances(tree, batch, node)
+        live = stack[waiting, 1] & lanes.at_most(gaps, lanes.load(walk.bounds, 0))
+        if not live:
+            continue
+        right = nodes[node, RIGHT]
+        if right < 0:
+            while live:
+                lane = lanes.lowest_lane(live)
+                live &= live - 1
+                if walk.homes[lane] != node:
+                    _scan_leaf(tree, question, batch, walk, shells, lane, node)
+            continue
+        if nodes[node, LEVEL]:
+            points = range(np.int64(nodes[node, START]), np.int64(nodes[node, STOP]))
+            whole = live & coarse.at_one_distance(tree, batch, node)
+            lanes.store(walk.distances, gaps)
+            while whole:
+                lane = lanes.lowest_lane(whole)
+                whole &= whole - 1
+                if points.start <= nodes[walk.homes[lane], START] < points.stop:
+                    continue  # its own leaf is counted already
+                live ^= 1 << lane
+                if walk.pending[lane] == _PENDING:
+                    _measure_pending(tree, question, batch, walk, shells, lane)
+                _offer(tree, question.tallies, batch, walk, lane, lane, points)
+            if not live:
+                continue
+        left_first = _goes_left(tree, batch, lanes.lowest_lane(live), node)
+        stack[waiting, 0] = right if left_first else node + 1
+        stack[waiting + 1, 0] = node + 1 if left_first else right
+        stack[waiting, 1] = stack[waiting + 1, 1] = live
+        waiting += 2
+
+
+@kernel
+def _search(
+    tree: Tree,
+    question: Question,
+    queries: Words,
+    found: Found,
+    batch: Batch,
+    walk: _Walk,
+    shells: Shells,
+) -> None:
+    for first in range(0, len(queries), LANES):
+        count = min(LANES, len(queries) - first)
+        for lane in range(count):
+            coarse.load_query(tree, batch, lane, queries, first + lane)
+            _start_lane(tree, question, batch, walk, lane)
+            _scan_leaf(tree, question, batch, walk, shells, lane, np.int64(walk.homes[lane]))
+        _walk_tree(tree, question, batch, walk, shells, (1 << count) - 1)
+        for lane in range(count):
+            _measure_pending(tree, question, batch, walk, shells, lane)
+            report(shells, lane, question.wanted, question.tallies, found, first + lane)
+        if walk.overflowed[0]:
+            return

@@ -1,0 +1,156 @@
+"""A query's neighbours as *shells*: the counts of rows at each exact distance, nearest first.
+
+Counts stand in for lists, so a tie with half the table costs no more room than a tie with one
+row. Each lane of a batch of queries has its own shells.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ifscale.neighbours.lanes import LANES
+from ifscale.neighbours.records import tie_width
+from ifscale.neighbours.tallies import ROW_BLOCK, Tallies
+from ifscale.runtime.arrays import Doubles, Ints
+from ifscale.runtime.jit import inlined, subroutine
+
+_NO_ROW = np.iinfo(np.int32).max
+
+# The sections of `Found.counts`. Each has a count of rows, and then one for each mark.
+CLOSER = 0  # nearer than the radius
+TIED = 1  # at the radius
+EARLIEST = 2  # the earliest tied rows that fill the places; it starts with the last such row
+
+
+class Found(NamedTuple):
+    """What a search gives, for each query and each number of rows wanted.
+
+    A query that is a row of the index finds itself too, always in its nearest shell.
+    """
+
+    radius: Doubles  # [query, wanted]: the distance of the last row wanted, or found
+    counts: Ints  # [query, wanted, section, rows and then each mark]
+
+
+def new_found(queries: int, wanted: int, tallies: Tallies) -> Found:
+    sections = 3 if len(tallies.rows) else 2
+    shape = (queries, wanted, sections, tallies.before.shape[1])
+    return Found(np.empty((queries, wanted)), np.empty(shape, np.int32))
+
+
+class Shells(NamedTuple):
+    used: Ints  # [lane]
+    distances: Doubles  # [lane, shell], ascending
+    slots: Ints  # [lane, shell]: where the next two keep the shell, so that they need not move
+    counts: Ints  # [lane, slot, rows and then each mark]
+    earliest: Ints  # [lane, slot, row], ascending; one more lane serves to merge tied shells
+
+
+def new_shells(capacity: int, most_wanted: int, tallies: Tallies) -> Shells:
+    kept_rows = most_wanted if len(tallies.rows) else 0
+    return Shells(
+        np.zeros(LANES, np.int32),
+        np.empty((LANES, capacity)),
+        np.tile(np.arange(capacity, dtype=np.int32), (LANES, 1)),
+        np.empty((LANES, capacity, tallies.before.shape[1]), np.int32),
+        np.empty((LANES + 1, capacity, kept_rows), np.int32),
+    )
+
+
+@inlined
+def _keep_if_early(earliest: Ints, row: int) -> None:
+    place = len(earliest) - 1
+    if row < earliest[place]:
+        while place and earliest[place - 1] > row:
+            earliest[place] = earliest[place - 1]
+            place -= 1
+        earliest[place] = row
+
+
+@subroutine
+def _keep_earliest(earliest: Ints, rows: Ints, block_minima: Ints, start: int, stop: int) -> None:
+    for block in range(start // ROW_BLOCK, (stop - 1) // ROW_BLOCK + 1):
+        if block_minima[block] < earliest[-1]:
+            for entry in range(max(start, block * ROW_BLOCK), min(stop, (block + 1) * ROW_BLOCK)):
+                _keep_if_early(earliest, rows[entry])
+
+
+@inlined
+def add_points(
+    shells: Shells, lane: int, distance: float, tallies: Tallies, start: int, stop: int
+) -> None:
+    """Count the points from `start` to `stop`, all at one distance. There must be room."""
+    distances, slots, used = shells.distances[lane], shells.slots[lane], shells.used[lane]
+    shell = used
+    while shell and distances[shell - 1] > distance:
+        shell -= 1
+    if shell and distances[shell - 1] == distance:
+        slot = slots[shell - 1]
+    else:
+        slot = slots[used]
+        for moved in range(used, shell, -1):
+            distances[moved], slots[moved] = distances[moved - 1], slots[moved - 1]
+        distances[shell], slots[shell] = distance, slot
+        shells.used[lane] += 1
+        for column in range(shells.counts.shape[2]):
+            shells.counts[lane, slot, column] = 0
+        for place in range(shells.earliest.shape[2]):
+            shells.earliest[lane, slot, place] = _NO_ROW
+    before = tallies.before
+    for column in range(before.shape[1]):
+        shells.counts[lane, slot, column] += before[stop, column] - before[start, column]
+    if len(tallies.rows):
+        earliest = shells.earliest[lane, slot]
+        first, last = before[start, 0], before[stop, 0]
+        _keep_earliest(earliest, tallies.rows, tallies.block_minima, first, last)
+
+
+@inlined
+def _radius(shells: Shells, lane: int, wanted: int) -> float:
+    radius, rows = np.nan, 0
+    for shell in range(shells.used[lane]):
+        radius = shells.distances[lane, shell]
+        rows += shells.counts[lane, shells.slots[lane, shell], 0]
+        if rows >= wanted:
+            break
+    return radius
+
+
+@inlined
+def drop_far_shells(shells: Shells, lane: int, most_wanted: int) -> None:
+    radius = _radius(shells, lane, most_wanted)
+    used = shells.used[lane]
+    while used and shells.distances[lane, used - 1] - radius > tie_width(radius):
+        used -= 1
+    shells.used[lane] = used
+
+
+@inlined
+def report(
+    shells: Shells, lane: int, wanted: Ints, tallies: Tallies, found: Found, query: int
+) -> None:
+    """Sum a lane's shells into the query's answer, and empty them."""
+    merged = shells.earliest[LANES, 0]
+    for size in range(len(wanted)):
+        radius = found.radius[query, size] = _radius(shells, lane, wanted[size])
+        counts = found.counts[query, size]
+        for section in range(counts.shape[0]):
+            for column in range(counts.shape[1]):
+                counts[section, column] = 0
+        for place in range(len(merged)):
+            merged[place] = _NO_ROW
+        for shell in range(shells.used[lane]):
+            excess, slot = shells.distances[lane, shell] - radius, shells.slots[lane, shell]
+            if excess > tie_width(radius):
+                break
+            section = CLOSER if excess < -tie_width(radius) else TIED
+            for column in range(counts.shape[1]):
+                counts[section, column] += shells.counts[lane, slot, column]
+            for place in range(len(merged) if section == TIED else 0):
+                _keep_if_early(merged, shells.earliest[lane, slot, place])
+        if len(merged):
+            for place in range(min(wanted[size] - counts[CLOSER, 0], counts[TIED, 0])):
+                row = counts[EARLIEST, 0] = merged[place]
+                for mark in range(tallies.marks.shape[1]):
+                    counts[EARLIEST, 1 + mark] += tallies.marks[row, mark]
+    shells.used[lane] = 0

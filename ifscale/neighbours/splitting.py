@@ -1,0 +1,228 @@
+"""Kernels that cut records into a tree, collapsing equal ones on the way."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ifscale.neighbours.lanes import LANES
+from ifscale.neighbours.records import MISSING, WIDE_CODE, value_of
+from ifscale.neighbours.tree import RIGHT, SPLIT, START, STOP
+from ifscale.runtime.arrays import Array, Doubles, Ints, Words
+from ifscale.runtime.jit import inlined, kernel, subroutine
+
+SAMPLE = 256
+_BUCKETS = 1024
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+
+# A cut between categories adds a whole weight to the bound of the far side at once.
+_CATEGORY_PRIORITY = 8.0
+
+
+class Scratch(NamedTuple):
+    picks: Ints
+    values: Doubles
+    buckets: Ints
+    varying: Words
+
+
+def new_scratch(words: int) -> Scratch:
+    return Scratch(
+        np.empty(SAMPLE, np.int32),
+        np.empty(SAMPLE, np.float64),
+        np.zeros(_BUCKETS, np.int32),
+        np.empty(words, np.uint64),
+    )
+
+
+@inlined
+def _category_gain(values: Doubles, buckets: Ints) -> float:
+    """Gini impurity, discounted by the cuts that it would take to remove it."""
+    pairs = distinct = 0
+    for value in values:
+        bucket = np.uint64(np.int64(value) & (_BUCKETS - 1))
+        pairs += buckets[bucket]
+        distinct += buckets[bucket] == 0
+        buckets[bucket] += 1
+    for value in values:
+        buckets[np.uint64(np.int64(value) & (_BUCKETS - 1))] = 0
+    impurity = 1 - (2 * pairs + len(values)) / len(values) ** 2
+    # Nearly all distinct: no few cuts will bring equal values together.
+    repeats = (len(values) - distinct + 1) / len(values)
+    return _CATEGORY_PRIORITY * impurity * max(repeats**2, 1e-3) / math.log2(1 + distinct)
+
+
+@inlined
+def _halving_code(values: Doubles) -> float:
+    """The code at which a cut comes nearest to halving the values, which are not all equal."""
+    low = high = values[0]
+    for value in values:
+        low, high = min(low, value), max(high, value)
+    best, least_excess = low, len(values)
+    high -= 1
+    while low <= high:
+        middle = np.floor((low + high) / 2)
+        left = 0
+        for value in values:
+            left += value <= middle
+        excess = 2 * left - len(values)
+        if abs(excess) < least_excess:
+            best, least_excess = middle, abs(excess)
+        if excess < 0:
+            low = middle + 1
+        else:
+            high = middle - 1
+    return float(best)
+
+
+@inlined
+def _number_cut(field: Any, values: Doubles) -> tuple[float, float]:
+    """The gain and place of a cut at the mean, or between present and missing."""
+    present, total, low, high = 0, 0.0, MISSING, -MISSING
+    for value in values:
+        if value != MISSING:
+            present += 1
+            total += value
+            low, high = min(low, value), max(high, value)
+    share = present / len(values)
+    missing_gain = _CATEGORY_PRIORITY * share * (1 - share) * field["weight"]
+    mean, deviation = total / present, 0.0
+    for value in values:
+        deviation += abs(value - mean) if value != MISSING else 0.0
+    gain = min(field["weight"], 1.4 * deviation / present * field["scale"]) * share**2
+    if low == high or missing_gain > gain:
+        return missing_gain, MISSING / 2
+    return gain, mean if low <= mean < high else low
+
+
+@subroutine
+def _best_cut(layout: Array, records: Words, count: int, scratch: Scratch) -> tuple[int, float]:
+    """The field that adds most distance among the picked records, or -1 if they are equal."""
+    picks, values, varying = scratch.picks, scratch.values[:count], scratch.varying
+    for word in range(len(varying)):
+        differences = np.uint64(0)
+        for i in range(count):
+            differences |= records[picks[i], word] ^ records[picks[0], word]
+        varying[word] = differences
+    best, best_gain, best_cut = -1, -1.0, 0.0
+    for position in range(len(layout)):
+        field = layout[position]
+        if not (varying[field["word"]] >> field["shift"]) & field["mask"]:
+            continue
+        for i in range(count):
+            values[i] = value_of(field, records, picks[i])
+        if field["kind"] <= WIDE_CODE:
+            gain, cut = field["weight"] * _category_gain(values, scratch.buckets), 0.0
+        else:
+            gain, cut = _number_cut(field, values)
+        if gain > best_gain:
+            best, best_gain, best_cut = position, gain, cut
+    if best >= 0 and layout[best]["kind"] <= WIDE_CODE:
+        for i in range(count):
+            values[i] = value_of(layout[best], records, picks[i])
+        best_cut = _halving_code(values)
+    return best, best_cut
+
+
+@inlined
+def _equal(records: Words, one: int, other: int) -> bool:
+    differences = np.uint64(0)
+    for word in range(records.shape[1]):
+        differences |= records[one, word] ^ records[other, word]
+    return bool(differences == 0)
+
+
+@kernel
+def split_rows(
+    layout: Array, records: Words, rows: Ints, scratch: Scratch
+) -> tuple[int, float, int]:
+    """Cut the records in two, in place. Gives the field, the cut and the size of the left side.
+
+    The field is -1 if all the records are equal.
+    """
+    count = min(SAMPLE, len(records))
+    for i in range(count):
+        scratch.picks[i] = i * len(records) // count
+    for record in range(len(records)):
+        if not _equal(records, 0, record):
+            scratch.picks[count - 1] = record  # the sample must not miss a rare difference
+            break
+    position, cut = _best_cut(layout, records, count, scratch)
+    left = 0
+    if position >= 0:
+        field = layout[position]
+        # Swapping every record costs less than a mispredicted branch on half of them.
+        for record in range(len(records)):
+            goes_left = value_of(field, records, record) <= cut
+            to = np.uint64(left)
+            for word in range(records.shape[1]):
+                records[to, word], records[record, word] = records[record, word], records[to, word]
+            rows[to], rows[record] = rows[record], rows[to]
+            left += goes_left
+    return position, cut, left
+
+
+@kernel
+def collapse(records: Words, table: Ints, point_of_record: Ints) -> int:
+    """Move the distinct records to the front, and count them.
+
+    `table` is a hash table of -1s, whose length is a power of two above the number of records.
+    """
+    points = 0
+    for record in range(len(records)):
+        mixed = np.uint64(0)
+        for word in range(records.shape[1]):
+            mixed = (mixed ^ records[record, word]) * _MIX
+            mixed ^= mixed >> np.uint64(32)
+        slot = np.int64((mixed * _MIX) >> np.uint64(33)) & (len(table) - 1)
+        while table[slot] >= 0 and not _equal(records, table[slot], record):
+            slot = (slot + 1) & (len(table) - 1)
+        if table[slot] < 0:
+            table[slot] = points
+            for word in range(records.shape[1]):
+                records[points, word] = records[record, word]
+            points += 1
+        point_of_record[record] = table[slot]
+    return points
+
+
+@kernel
+def grow_subtree(
+    layout: Array,
+    records: Words,
+    order: Ints,
+    nodes: Ints,
+    cuts: Doubles,
+    stack: Ints,
+    scratch: Scratch,
+) -> tuple[int, int]:
+    """Arrange `order` into a tree of the distinct `records`. Gives its node count and depth."""
+    stack[0, 0], stack[0, 1], stack[0, 2], stack[0, 3] = 0, len(records), -1, 0
+    waiting, made, deepest = 1, 0, 0
+    while waiting:
+        waiting -= 1
+        start, stop, parent, depth = stack[waiting]
+        node, made, deepest = made, made + 1, max(deepest, depth)
+        nodes[node, START], nodes[node, STOP], nodes[node, RIGHT] = start, stop, -1
+        if parent >= 0:
+            nodes[parent, RIGHT] = node
+        size = stop - start
+        if size <= LANES:
+            continue
+        count = min(128, max(16, size // 4))
+        for i in range(count):
+            scratch.picks[i] = order[start + i * size // count]
+        position, cut = _best_cut(layout, records, count, scratch)
+        nodes[node, SPLIT], cuts[node] = position, cut
+        field, members, left = layout[position], order[start:stop], 0
+        for i in range(size):
+            point = members[i]
+            members[i], members[np.uint64(left)] = members[np.uint64(left)], point
+            left += value_of(field, records, point) <= cut
+        for side in range(2):  # the left side goes on top, so that nodes are made in preorder
+            stack[waiting, 0] = start if side else start + left
+            stack[waiting, 1] = start + left if side else stop
+            stack[waiting, 2] = -1 if side else node
+            stack[waiting, 3] = depth + 1
+            waiting += 1
+    return made, deepest

@@ -1,0 +1,158 @@
+"""Scores rows chunk by chunk, into mergeable reducers and per-row records."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations, product
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import polars as pl
+
+from ifscale.metrics.changes import Changes
+from ifscale.metrics.scores import Scores, score_rows
+from ifscale.metrics.totals import Totals
+from ifscale.neighbours.shells import Found
+from ifscale.pipeline.preparing import Prepared
+from ifscale.pipeline.searching import Neighbourhoods
+from ifscale.results.result import Content
+from ifscale.results.rows import part_name, row_records
+from ifscale.runtime.arrays import Longs
+from ifscale.runtime.progress import Progress
+from ifscale.runtime.workers import Workers
+from ifscale.spec.model import Spec
+
+Keep = Callable[[str, pl.DataFrame], Content]
+
+
+class Case(NamedTuple):
+    """One combination to score: places in the spec's decisions, k and similarities."""
+
+    decision: int
+    size: int
+    similarity: int
+
+    def names(self, spec: Spec) -> dict[str, Any]:
+        return {
+            "decision_column": spec.decisions[self.decision].column,
+            "similarity": spec.similarities[self.similarity].name,
+            "k": spec.k[self.size],
+            "delta": spec.delta,
+        }
+
+
+def cases(spec: Spec) -> list[Case]:
+    sizes = (len(spec.decisions), len(spec.k), len(spec.similarities))
+    return [Case(*places) for places in product(*map(range, sizes))]
+
+
+def pairs(spec: Spec) -> Iterator[tuple[Case, Case]]:
+    """The cases that differ in their similarity alone."""
+    for decision, size in product(range(len(spec.decisions)), range(len(spec.k))):
+        for a, b in combinations(range(len(spec.similarities)), 2):
+            yield Case(decision, size, a), Case(decision, size, b)
+
+
+@dataclass(frozen=True)
+class Reduced:
+    totals: dict[Case, list[Totals]]  # overall, and then by each grouping
+    changes: dict[tuple[Case, Case], Changes]
+
+    def merge(self, other: Self) -> Self:
+        totals = {
+            case: [a.merge(b) for a, b in zip(ours, other.totals[case], strict=True)]
+            for case, ours in self.totals.items()
+        }
+        changes = {pair: ours.merge(other.changes[pair]) for pair, ours in self.changes.items()}
+        return type(self)(totals, changes)
+
+
+def score_cases(prepared: Prepared, rows: Longs, found: Sequence[Found]) -> dict[Case, Scores]:
+    """Score the rows, given their neighbour counts under each similarity."""
+    spec = prepared.spec
+    return {
+        case: score_rows(
+            found[case.similarity],
+            case.size,
+            spec.k[case.size],
+            rows,
+            prepared.marks,
+            case.decision,
+            spec.delta,
+        )
+        for case in cases(spec)
+    }
+
+
+def reduce_scores(prepared: Prepared, rows: Longs, scored: dict[Case, Scores]) -> Reduced:
+    spec = prepared.spec
+    groups = [(one.group_of_row.take(rows), len(one.labels)) for one in prepared.groupings]
+    totals = {}
+    for case, scores in scored.items():
+        positive = prepared.outcomes[case.decision].positive.take(rows)
+        common = (scores, positive, spec.k[case.size], spec.delta)
+        by_group = [Totals.of(*common, *group) for group in groups]
+        totals[case] = [by_group[0].pooled() if by_group else Totals.of(*common), *by_group]
+    changes = {
+        (a, b): Changes.of(scored[a].consistency, scored[b].consistency, spec.delta)
+        for a, b in pairs(spec)
+    }
+    return Reduced(totals, changes)
+
+
+def records(prepared: Prepared, rows: Longs, scored: dict[Case, Scores]) -> pl.DataFrame:
+    spec, table = prepared.spec, prepared.table
+    ids = prepared.ids.values_at(rows) if prepared.ids else None
+    groups = [table.columns[name].values_at(rows) for name in spec.group_columns]
+    positions = table.positions(rows)
+    return pl.concat(
+        row_records(
+            positions=positions,
+            ids=ids,
+            groups=groups,
+            decision=spec.decisions[case.decision].column,
+            similarity=spec.similarities[case.similarity].name,
+            k=spec.k[case.size],
+            positive=prepared.outcomes[case.decision].positive.take(rows),
+            scores=scores,
+            delta=spec.delta,
+            only_flagged=spec.rows == "flagged",
+        )
+        for case, scores in scored.items()
+    )
+
+
+def score_all(
+    prepared: Prepared,
+    spans: Sequence[range],
+    found_for: Callable[[range], tuple[Longs, Sequence[Found]]],
+    keep: Keep | None,
+    workers: Workers,
+    progress: Progress,
+) -> tuple[Reduced, dict[str, Content]]:
+    """Score the rows that `found_for` gives for each span, handing their records to `keep`."""
+
+    def task(number: int) -> tuple[Reduced, dict[str, Content]]:
+        rows, found = found_for(spans[number])
+        scored, name = score_cases(prepared, rows, found), part_name(number)
+        kept = {name: keep(name, records(prepared, rows, scored))} if keep else {}
+        return reduce_scores(prepared, rows, scored), kept
+
+    merged, files = None, {}
+    with progress.stage("score", "Scoring", spans[-1].stop):
+        results = workers.stream(task, range(len(spans)))
+        for span, (reduced, kept) in zip(spans, results, strict=True):
+            merged = reduced if merged is None else merged.merge(reduced)
+            files.update(kept)
+            progress.advance(len(span))
+    assert merged
+    return merged, files
+
+
+def lookup(
+    neighbourhoods: Sequence[Neighbourhoods],
+) -> Callable[[range], tuple[Longs, Sequence[Found]]]:
+    def found_for(span: range) -> tuple[Longs, Sequence[Found]]:
+        rows = np.arange(span.start, span.stop)
+        return rows, [one.of_rows(rows) for one in neighbourhoods]
+
+    return found_for

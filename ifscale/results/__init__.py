@@ -1,0 +1,1 @@
+"""What an audit gives: the result object, its folder and the files in it."""

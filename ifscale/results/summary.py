@@ -1,0 +1,80 @@
+"""Reads and writes summary.json, and gives its lists of records as typed frames."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import polars as pl
+
+from ifscale.errors import OutputError
+
+FORMAT = 1
+SUMMARY = "summary.json"
+
+Summary = dict[str, Any]
+
+_METRICS: dict[str, Any] = {
+    "decision_column": pl.String,
+    "similarity": pl.String,
+    "k": pl.Int64,
+    "delta": pl.Float64,
+    **dict.fromkeys(["rows", "scored", "short", "unscored"], pl.Int64),
+    **dict.fromkeys(["positive_rate", "consistency"], pl.Float64),
+    "licc": pl.Int64,
+    **dict.fromkeys(["pcs", "bcc", "bcc_penalty", "licc_expected"], pl.Float64),
+    "consistency_bounds": pl.List(pl.Float64),
+    "licc_bounds": pl.List(pl.Int64),
+}
+
+_SCHEMAS: dict[str, dict[str, Any]] = {
+    "metrics": _METRICS,
+    "groups": {"column": pl.String, "value": pl.String, **_METRICS},
+    "robustness": {
+        **dict.fromkeys(["decision_column", "a", "b"], pl.String),
+        "k": pl.Int64,
+        "delta": pl.Float64,
+        "scored": pl.Int64,
+        **dict.fromkeys(["sric", "prop_change", "max_change"], pl.Float64),
+    },
+}
+
+
+def records_frame(summary: Mapping[str, Any], name: str) -> pl.DataFrame:
+    """One of the summary's lists. Its usual columns have their types even if all are null."""
+    records, types = summary.get(name, []), _SCHEMAS[name]
+    names = dict.fromkeys([*types, *(key for record in records for key in record)])
+    return pl.DataFrame(
+        pl.Series(key, [record.get(key) for record in records], types.get(key), strict=False)
+        for key in names
+    )
+
+
+def to_json(summary: Mapping[str, Any]) -> str:
+    return json.dumps(summary, indent=2, allow_nan=False) + "\n"
+
+
+def read_summary(file: Path) -> Summary:
+    """The summary of an audit, of any format."""
+    try:
+        summary = json.loads(file.read_text(encoding="utf-8"))
+    except OSError as error:
+        raise OutputError(
+            f"Cannot open {file}: {error.strerror}. Name a folder that an audit wrote with --out."
+        ) from error
+    except ValueError as error:
+        raise OutputError(f"{file} is damaged ({error}). Run the audit again.") from error
+    if not _is_ours(summary):
+        raise OutputError(f"{file} was not written by ifscale.")
+    found: Summary = summary
+    return found
+
+
+def _is_ours(summary: Any) -> bool:
+    try:
+        # These names decide what a rerun deletes, so none may lead out of the folder.
+        names = [PurePosixPath(name) for name in summary["files"]]
+        inside = all(name.parts and not {"/", ".."} & set(name.parts) for name in names)
+        return inside and isinstance(summary["format"], int) and "ifscale" in summary["versions"]
+    except (KeyError, TypeError):
+        return False

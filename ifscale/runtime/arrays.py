@@ -1,0 +1,24 @@
+"""Names for the array types that cross into compiled code."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Bytes = NDArray[np.uint8]
+Codes = NDArray[np.uint16]
+Ints = NDArray[np.int32]
+Longs = NDArray[np.int64]
+Words = NDArray[np.uint64]
+Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+
+T = TypeVar("T", bound=np.generic)
+
+
+def frozen(array: NDArray[T]) -> NDArray[T]:
+    """A read-only C-ordered view. Numba compiles again for any other layout or writability."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,41 @@
+"""How a run tells the outside what it is doing, and times its stages."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_log = logging.getLogger("ifscale")
+
+
+class Progress:
+    """Reports to the `ifscale` logger. The command line overrides the hooks."""
+
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = {}
+
+    @contextmanager
+    def stage(self, name: str, description: str, total: int | None = None) -> Iterator[None]:
+        """Time a stage. Inside it, `advance` counts towards `total`."""
+        started = time.perf_counter()
+        self.begin(description, total)
+        try:
+            yield
+        finally:
+            self.end()
+            self.seconds[name] = self.seconds.get(name, 0.0) + time.perf_counter() - started
+
+    def begin(self, description: str, total: int | None) -> None:
+        self.note(description)
+
+    def advance(self, amount: int) -> None:
+        """Called as work gets done."""
+
+    def end(self) -> None:
+        """Called when a stage is over."""
+
+    def note(self, text: str) -> None:
+        _log.info(text)
+
+    def warn(self, text: str) -> None:
+        _log.warning(text)

@@ -1,0 +1,14 @@
+"""Sizes of the pieces that work is cut into. None of them changes a result."""
+
+# Rows read, encoded, scored and written at a time.
+CHUNK_ROWS = 1 << 18
+
+# Rows in a subtree: few enough that collapsing and splitting them stays in the CPU's cache.
+SUBTREE_ROWS = 1 << 15
+
+# Distinct rows in one search task.
+SEARCH_POINTS = 1 << 13
+
+
+def spans(total: int, size: int) -> list[range]:
+    return [range(start, min(start + size, total)) for start in range(0, total, size)]

@@ -1,0 +1,43 @@
+"""Runs tasks on local threads, leaving the calling thread free to take signals."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Self, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def available_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+class Workers:
+    def __init__(self, threads: int | None = None) -> None:
+        self.threads = threads or available_cores()
+        self._pool = ThreadPoolExecutor(self.threads, thread_name_prefix="ifscale")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        # An interrupt must not wait for a compiled call, which cannot be stopped midway.
+        interrupted = error is not None and not isinstance(error, Exception)
+        self._pool.shutdown(wait=not interrupted, cancel_futures=True)
+
+    def stream(self, task: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+        """Yield the results in order, running only a few tasks ahead of the consumer."""
+        running: deque[Future[R]] = deque()
+        for item in items:
+            running.append(self._pool.submit(task, item))
+            if len(running) > 4 * self.threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+    def map(self, task: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        return list(self.stream(task, items))

@@ -1,0 +1,1 @@
+"""Files and frames, each as one checked stream of batches."""

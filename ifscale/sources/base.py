@@ -1,0 +1,55 @@
+"""What the rest of ifscale needs from any input."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from ifscale.errors import DataError
+from ifscale.runtime import tuning
+
+
+@dataclass(frozen=True)
+class Scan:
+    """One pass over some columns. Every batch has exactly `schema`, in that order."""
+
+    schema: pl.Schema
+    batches: Iterator[pl.DataFrame]
+    rows: int | None = None  # if known beforehand
+    guesses: list[str] = field(default_factory=list)  # how the input was understood
+
+
+class Source(ABC):
+    @property
+    @abstractmethod
+    def columns(self) -> list[str]: ...
+
+    @abstractmethod
+    def scan(self, columns: Sequence[str]) -> Scan:
+        """Start reading these columns. Any failure, now or in a batch, is an IfscaleError."""
+
+    @abstractmethod
+    def fingerprints(self) -> list[dict[str, Any]]:
+        """What identifies the input, for the summary."""
+
+    @property
+    def paths(self) -> list[Path]:
+        """The local files and folders that hold the input."""
+        return []
+
+
+def select(frame: pl.LazyFrame, columns: Sequence[str]) -> pl.LazyFrame:
+    """Select by position, since Polars reads a name such as `*` or `^a$` as a pattern."""
+    names = frame.collect_schema().names()
+    return frame.select(pl.nth(names.index(column)) for column in columns)
+
+
+def stream(frame: pl.LazyFrame, name: str) -> Iterator[pl.DataFrame]:
+    """The frame's rows in order, with a failure blamed on `name`."""
+    try:
+        yield from frame.collect_batches(chunk_size=tuning.CHUNK_ROWS, lazy=True)
+    except (pl.exceptions.PolarsError, OSError) as error:
+        raise DataError(f"Cannot read {name}: {error}") from error

@@ -1,0 +1,99 @@
+"""Tables that a Python caller already holds."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import polars as pl
+
+from ifscale.errors import DataError
+from ifscale.sources.base import Scan, Source, select, stream
+from ifscale.wording import quoted
+
+
+class PolarsSource(Source):
+    def __init__(self, frame: pl.DataFrame | pl.LazyFrame) -> None:
+        self._frame = frame.lazy()
+        self._rows = frame.height if isinstance(frame, pl.DataFrame) else None
+
+    @property
+    def columns(self) -> list[str]:
+        try:
+            return self._frame.collect_schema().names()
+        except (pl.exceptions.PolarsError, OSError) as error:
+            raise DataError(f"Cannot read the frame: {error}") from error
+
+    def scan(self, columns: Sequence[str]) -> Scan:
+        frame = select(self._frame, columns)
+        return Scan(frame.collect_schema(), stream(frame, "the frame"), self._rows)
+
+    def fingerprints(self) -> list[dict[str, Any]]:
+        return [{"kind": "frame"}]
+
+
+class PandasSource(Source):
+    """Converts only the columns in use, since others may hold arbitrary objects."""
+
+    def __init__(self, frame: Any) -> None:
+        self._frame = frame
+
+    @property
+    def columns(self) -> list[str]:
+        return _distinct([str(name) for name in self._frame.columns])
+
+    def scan(self, columns: Sequence[str]) -> Scan:
+        names = self.columns
+        converted = [self._convert(names.index(name)).alias(name) for name in columns]
+        return PolarsSource(pl.DataFrame(converted)).scan(columns)
+
+    def _convert(self, position: int) -> pl.Series:
+        import pyarrow as pa
+
+        try:
+            return pl.Series(pa.array(self._frame.iloc[:, position], from_pandas=True))
+        except (pa.ArrowException, pl.exceptions.PolarsError) as error:
+            raise DataError(
+                f"The column {self.columns[position]!r} has no single type ({error}). "
+                "Convert it with astype()."
+            ) from error
+
+    def fingerprints(self) -> list[dict[str, Any]]:
+        return [{"kind": "frame"}]
+
+
+class ArrowSource(Source):
+    """Anything that exports an Arrow stream. It is read once, a batch at a time."""
+
+    def __init__(self, data: Any) -> None:
+        import pyarrow as pa
+
+        try:
+            self._reader = pa.RecordBatchReader.from_stream(data)
+        except pa.ArrowException as error:
+            raise DataError(f"The Arrow stream is not a table: {error}") from error
+
+    @property
+    def columns(self) -> list[str]:
+        return _distinct(self._reader.schema.names)
+
+    def scan(self, columns: Sequence[str]) -> Scan:
+        empty = pl.DataFrame(self._reader.schema.empty_table().select(columns))
+        return Scan(empty.schema, self._batches(columns))
+
+    def _batches(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        import pyarrow as pa
+
+        try:
+            for batch in self._reader:
+                yield pl.DataFrame(batch.select(columns))
+        except (pa.ArrowException, OSError) as error:
+            raise DataError(f"Cannot read the Arrow stream: {error}") from error
+
+    def fingerprints(self) -> list[dict[str, Any]]:
+        return [{"kind": "frame"}]
+
+
+def _distinct(names: list[str]) -> list[str]:
+    if len(set(names)) < len(names):
+        twice = dict.fromkeys(name for name in names if names.count(name) > 1)
+        raise DataError(f"More than one column is named {quoted(twice)}. Rename them.")
+    return names

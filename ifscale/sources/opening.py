@@ -1,0 +1,30 @@
+"""Chooses the source for whatever the caller passed."""
+
+import sys
+
+import polars as pl
+
+from ifscale.errors import SpecError
+from ifscale.sources.base import Source
+from ifscale.sources.files import FileSource
+from ifscale.sources.frames import ArrowSource, PandasSource, PolarsSource
+from ifscale.spec.model import Spec
+
+
+def open_source(frame: object, spec: Spec) -> Source:
+    """Open `frame`, or without one the spec's input."""
+    if frame is None:
+        if not spec.input:
+            raise SpecError("There is no input. Name a file or a folder, or set input in the spec.")
+        return FileSource(spec.input)
+    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        return PolarsSource(frame)
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(frame, pandas.DataFrame):
+        return PandasSource(frame)
+    if hasattr(frame, "__arrow_c_stream__"):
+        return ArrowSource(frame)
+    raise SpecError(
+        f"Cannot audit a {type(frame).__name__}. Pass a path, a list of paths, "
+        "a Polars or pandas frame, or an Arrow stream."
+    )

@@ -1,0 +1,1 @@
+"""What to audit: frozen, validated settings from TOML, flags or keywords."""

@@ -1,0 +1,76 @@
+"""The settings of an audit. Field names are the spec's keys."""
+
+import datetime as dt
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+
+# A value as a user writes it. What it means depends on the column that it is for.
+Scalar = bool | int | float | Decimal | str | dt.date | dt.time | dt.timedelta
+
+
+@dataclass(frozen=True)
+class Decision:
+    column: str
+    positive: tuple[Scalar, ...] = ()
+    negative: tuple[Scalar, ...] = ()
+    threshold: float | None = None
+    favourable: str | None = None
+
+
+@dataclass(frozen=True)
+class Similarity:
+    name: str
+    distance: str = "gower"
+    features: tuple[str, ...] = ()  # empty until resolved against a table
+    categorical: tuple[str, ...] = ()
+    bins: Mapping[str, tuple[Scalar, ...]] = field(default_factory=dict)
+    weights: Mapping[str, float] = field(default_factory=dict)
+    ranges: Mapping[str, tuple[Scalar, ...]] = field(default_factory=dict)
+    ordered: Mapping[str, tuple[Scalar, ...]] = field(default_factory=dict)
+    max_distance: float | None = None
+
+
+@dataclass(frozen=True)
+class Spec:
+    """Everything that can change a result."""
+
+    decisions: tuple[Decision, ...]
+    similarities: tuple[Similarity, ...]
+    input: tuple[str, ...] = ()
+    id: str | None = None
+    groups: tuple[tuple[str, ...], ...] = ()
+    exclude: tuple[str, ...] = ()
+    match: tuple[str, ...] = ()
+    k: tuple[int, ...] = (5,)
+    delta: float = 0.5
+    penalty: float = -1.0
+    ties: str = "share"
+    drop_undecided: bool = False
+    min_group_size: int = 10
+    rows: str = "all"
+
+    @property
+    def group_columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(column for group in self.groups for column in group))
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """The features of all the similarities."""
+        return tuple(dict.fromkeys(name for one in self.similarities for name in one.features))
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Every column that the audit reads."""
+        decisions = [decision.column for decision in self.decisions]
+        identifier = [] if self.id is None else [self.id]
+        named = [*identifier, *decisions, *self.features, *self.match, *self.group_columns]
+        return tuple(dict.fromkeys(named))
+
+
+@dataclass(frozen=True)
+class Resources:
+    """Where and with what an audit runs. None of it changes a result."""
+
+    out: str | None = None
+    threads: int | None = None

@@ -1,0 +1,132 @@
+"""Checks of single settings. Each takes the key and the value, and gives its clean form."""
+
+import math
+import numbers
+import os
+from collections.abc import Callable, Iterable, Mapping
+from decimal import Decimal
+from typing import Any, TypeVar
+
+from ifscale.errors import Problems, SpecError
+from ifscale.spec.model import Scalar
+from ifscale.wording import quoted, suggestion
+
+T = TypeVar("T")
+Check = Callable[[str, Any], T]
+
+
+def wrong(key: str, value: object, expected: str) -> SpecError:
+    return SpecError(f"{key} must be {expected}, not {value!r}.")
+
+
+def text(key: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise wrong(key, value, "text")
+    return value
+
+
+def path(key: str, value: object) -> str:
+    if not isinstance(value, str | os.PathLike) or not os.fspath(value):
+        raise wrong(key, value, "a path")
+    return str(os.fspath(value))
+
+
+def switch(key: str, value: object) -> bool:
+    if not isinstance(value, bool):
+        raise wrong(key, value, "true or false")
+    return value
+
+
+def scalar(key: str, value: Any) -> Scalar:
+    if hasattr(value, "item") and not isinstance(value, Iterable):  # a NumPy scalar
+        value = value.item()
+    if not isinstance(value, Scalar) or (isinstance(value, float) and not math.isfinite(value)):
+        raise wrong(key, value, "a finite number, text, a date or a boolean")
+    return value
+
+
+def choice(*choices: str) -> Check[str]:
+    def check(key: str, value: object) -> str:
+        if not isinstance(value, str) or value not in choices:
+            raise SpecError(f"{key} cannot be {value!r}. {suggestion(str(value), choices)}")
+        return value
+
+    return check
+
+
+def number(low: float = -math.inf, high: float = math.inf) -> Check[float]:
+    def check(key: str, value: object) -> float:
+        if isinstance(value, bool) or not isinstance(value, numbers.Real | Decimal):
+            raise wrong(key, value, "a number")
+        if not math.isfinite(value):
+            raise wrong(key, value, "a finite number")
+        if not low <= float(value) <= high:
+            span = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+            raise wrong(key, value, span)
+        return float(value)
+
+    return check
+
+
+def whole(low: int, high: int) -> Check[int]:
+    def check(key: str, value: object) -> int:
+        integral = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+        if integral and low <= (found := int(str(value))) <= high:
+            return found
+        raise wrong(key, value, f"a whole number from {low:,} to {high:,}")
+
+    return check
+
+
+def several(
+    item: Check[T], *, least: int = 0, most: int | None = None, repeats: bool = False
+) -> Check[tuple[T, ...]]:
+    """A list, for which a single value may stand."""
+
+    def check(key: str, value: object) -> tuple[T, ...]:
+        listed = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
+        items = [item(key, one) for one in (value if listed else [value])]  # type: ignore[attr-defined]
+        if len(items) < least:
+            raise SpecError(f"{key} needs at least {least} value{'s' * (least > 1)}.")
+        if most is not None and len(items) > most:
+            raise SpecError(f"{key} has {len(items):,} values, and the limit is {most:,}.")
+        if not repeats and len(set(items)) < len(items):
+            twice = dict.fromkeys(one for one in items if items.count(one) > 1)
+            raise SpecError(f"{key} names {quoted(twice)} more than once. Give each once.")
+        return tuple(items)
+
+    return check
+
+
+def by_name(item: Check[T]) -> Check[dict[str, T]]:
+    def check(key: str, value: object) -> dict[str, T]:
+        if not isinstance(value, Mapping):
+            raise wrong(key, value, f"a table of settings by name, as in {key}.NAME = ...")
+        checked, problems = {}, Problems()
+        for name, one in value.items():
+            with problems:
+                checked[text(f"A name in {key}", name)] = item(f"{key}.{name}", one)
+        problems.raise_any()
+        return checked
+
+    return check
+
+
+def table(checks: Mapping[str, Check[Any]]) -> Check[dict[str, Any]]:
+    """A table with known keys. A key set to None counts as absent."""
+
+    def check(key: str, value: object) -> dict[str, Any]:
+        if not isinstance(value, Mapping):
+            raise wrong(key, value, "a table of settings")
+        checked, problems = {}, Problems()
+        for name, one in value.items():
+            full = f"{key}.{name}" if key else name
+            if name not in checks:
+                problems.add(SpecError(f"Unknown key {full!r}. {suggestion(str(name), checks)}"))
+            elif one is not None:
+                with problems:
+                    checked[name] = checks[name](full, one)
+        problems.raise_any()
+        return checked
+
+    return check

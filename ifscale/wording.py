@@ -1,0 +1,35 @@
+"""Phrases shared by messages."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def listed(items: Sequence[str], most: int = 8) -> str:
+    shown = ", ".join(items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def quoted(values: Iterable[object], most: int = 8) -> str:
+    return listed([repr(str(value)) for value in values], most)
+
+
+def suggestion(word: str, choices: Iterable[str], label: str = "Choose from") -> str:
+    """A sentence that offers the choice nearest to a mistyped word, or else lists them."""
+    choices = list(choices)
+    folded = {choice.strip().casefold(): choice for choice in choices}
+    nearest = difflib.get_close_matches(word.strip().casefold(), folded, n=1)
+    if nearest:
+        return f"Did you mean {folded[nearest[0]]!r}?"
+    return f"{label}: {quoted(choices, 20)}."
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.1f} s"
+    if seconds < 5400:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h"
