@@ -22,7 +22,7 @@ from bench.measure import BENCH, DEFAULT_TABLES, Cost, features_of, measure, wor
 
 DEFAULT_CASES = ("census-1M", "census-10M", "lending-1M", "lending-10M", "census-1M-hamming")
 MULTIPLIERS = {"": 1, "k": 1_000, "M": 1_000_000}
-WARM_UP_ROWS = 10_000
+WARM_UP_ROWS = 100_000
 LINE = "{:<22}{:>10}{:>10}{:>8}{:>15}{:>13}"
 
 

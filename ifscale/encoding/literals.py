@@ -67,6 +67,7 @@ def as_text(values: pl.Series) -> pl.Series:
 def find_levels(column: Column, values: Sequence[Scalar], key: str) -> list[int | None]:
     """The place of each written value among the column's levels, or None if no row has it."""
     levels = column.levels.values
+    sought: list[object]
     if column.dtype == pl.Boolean:
         have, sought = levels.to_list(), [TRUTH_WORDS.get(str(v).lower(), v) for v in values]
     elif column.dtype.is_numeric() or column.dtype.is_temporal():

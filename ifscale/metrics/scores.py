@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ifscale.neighbours.shells import CLOSER, EARLIEST, TIED, Found
-from ifscale.runtime.arrays import Bytes, Doubles, Ints, Longs, frozen
+from ifscale.runtime.arrays import Array, Bytes, Doubles, Ints, Longs, frozen, int64
 from ifscale.runtime.jit import inlined, kernel
 
 # Scores this near each other, or this near the threshold, count as equal to it.
@@ -33,12 +33,12 @@ def score_rows(
     """
     floats, ints = np.empty((5, len(rows))), np.empty((2, len(rows)), np.int32)
     scores = Scores._make([*floats, *ints])
-    found = Found._make(map(frozen, found))
+    found = Found(frozen(found.radius), frozen(found.counts))
     _score(found, size, k, frozen(rows), frozen(marks), mark, delta, scores)
     return scores
 
 
-def flagged(consistency: Doubles, delta: float) -> np.ndarray[tuple[int, ...], np.dtype[np.bool_]]:
+def flagged(consistency: Doubles, delta: float) -> Array:
     return np.less(consistency, delta - SAME_SCORE)
 
 
@@ -74,8 +74,8 @@ def _score(
     scores: Scores,
 ) -> None:
     for i in range(len(rows)):
-        counts, own = found.counts[i, size], np.int64(marks[rows[i], mark])
-        closer, tied = np.int64(counts[CLOSER, 0]), np.int64(counts[TIED, 0])
+        counts, own = found.counts[i, size], int64(marks[rows[i], mark])
+        closer, tied = int64(counts[CLOSER, 0]), int64(counts[TIED, 0])
         agree = counts[CLOSER, 1 + mark] if own else closer - counts[CLOSER, 1 + mark]
         alike = counts[TIED, 1 + mark] if own else tied - counts[TIED, 1 + mark]
         is_tied = closer == 0  # the row itself is in its nearest shell
@@ -89,9 +89,9 @@ def _score(
         neighbours = min(k, closer + tied)
         places = neighbours - closer
         if len(counts) > EARLIEST:
-            last, positives = counts[EARLIEST, 0], np.int64(counts[EARLIEST, 1 + mark])
+            last, positives = counts[EARLIEST, 0], int64(counts[EARLIEST, 1 + mark])
             if is_tied:  # one row too many was chosen: the row itself, or else the last
-                positives -= own if rows[i] <= last else np.int64(marks[last, mark])
+                positives -= own if rows[i] <= last else int64(marks[last, mark])
             consistency = (agree + (positives if own else places - positives)) / neighbours
         else:
             consistency = (agree * tied + places * alike) / (neighbours * tied)

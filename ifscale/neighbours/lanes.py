@@ -17,7 +17,7 @@ LANES = 32
 class Vector(types.Type):
     def __init__(self, element: Any) -> None:
         self.element = element
-        super().__init__(name=f"Vector({element})")  # type: ignore[no-untyped-call]
+        super().__init__(name=f"Vector({element})")
 
 
 class _VectorModel(models.PrimitiveModel):

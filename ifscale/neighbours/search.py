@@ -11,7 +11,7 @@ from ifscale.neighbours.records import distance
 from ifscale.neighbours.shells import Found, Shells, add_points, drop_far_shells, new_shells, report
 from ifscale.neighbours.tallies import Tallies
 from ifscale.neighbours.tree import LEVEL, RIGHT, SPLIT, START, STOP, Index, Tree
-from ifscale.runtime.arrays import Floats, Ints, Longs, Words, frozen
+from ifscale.runtime.arrays import Floats, Ints, Longs, Words, frozen, int64
 from ifscale.runtime.jit import inlined, kernel, subroutine
 
 _PENDING = 64
@@ -103,7 +103,7 @@ def _offer(
 def _scan_leaf(
     tree: Tree, question: Question, batch: Batch, walk: _Walk, shells: Shells, lane: int, node: int
 ) -> None:
-    start, leaf = np.int64(tree.nodes[node, START]), np.int64(~tree.nodes[node, RIGHT])
+    start, leaf = int64(tree.nodes[node, START]), int64(~tree.nodes[node, RIGHT])
     bound = lanes.spread(walk.bounds, lane)
     total = coarse.category_distances(tree, batch, lane, leaf)
     if not lanes.at_most(total, bound):
@@ -160,7 +160,7 @@ def _walk_tree(
                     _scan_leaf(tree, question, batch, walk, shells, lane, node)
             continue
         if nodes[node, LEVEL]:
-            points = range(np.int64(nodes[node, START]), np.int64(nodes[node, STOP]))
+            points = range(int64(nodes[node, START]), int64(nodes[node, STOP]))
             whole = live & coarse.at_one_distance(tree, batch, node)
             lanes.store(walk.distances, gaps)
             while whole:
@@ -196,7 +196,7 @@ def _search(
         for lane in range(count):
             coarse.load_query(tree, batch, lane, queries, first + lane)
             _start_lane(tree, question, batch, walk, lane)
-            _scan_leaf(tree, question, batch, walk, shells, lane, np.int64(walk.homes[lane]))
+            _scan_leaf(tree, question, batch, walk, shells, lane, int64(walk.homes[lane]))
         _walk_tree(tree, question, batch, walk, shells, (1 << count) - 1)
         for lane in range(count):
             _measure_pending(tree, question, batch, walk, shells, lane)

@@ -60,13 +60,19 @@ class Result:
         """Write the result to a folder that is new, empty or holds an earlier audit."""
         with staged(path) as staging:
             for name, content in self._files.items():
-                write = shutil.copyfile if isinstance(content, Path) else rows.write_part
-                staging.write(name, partial(write, content))
+                staging.write(name, partial(_write, content))
             staging.commit({**self.summary, "files": [SUMMARY, *self._files]})
 
     def __repr__(self) -> str:
         shown = self.metrics.select("decision_column", "similarity", "k", "consistency", "licc")
         return f"ifscale result for {self.summary['rows']:,} rows\n{shown}"
+
+
+def _write(content: Content, path: Path) -> None:
+    if isinstance(content, Path):
+        shutil.copyfile(content, path)
+    else:
+        rows.write_part(content, path)
 
 
 def load(path: str | os.PathLike[str]) -> Result:

@@ -1,5 +1,6 @@
 """Names for the array types that cross into compiled code."""
 
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,6 +14,9 @@ Longs = NDArray[np.int64]
 Words = NDArray[np.uint64]
 Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
+
+# In kernels, where this is what `int` means; `int()` itself keeps a narrow type narrow.
+int64: Callable[[Any], Any] = np.int64
 
 T = TypeVar("T", bound=np.generic)
 

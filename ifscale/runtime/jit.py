@@ -23,6 +23,7 @@ _OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
     "_nrt": False,
 }
+_INTERNAL: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 
 
 def kernel(function: F) -> F:
@@ -41,12 +42,12 @@ def kernel(function: F) -> F:
 
 def inlined(function: F) -> F:
     """Compile a hot helper into the kernels that call it."""
-    return cast(F, numba.njit(**_OPTIONS, no_cpython_wrapper=True, forceinline=True)(function))
+    return cast(F, numba.njit(**_INTERNAL, forceinline=True)(function))
 
 
 def subroutine(function: F) -> F:
     """Compile a helper that only kernels call."""
-    return cast(F, numba.njit(**_OPTIONS, no_cpython_wrapper=True)(function))
+    return cast(F, numba.njit(**_INTERNAL)(function))
 
 
 @functools.cache
@@ -102,5 +103,5 @@ class _CompileListener(event.Listener):
 @contextmanager
 def on_first_compile(announce: Callable[[], None]) -> Iterator[None]:
     """Call `announce` once, if anything inside the block has to be compiled."""
-    with event.install_listener("numba:compile", _CompileListener(announce)):  # type: ignore[no-untyped-call]
+    with event.install_listener("numba:compile", _CompileListener(announce)):
         yield
