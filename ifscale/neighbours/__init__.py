@@ -2,7 +2,7 @@
 
 - `records` packs a row into a few 64-bit words, and measures exact float64 distances.
 - `splitting` and `building` sort the records into one tree, collapsing equal ones to a *point*.
-- `tiles` keeps a float32 and 16-bit copy of each leaf, and a bounding box for each node.
+- `tiles` keeps a float32 and one-byte copy of each leaf, and a bounding box for each node.
 - `search` walks the tree with 32 queries at once, one to a vector lane (`lanes`, `coarse`).
 - `shells` measures the few survivors exactly, and counts the rows at each distance.
 """

@@ -12,9 +12,9 @@ from ifscale.neighbours import splitting
 from ifscale.neighbours.lanes import LANES
 from ifscale.neighbours.records import CODE
 from ifscale.neighbours.tiles import fill_nodes
-from ifscale.neighbours.tree import NODE_COLUMNS, RIGHT, SPLIT, START, STOP, Index, Tree
+from ifscale.neighbours.tree import BOX, RIGHT, SPLIT, START, STOP, Index, Tree, cuts_of
 from ifscale.runtime import tuning
-from ifscale.runtime.arrays import Array, Doubles, Ints, Words, frozen
+from ifscale.runtime.arrays import Array, Doubles, Ints, Words, aligned_zeros, frozen
 from ifscale.runtime.workers import Workers
 
 
@@ -25,7 +25,7 @@ class _Part:
     span: slice
     depth: int
     sides: tuple["_Part", ...] = ()
-    nodes: Ints = field(default_factory=lambda: np.zeros((1, NODE_COLUMNS), np.int32))
+    nodes: Ints = field(default_factory=lambda: np.zeros((1, BOX), np.int32))
     cuts: Doubles = field(default_factory=lambda: np.zeros(1))
     first_node: int = 0
     first_point: int = 0
@@ -92,7 +92,7 @@ class _Builder:
         table = np.full(2 << part.size.bit_length(), -1, np.int32)
         points = part.points = splitting.collapse(records, table, point_of_record)
         order = np.arange(points, dtype=np.int32)
-        nodes, cuts = np.zeros((2 * points, NODE_COLUMNS), np.int32), np.zeros(2 * points)
+        nodes, cuts = np.zeros((2 * points, BOX), np.int32), np.zeros(2 * points)
         stack = np.empty((points + 1, 4), np.int32)
         made, depth = splitting.grow_subtree(
             self.layout, records[:points], order, nodes, cuts, stack, scratch
@@ -114,30 +114,25 @@ class _Builder:
 
     def _empty_tree(self, nodes: Ints, cuts: Doubles, records: Words) -> Tree:
         leaves = int(np.count_nonzero(nodes[:, RIGHT] < 0))
-        is_narrow = self.layout["kind"] == CODE
-        weights, caps = self.layout["weight"][is_narrow], self.layout["weight"][~is_narrow]
-        run_ends = np.flatnonzero(np.diff(weights, append=np.inf))
+        narrow = self.layout[self.layout["kind"] == CODE]
+        caps = self.layout["weight"][len(narrow) :]
+        run_ends = narrow[np.flatnonzero(np.diff(narrow["run"], append=-1))]
+        run_stops = np.column_stack([run_ends["slot"], run_ends["set_stop"] - 1]) // 4 + 1
+        quads, set_quads = run_stops.max(axis=0, initial=0)
+        columns = BOX + 2 * len(caps) + set_quads
+        wide = aligned_zeros((len(nodes), columns + columns % 2), np.int32)
+        wide[:, :BOX], cuts_of(wide)[:] = nodes, cuts
         return Tree(
             layout=self.layout,
             records=records,
-            nodes=nodes,
-            cuts=cuts,
-            code_tiles=_aligned((leaves, len(weights), LANES), np.uint16),
-            real_tiles=_aligned((leaves, len(caps), LANES), np.float32),
-            code_boxes=_aligned((len(nodes), len(weights), 2), np.uint16),
-            real_boxes=_aligned((len(nodes), len(caps), 2), np.float32),
-            run_stops=(run_ends + 1).astype(np.int32),
-            run_weights=weights[run_ends].astype(np.float32),
+            nodes=wide,
+            code_tiles=aligned_zeros((leaves, quads, LANES, 4), np.uint8),
+            real_tiles=aligned_zeros((leaves, len(caps), LANES), np.float32),
+            code_boxes=aligned_zeros((len(nodes), quads, 2, 4), np.uint8),
+            run_stops=run_stops.astype(np.int32),
+            run_weights=run_ends["weight"].astype(np.float32),
             caps=caps.astype(np.float32),
         )
-
-
-def _aligned(shape: tuple[int, ...], dtype: type[np.generic]) -> Array:
-    """An empty array that starts on a cache line, so that no vector load straddles two."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    raw = np.empty(size + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start + size].view(dtype).reshape(shape)
 
 
 def _preorder(root: _Part) -> list[_Part]:

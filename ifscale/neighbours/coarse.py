@@ -10,10 +10,10 @@ import numpy as np
 
 from ifscale.neighbours import lanes
 from ifscale.neighbours.lanes import LANES
-from ifscale.neighbours.records import MISSING, NARROW_CODES, TIE, WHOLE, query_value
+from ifscale.neighbours.records import CODE, MISSING, NARROW_CODES, TIE, UNIQUE, WHOLE, query_value
 from ifscale.neighbours.tiles import coarse_value
-from ifscale.neighbours.tree import Tree
-from ifscale.runtime.arrays import Codes, Doubles, Floats, Words
+from ifscale.neighbours.tree import Tree, absent_at, box_at
+from ifscale.runtime.arrays import Bytes, Doubles, Floats, Words, aligned_zeros
 from ifscale.runtime.jit import inlined
 
 _FLOAT32_STEP = 2.0**-23
@@ -21,7 +21,8 @@ _FLOAT32_STEP = 2.0**-23
 
 class Batch(NamedTuple):
     values: Doubles  # [lane, field]
-    codes: Codes  # [narrow category, lane]
+    codes: Bytes  # [quad, lane, byte]
+    code_bits: Bytes  # [quad, lane, byte]: the same codes, as in the nodes' absent sets
     reals: Floats  # [other field, lane]
     margins: Doubles  # [lane]
 
@@ -29,23 +30,30 @@ class Batch(NamedTuple):
 def new_batch(tree: Tree) -> Batch:
     return Batch(
         np.zeros((LANES, len(tree.layout))),
-        np.zeros((tree.code_tiles.shape[1], LANES), np.uint16),
-        np.zeros((tree.real_tiles.shape[1], LANES), np.float32),
+        aligned_zeros((tree.code_tiles.shape[1], LANES, 4), np.uint8),
+        aligned_zeros((tree.run_stops[:, 1].max(initial=0), LANES, 4), np.uint8),
+        aligned_zeros((tree.real_tiles.shape[1], LANES), np.float32),
         np.zeros(LANES),
     )
 
 
 @inlined
 def load_query(tree: Tree, batch: Batch, lane: int, queries: Words, query: int) -> None:
-    narrow = len(batch.codes)
     margin = TIE
+    for quad in range(len(batch.code_bits)):
+        for byte in range(4):
+            batch.code_bits[quad, lane, byte] = 0
     for position in range(len(tree.layout)):
         field = tree.layout[position]
         value = batch.values[lane, position] = query_value(field, queries, query)
-        if position < narrow:
-            batch.codes[position, lane] = NARROW_CODES if value < 0 else np.int64(value)
+        slot = field["slot"]
+        if field["kind"] == CODE:
+            batch.codes[slot >> 2, lane, slot & 3] = NARROW_CODES if value < 0 else np.int64(value)
+            code = max(UNIQUE, np.int64(value))
+            place = field["set_start"] + (code >> 3)
+            batch.code_bits[place >> 2, lane, place & 3] = 1 << (code & 7)
             continue
-        coarse = batch.reals[position - narrow, lane] = coarse_value(field, value)
+        coarse = batch.reals[slot, lane] = coarse_value(field, value)
         if field["kind"] >= WHOLE and value != MISSING:
             margin += min(field["weight"], 2 * _FLOAT32_STEP * abs(coarse))
     batch.margins[lane] = margin
@@ -65,7 +73,7 @@ def category_distances(tree: Tree, batch: Batch, lane: int, leaf: int) -> Any:
     tile, position = leaf * len(batch.codes) * LANES, 0
     for run in range(len(tree.run_stops)):
         unequal = lanes.zero_counts()
-        while position < tree.run_stops[run]:
+        while position < tree.run_stops[run, 0]:
             at = position * LANES
             points = lanes.load(tree.code_tiles, tile + at)
             unequal = lanes.count_unequal(unequal, points, lanes.spread(batch.codes, at + lane))
@@ -85,38 +93,41 @@ def add_other_distances(tree: Tree, batch: Batch, lane: int, leaf: int, total: A
 
 
 @inlined
-def box_distances(tree: Tree, batch: Batch, node: int) -> Any:
-    """A lower bound on the coarse distance from each query to any of a node's points."""
-    total = lanes.zero_reals()
-    box, position = node * len(batch.codes) * 2, 0
-    for run in range(len(tree.run_stops)):
-        outside = lanes.zero_counts()
-        while position < tree.run_stops[run]:
-            low = lanes.spread(tree.code_boxes, box + 2 * position)
-            high = lanes.spread(tree.code_boxes, box + 2 * position + 1)
-            queries = lanes.load(batch.codes, position * LANES)
-            outside = lanes.count_outside(outside, queries, low, high)
-            position += 1
-        total = lanes.add_weighted(total, outside, lanes.spread(tree.run_weights, run))
-    box = node * len(batch.reals) * 2
-    for position in range(len(batch.reals)):
-        low = lanes.spread(tree.real_boxes, box + 2 * position)
-        high = lanes.spread(tree.real_boxes, box + 2 * position + 1)
-        queries = lanes.load(batch.reals, position * LANES)
-        nearest = lanes.clamp(queries, low, high)
-        total = lanes.add_gap(total, queries, nearest, lanes.spread(tree.caps, position))
-    return total
+def _side(tree: Tree, node: int, position: int) -> tuple[Any, Any]:
+    at = box_at(tree, node) + 2 * position
+    low, high = lanes.spread(tree.nodes, at), lanes.spread(tree.nodes, at + 1)
+    return lanes.as_reals(low), lanes.as_reals(high)
 
 
 @inlined
-def _within_open_sides(boxes: Any, node: int, queries: Any) -> int:
-    within = 0
-    for position in range(len(queries)):
-        if boxes[node, position, 0] < boxes[node, position, 1]:
-            at, values = (node * len(queries) + position) * 2, lanes.load(queries, position * LANES)
-            above_low = lanes.at_most(lanes.spread(boxes, at), values)
-            within |= above_low & lanes.at_most(values, lanes.spread(boxes, at + 1))
-    return within
+def _add_box_gap(tree: Tree, node: int, position: int, queries: Any, total: Any) -> Any:
+    low, high = _side(tree, node, position)
+    nearest = lanes.clamp(queries, low, high)
+    return lanes.add_gap(total, queries, nearest, lanes.spread(tree.caps, position))
+
+
+@inlined
+def box_distances(tree: Tree, batch: Batch, left: int, right: int) -> tuple[Any, Any]:
+    """Lower bounds on the coarse distance from each query to any point of two nodes."""
+    to_left = to_right = lanes.zero_reals()
+    position = 0
+    for run in range(len(tree.run_stops)):
+        on_left = on_right = lanes.zero_counts()
+        while position < tree.run_stops[run, 1]:
+            queries = lanes.load(batch.code_bits, position * LANES)
+            absent = lanes.spread(tree.nodes, absent_at(tree, left) + position)
+            on_left = lanes.count_common(on_left, queries, absent)
+            absent = lanes.spread(tree.nodes, absent_at(tree, right) + position)
+            on_right = lanes.count_common(on_right, queries, absent)
+            position += 1
+        weight = lanes.spread(tree.run_weights, run)
+        to_left = lanes.add_weighted(to_left, on_left, weight)
+        to_right = lanes.add_weighted(to_right, on_right, weight)
+    for position in range(len(batch.reals)):
+        queries = lanes.load(batch.reals, position * LANES)
+        to_left = _add_box_gap(tree, left, position, queries, to_left)
+        to_right = _add_box_gap(tree, right, position, queries, to_right)
+    return to_left, to_right
 
 
 @inlined
@@ -125,5 +136,12 @@ def at_one_distance(tree: Tree, batch: Batch, node: int) -> int:
 
     In each category the node must have one value, or none that the query could match.
     """
-    uncertain = _within_open_sides(tree.code_boxes, node, batch.codes)
-    return ~(uncertain | _within_open_sides(tree.real_boxes, node, batch.reals))
+    uncertain = 0
+    for quad in range(len(batch.codes)):
+        at = (node * len(batch.codes) + quad) * 2
+        low, high = lanes.spread(tree.code_boxes, at), lanes.spread(tree.code_boxes, at + 1)
+        uncertain |= lanes.within_open(lanes.load(batch.codes, quad * LANES), low, high)
+    for position in range(len(batch.reals)):
+        low, high = _side(tree, node, position)
+        uncertain |= lanes.within_open(lanes.load(batch.reals, position * LANES), low, high)
+    return ~uncertain

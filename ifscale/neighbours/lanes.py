@@ -1,6 +1,7 @@
 """32-lane vectors for Numba, over LLVM's portable types: LLVM picks the CPU's instructions.
 
-Offsets count elements from the start of a C-ordered array of any shape, and are not checked.
+A lane holds a float32, or a *quad* of four one-byte category codes or counts. Offsets count
+floats or quads from the start of a C-ordered array of any shape, and are not checked.
 """
 
 from collections.abc import Callable
@@ -28,9 +29,10 @@ class _VectorModel(models.PrimitiveModel):
 
 register_model(Vector)(_VectorModel)
 
-_COUNTS, _REALS = Vector(types.uint16), Vector(types.float32)
-_I16, _I32, _I64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
-_LLVM_COUNTS, _LLVM_REALS = ir.VectorType(_I16, LANES), ir.VectorType(ir.FloatType(), LANES)
+_QUADS, _REALS = Vector(types.uint32), Vector(types.float32)
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+_LLVM_QUADS, _LLVM_REALS = ir.VectorType(_I32, LANES), ir.VectorType(ir.FloatType(), LANES)
+_LLVM_BYTES = ir.VectorType(ir.IntType(8), 4 * LANES)
 
 _operation: Callable[[Any], Callable[..., Any]] = intrinsic
 
@@ -57,9 +59,18 @@ def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
     return builder.call(function, values)
 
 
-def _vector_at(builder: Any, data: Any, offset: Any) -> Any:
-    kind = ir.VectorType(data.type.pointee, LANES)
-    return builder.bitcast(builder.gep(data, [offset]), kind.as_pointer())
+def _vector_of(array: Any) -> Vector:
+    return _REALS if array.dtype == types.float32 else _QUADS
+
+
+def _lane_at(builder: Any, array: Any, data: Any, offset: Any) -> Any:
+    lane = _I32 if _vector_of(array) == _QUADS else ir.FloatType()
+    return builder.gep(builder.bitcast(data, lane.as_pointer()), [offset])
+
+
+def _vector_at(builder: Any, array: Any, data: Any, offset: Any) -> Any:
+    lane = _lane_at(builder, array, data, offset)
+    return builder.bitcast(lane, ir.VectorType(lane.type.pointee, LANES).as_pointer())
 
 
 def _spread(builder: Any, value: Any) -> Any:
@@ -76,43 +87,76 @@ def _greatest(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
+def _bytes(builder: Any, *quads: Any) -> list[Any]:
+    return [builder.bitcast(vector, _LLVM_BYTES) for vector in quads]
+
+
 def _count_where(builder: Any, counts: Any, condition: Any) -> Any:
-    more = builder.add(counts, ir.Constant(_LLVM_COUNTS, [1] * LANES))
-    return builder.select(condition, more, counts)
+    more = builder.sub(builder.bitcast(counts, _LLVM_BYTES), builder.sext(condition, _LLVM_BYTES))
+    return builder.bitcast(more, _LLVM_QUADS)
+
+
+def _mask(builder: Any, condition: Any) -> Any:
+    return builder.zext(builder.bitcast(condition, ir.IntType(LANES)), _I64)
 
 
 @_operation
 def load(_: Any, array: Any, offset: Any) -> Any:
-    """32 consecutive elements."""
+    """32 consecutive floats or quads."""
     return _emit(
-        Vector(array.dtype),
+        _vector_of(array),
         (array, types.int64),
-        lambda b, data, at: b.load(_vector_at(b, data, at), align=1),
+        lambda b, data, at: b.load(_vector_at(b, array, data, at), align=1),
     )
 
 
 @_operation
 def spread(_: Any, array: Any, offset: Any) -> Any:
-    """One element, in every lane."""
+    """One float or quad, in every lane."""
     return _emit(
-        Vector(array.dtype),
+        _vector_of(array),
         (array, types.int64),
-        lambda b, data, at: _spread(b, b.load(b.gep(data, [at]))),
+        lambda b, data, at: _spread(b, b.load(_lane_at(b, array, data, at), align=1)),
     )
 
 
 @_operation
-def store(_: Any, array: Any, vector: Any) -> Any:
+def as_reals(_: Any, quads: Any) -> Any:
+    """The same bits, for floats that stand in an array of integers."""
+    return _emit(_REALS, (_QUADS,), lambda b, bits: b.bitcast(bits, _LLVM_REALS))
+
+
+@_operation
+def double_at(_: Any, array: Any, offset: Any) -> Any:
+    def build(b: Any, data: Any, at: Any) -> Any:
+        return b.load(
+            b.bitcast(_lane_at(b, array, data, at), ir.DoubleType().as_pointer()), align=1
+        )
+
+    return _emit(types.float64, (array, types.int64), build)
+
+
+@_operation
+def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     return _emit(
         types.void,
-        (array, vector),
-        lambda b, data, value: b.store(value, _vector_at(b, data, _I64(0)), align=1),
+        (array, types.int64, vector),
+        lambda b, data, at, value: b.store(value, _vector_at(b, array, data, at), align=1),
     )
+
+
+@_operation
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    def build(b: Any, data: Any, at: Any) -> Any:
+        address = b.bitcast(_lane_at(b, array, data, at), ir.IntType(8).as_pointer())
+        return _call(b, "llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(3), _I32(1))
+
+    return _emit(types.void, (array, types.int64), build)
 
 
 @_operation
 def zero_counts(_: Any) -> Any:
-    return _emit(_COUNTS, (), lambda b: ir.Constant(_LLVM_COUNTS, None))
+    return _emit(_QUADS, (), lambda b: ir.Constant(_LLVM_QUADS, None))
 
 
 @_operation
@@ -122,31 +166,52 @@ def zero_reals(_: Any) -> Any:
 
 @_operation
 def count_unequal(_: Any, counts: Any, codes: Any, others: Any) -> Any:
-    """Add one in each lane where the codes differ."""
+    """Add one for each code that differs."""
     return _emit(
-        _COUNTS,
-        (_COUNTS,) * 3,
-        lambda b, n, x, y: _count_where(b, n, b.icmp_unsigned("!=", x, y)),
+        _QUADS,
+        (_QUADS,) * 3,
+        lambda b, n, x, y: _count_where(b, n, b.icmp_unsigned("!=", *_bytes(b, x, y))),
     )
 
 
 @_operation
-def count_outside(_: Any, counts: Any, codes: Any, low: Any, high: Any) -> Any:
-    """Add one in each lane whose code is outside [low, high]."""
+def count_common(_: Any, counts: Any, bits: Any, others: Any) -> Any:
+    """Add one for each byte in which the two have a bit in common."""
 
-    def build(b: Any, n: Any, x: Any, lo: Any, hi: Any) -> Any:
-        return _count_where(b, n, b.icmp_unsigned(">", b.sub(x, lo), b.sub(hi, lo)))
+    def build(b: Any, n: Any, x: Any, y: Any) -> Any:
+        (common,) = _bytes(b, b.and_(x, y))
+        return _count_where(b, n, b.icmp_unsigned("!=", common, ir.Constant(_LLVM_BYTES, None)))
 
-    return _emit(_COUNTS, (_COUNTS,) * 4, build)
+    return _emit(_QUADS, (_QUADS,) * 3, build)
+
+
+@_operation
+def within_open(_: Any, values: Any, low: Any, high: Any) -> Any:
+    """A bit mask of the lanes that have a value in [low, high] where low < high."""
+
+    def build(b: Any, *vectors: Any) -> Any:
+        is_real = values == _REALS
+        x, lo, hi = vectors if is_real else _bytes(b, *vectors)
+        compare = b.fcmp_ordered if is_real else b.icmp_unsigned
+        within = b.and_(compare("<", lo, hi), b.and_(compare("<=", lo, x), compare("<=", x, hi)))
+        if not is_real:
+            quads = b.bitcast(b.sext(within, _LLVM_BYTES), _LLVM_QUADS)
+            within = b.icmp_unsigned("!=", quads, ir.Constant(_LLVM_QUADS, None))
+        return _mask(b, within)
+
+    return _emit(types.int64, (values, low, high), build)
 
 
 @_operation
 def add_weighted(_: Any, total: Any, counts: Any, weight: Any) -> Any:
-    return _emit(
-        _REALS,
-        (_REALS, _COUNTS, _REALS),
-        lambda b, sums, n, w: b.fadd(sums, b.fmul(b.uitofp(n, _LLVM_REALS), w)),
-    )
+    """Add weight times the sum of each quad's counts, which must be below 256."""
+
+    def build(b: Any, sums: Any, n: Any, w: Any) -> Any:
+        in_top_byte = b.mul(n, ir.Constant(_LLVM_QUADS, [0x01010101] * LANES))
+        count = b.lshr(in_top_byte, ir.Constant(_LLVM_QUADS, [24] * LANES))
+        return b.fadd(sums, b.fmul(b.sitofp(count, _LLVM_REALS), w))
+
+    return _emit(_REALS, (_REALS, _QUADS, _REALS), build)
 
 
 @_operation
@@ -168,12 +233,7 @@ def clamp(_: Any, values: Any, low: Any, high: Any) -> Any:
 @_operation
 def at_most(_: Any, values: Any, limits: Any) -> Any:
     """A bit mask of the lanes where values <= limits."""
-
-    def build(b: Any, x: Any, y: Any) -> Any:
-        compare = b.fcmp_ordered if values == _REALS else b.icmp_unsigned
-        return b.zext(b.bitcast(compare("<=", x, y), ir.IntType(LANES)), _I64)
-
-    return _emit(types.int64, (values, limits), build)
+    return _emit(types.int64, (_REALS,) * 2, lambda b, x, y: _mask(b, b.fcmp_ordered("<=", x, y)))
 
 
 @_operation

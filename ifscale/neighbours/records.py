@@ -25,8 +25,11 @@ TIE = 1e-12
 # so rows that differ only in such values can collapse to one point.
 UNIQUE = 0
 
-# Codes below this fit a 16-bit lane, which keeps its last value for a query's UNIQUE.
-NARROW_CODES = 65_535
+# Codes below this fit a byte, which keeps its last value for a query's UNIQUE.
+NARROW_CODES = 255
+
+# Narrow categories of equal weight are counted together, in a byte.
+_LONGEST_RUN = 252
 
 FIELD = np.dtype(
     [
@@ -38,6 +41,10 @@ FIELD = np.dtype(
         ("weight", np.float64),
         ("scale", np.float64),
         ("centre", np.float64),
+        ("slot", np.int64),  # its place in a tile: among the bytes if a CODE, else the floats
+        ("run", np.int64),
+        ("set_start", np.int64),  # a CODE's bytes in a node's sets, which have a bit a code
+        ("set_stop", np.int64),
     ]
 )
 
@@ -50,6 +57,7 @@ class Field(NamedTuple):
     weight: float
     scale: float
     centre: float = 0.0  # a typical value: float32 is most precise around it
+    codes: int = 0  # of a category, UNIQUE included
 
     @property
     def missing_bits(self) -> int:
@@ -58,16 +66,29 @@ class Field(NamedTuple):
 
 
 def lay_out(fields: Sequence[Field]) -> Array:
-    """Give each field a place in the record. They must come sorted by kind."""
+    """Give each field a place in the record. They must come sorted by kind, and then by weight."""
     layout = np.zeros(len(fields), FIELD)
     used: list[int] = []
+    slot = run = run_start = set_stop = 0
     for position, field in enumerate(fields):
+        previous = fields[max(0, position - 1)]
+        if field.kind != CODE and previous.kind == CODE:
+            slot = 0
+        elif field.kind == CODE and (
+            field.weight != previous.weight or slot - run_start == _LONGEST_RUN
+        ):
+            slot = run_start = -(-slot // 4) * 4  # a run starts a quad
+            set_stop = -(-set_stop // 4) * 4
+            run += 1
         word = next((w for w, bits in enumerate(used) if bits + field.bits <= 64), len(used))
         if word == len(used):
             used.append(0)
         ones = field.missing_bits
         place = (word, used[word], ones, ones)
-        layout[position] = (field.kind, *place, field.weight, field.scale, field.centre)
+        set_start, set_stop = set_stop, set_stop + (field.kind == CODE) * -(-field.codes // 8)
+        measure = (field.weight, field.scale, field.centre)
+        layout[position] = (field.kind, *place, *measure, slot, run, set_start, set_stop)
+        slot += 1
         used[word] += field.bits
     return frozen(layout)
 

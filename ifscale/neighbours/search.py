@@ -1,6 +1,6 @@
 """The exact search: 32 queries walk the tree together, each with a bound that only shrinks."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,11 +10,14 @@ from ifscale.neighbours.lanes import LANES
 from ifscale.neighbours.records import distance
 from ifscale.neighbours.shells import Found, Shells, add_points, drop_far_shells, new_shells, report
 from ifscale.neighbours.tallies import Tallies
-from ifscale.neighbours.tree import LEVEL, RIGHT, SPLIT, START, STOP, Index, Tree
-from ifscale.runtime.arrays import Floats, Ints, Longs, Words, frozen, int64
+from ifscale.neighbours.tree import CUT, LEVEL, RIGHT, SPLIT, START, STOP, Index, Tree
+from ifscale.runtime.arrays import Floats, Ints, Longs, Words, aligned_zeros, frozen, int64
 from ifscale.runtime.jit import inlined, kernel, subroutine
 
 _PENDING = 64
+# Smaller nodes are quicker to scan than to test for lying at one distance.
+_FEWEST_AT_ONCE = 512
+_LINE = 16  # lanes in a cache line
 
 
 class Question(NamedTuple):
@@ -35,6 +38,7 @@ class _Walk(NamedTuple):
     pending_points: Ints  # [lane, entry, start or stop]
     distances: Floats  # [lane]: a vector, spilled
     stack: Longs  # [entry, node or mask of lanes]
+    stack_gaps: Floats  # [entry, lane]: lower bounds to the node
     overflowed: Ints  # [1]: set if the shells had no room
 
 
@@ -44,14 +48,15 @@ def search(index: Index, question: Question, queries: Words, found: Found) -> No
     capacity = most_wanted + 2 * _PENDING
     while True:
         walk = _Walk(
-            bounds=np.zeros(LANES, np.float32),
+            bounds=aligned_zeros((LANES,), np.float32),
             nearest=np.empty((LANES, most_wanted), np.float32),
             homes=np.empty(LANES, np.int32),
             pending=np.zeros(LANES, np.int32),
             pending_distances=np.empty((LANES, _PENDING), np.float32),
             pending_points=np.empty((LANES, _PENDING, 2), np.int32),
-            distances=np.empty(LANES, np.float32),
+            distances=aligned_zeros((LANES,), np.float32),
             stack=np.empty((index.depth + 2, 2), np.int64),
+            stack_gaps=aligned_zeros((index.depth + 2, LANES), np.float32),
             overflowed=np.zeros(1, np.int32),
         )
         shells = new_shells(capacity, most_wanted, question.tallies)
@@ -89,6 +94,7 @@ def _offer(
     walk.pending_points[lane, entry, 0] = points.start
     walk.pending_points[lane, entry, 1] = points.stop
     walk.pending[lane] = entry + 1
+    lanes.prefetch(tree.records, 2 * points.start * tree.records.shape[1])
     nearest = walk.nearest[lane]
     if offered < nearest[-1]:
         rows = tallies.before[points.stop, 0] - tallies.before[points.start, 0]
@@ -112,7 +118,7 @@ def _scan_leaf(
     within = lanes.at_most(total, bound) & ((1 << (tree.nodes[node, STOP] - start)) - 1)
     if not within:
         return
-    lanes.store(walk.distances, total)
+    lanes.store(walk.distances, 0, total)
     if walk.pending[lane] > _PENDING - LANES:
         _measure_pending(tree, question, batch, walk, shells, lane)
     while within:
@@ -123,7 +129,8 @@ def _scan_leaf(
 
 @inlined
 def _goes_left(tree: Tree, batch: Batch, lane: int, node: int) -> bool:
-    return bool(batch.values[lane, tree.nodes[node, SPLIT]] <= tree.cuts[node])
+    cut = lanes.double_at(tree.nodes, node * tree.nodes.shape[1] + CUT)
+    return bool(batch.values[lane, tree.nodes[node, SPLIT]] <= cut)
 
 
 @inlined
@@ -138,20 +145,61 @@ def _start_lane(tree: Tree, question: Question, batch: Batch, walk: _Walk, lane:
 
 
 @inlined
+def _offer_whole(
+    tree: Tree, question: Question, batch: Batch, walk: _Walk, shells: Shells, live: int, node: int
+) -> int:
+    """Count a level node at once for the lanes that allow it. Gives the lanes that are left."""
+    points = range(int64(tree.nodes[node, START]), int64(tree.nodes[node, STOP]))
+    whole = live & coarse.at_one_distance(tree, batch, node)
+    while whole:
+        lane = lanes.lowest_lane(whole)
+        whole &= whole - 1
+        if not points.start <= tree.nodes[walk.homes[lane], START] < points.stop:
+            live ^= 1 << lane
+            if walk.pending[lane] == _PENDING:
+                _measure_pending(tree, question, batch, walk, shells, lane)
+            _offer(tree, question.tallies, batch, walk, lane, lane, points)
+    return live
+
+
+@inlined
+def _push(walk: _Walk, waiting: int, node: int, live: int, gaps: Any) -> int:
+    """Stack a node unless it is beyond every bound, without a branch. Gives the new height."""
+    live &= lanes.at_most(gaps, lanes.load(walk.bounds, 0))
+    walk.stack[np.uint64(waiting), 0], walk.stack[np.uint64(waiting), 1] = node, live
+    lanes.store(walk.stack_gaps, waiting * LANES, gaps)
+    return waiting + (live != 0)
+
+
+@inlined
+def _fetch_below(tree: Tree, node: int) -> None:
+    """Start loading what a visit to the node would read."""
+    right, width = int64(tree.nodes[np.uint64(node), RIGHT]), tree.nodes.shape[1]
+    if right < 0:
+        for line in range(min(8, 2 * tree.code_tiles.shape[1])):
+            lanes.prefetch(
+                tree.code_tiles, ~right * tree.code_tiles.shape[1] * LANES + line * _LINE
+            )
+        for line in range(min(4, 2 * len(tree.caps))):
+            lanes.prefetch(tree.real_tiles, ~right * len(tree.caps) * LANES + line * _LINE)
+    else:
+        for column in (0, width // 2, width - 1):
+            lanes.prefetch(tree.nodes, (node + 1) * width + column)
+            lanes.prefetch(tree.nodes, right * width + column)
+
+
+@inlined
 def _walk_tree(
     tree: Tree, question: Question, batch: Batch, walk: _Walk, shells: Shells, live: int
 ) -> None:
-    nodes, stack = tree.nodes, walk.stack
-    stack[0, 0], stack[0, 1] = 0, live
-    waiting = 1
+    nodes = tree.nodes
+    waiting = _push(walk, 0, 0, live, lanes.zero_reals())
     while waiting:
         waiting -= 1
-        node = stack[waiting, 0]
-        gaps = coarse.box_distances(tree, batch, node)
-        live = stack[waiting, 1] & lanes.at_most(gaps, lanes.load(walk.bounds, 0))
-        if not live:
-            continue
-        right = nodes[node, RIGHT]
+        node, live = walk.stack[np.uint64(waiting), 0], walk.stack[np.uint64(waiting), 1]
+        gaps = lanes.load(walk.stack_gaps, waiting * LANES)
+        live &= lanes.at_most(gaps, lanes.load(walk.bounds, 0))
+        right = int64(nodes[node, RIGHT])
         if right < 0:
             while live:
                 lane = lanes.lowest_lane(live)
@@ -159,26 +207,18 @@ def _walk_tree(
                 if walk.homes[lane] != node:
                     _scan_leaf(tree, question, batch, walk, shells, lane, node)
             continue
-        if nodes[node, LEVEL]:
-            points = range(int64(nodes[node, START]), int64(nodes[node, STOP]))
-            whole = live & coarse.at_one_distance(tree, batch, node)
-            lanes.store(walk.distances, gaps)
-            while whole:
-                lane = lanes.lowest_lane(whole)
-                whole &= whole - 1
-                if points.start <= nodes[walk.homes[lane], START] < points.stop:
-                    continue  # its own leaf is counted already
-                live ^= 1 << lane
-                if walk.pending[lane] == _PENDING:
-                    _measure_pending(tree, question, batch, walk, shells, lane)
-                _offer(tree, question.tallies, batch, walk, lane, lane, points)
-            if not live:
-                continue
-        left_first = _goes_left(tree, batch, lanes.lowest_lane(live), node)
-        stack[waiting, 0] = right if left_first else node + 1
-        stack[waiting + 1, 0] = node + 1 if left_first else right
-        stack[waiting, 1] = stack[waiting + 1, 1] = live
-        waiting += 2
+        if nodes[node, LEVEL] and nodes[node, STOP] - nodes[node, START] > _FEWEST_AT_ONCE:
+            lanes.store(walk.distances, 0, gaps)
+            live = _offer_whole(tree, question, batch, walk, shells, live, node)
+        if live:
+            # Both children at once: the CPU overlaps two tests in little more time than one.
+            _fetch_below(tree, node + 1)
+            _fetch_below(tree, right)
+            on_left, on_right = coarse.box_distances(tree, batch, node + 1, right)
+            left_first = _goes_left(tree, batch, lanes.lowest_lane(live), node)
+            near, far = (node + 1, right) if left_first else (right, node + 1)
+            waiting = _push(walk, waiting, far, live, on_right if left_first else on_left)
+            waiting = _push(walk, waiting, near, live, on_left if left_first else on_right)
 
 
 @kernel

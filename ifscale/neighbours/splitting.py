@@ -37,7 +37,10 @@ def new_scratch(words: int) -> Scratch:
 
 @inlined
 def _category_gain(values: Doubles, buckets: Ints) -> float:
-    """Gini impurity, discounted by the cuts that it would take to remove it."""
+    """Gini impurity, discounted by the cuts that it would take to remove it.
+
+    The powers were chosen by counting the nodes that searches visit, on real and made tables.
+    """
     pairs = distinct = 0
     for value in values:
         bucket = np.uint64(np.int64(value) & (_BUCKETS - 1))
@@ -47,9 +50,7 @@ def _category_gain(values: Doubles, buckets: Ints) -> float:
     for value in values:
         buckets[np.uint64(np.int64(value) & (_BUCKETS - 1))] = 0
     impurity = 1 - (2 * pairs + len(values)) / len(values) ** 2
-    # Nearly all distinct: no few cuts will bring equal values together.
-    repeats = (len(values) - distinct + 1) / len(values)
-    return _CATEGORY_PRIORITY * impurity * max(repeats**2, 1e-3) / math.log2(1 + distinct)
+    return _CATEGORY_PRIORITY * math.sqrt(math.sqrt(impurity)) / math.log2(1 + distinct) ** 2
 
 
 @inlined

@@ -2,27 +2,32 @@
 
 from typing import NamedTuple
 
-from ifscale.runtime.arrays import Array, Codes, Doubles, Floats, Ints, Words
+import numpy as np
+
+from ifscale.runtime.arrays import Array, Bytes, Doubles, Floats, Ints, Words
+from ifscale.runtime.jit import inlined
 
 # Columns of `Tree.nodes`. Nodes are in preorder, so a node's left child is the next node.
-START = 0  # the node holds the points START to STOP - 1
-STOP = 1
-RIGHT = 2  # the right child; at a leaf, ~(its number among the leaves)
-SPLIT = 3  # the field that is cut: values up to `Tree.cuts[node]` go left
-LEVEL = 4  # 1 if all of the node's points agree exactly in every numeric field
-NODE_COLUMNS = 5
+# All that a walk needs of a node stands in its row, since the walk waits mostly for memory.
+CUT = 0  # a float64 over two columns: values of the SPLIT field up to it go left
+START = 2  # the node holds the points START to STOP - 1
+STOP = 3
+RIGHT = 4  # the right child; at a leaf, ~(its number among the leaves)
+SPLIT = 5
+LEVEL = 6  # 1 if all of the node's points agree exactly in every numeric field
+# From here on: a float32 low and high for each field that is not a narrow category, and then
+# the *absent* sets, which have a bit for each narrow code that none of the points matches.
+BOX = 7
 
 
 class Tree(NamedTuple):
     layout: Array  # a `records.FIELD` for each feature
     records: Words  # [point, word]
     nodes: Ints
-    cuts: Doubles
-    code_tiles: Codes  # [leaf, narrow category, lane]
+    code_tiles: Bytes  # [leaf, quad of narrow categories, lane, byte]
     real_tiles: Floats  # [leaf, other field, lane], in units of distance
-    code_boxes: Codes  # [node, narrow category, low or high]
-    real_boxes: Floats  # [node, other field, low or high]
-    run_stops: Ints  # narrow categories stand in runs of equal weight
+    code_boxes: Bytes  # [node, quad, low or high, byte]
+    run_stops: Ints  # [run of equal weight, in a tile or in the sets]: the quad after its last
     run_weights: Floats
     caps: Floats  # the weights of the other fields
 
@@ -35,3 +40,18 @@ class Index(NamedTuple):
     @property
     def points(self) -> int:
         return len(self.tree.records)
+
+
+def cuts_of(nodes: Ints) -> Doubles:
+    return nodes.view(np.float64)[:, CUT]
+
+
+@inlined
+def box_at(tree: Tree, node: int) -> int:
+    """Where a node's lows and highs start, counted in columns from the start of `nodes`."""
+    return int(node * tree.nodes.shape[1] + BOX)
+
+
+@inlined
+def absent_at(tree: Tree, node: int) -> int:
+    return box_at(tree, node) + 2 * len(tree.caps)

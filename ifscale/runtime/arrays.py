@@ -1,5 +1,6 @@
-"""Names for the array types that cross into compiled code."""
+"""The arrays that cross into compiled code."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -26,3 +27,11 @@ def frozen(array: NDArray[T]) -> NDArray[T]:
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False
     return view
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: type[T]) -> NDArray[T]:
+    """Zeros that start on a cache line, so that no vector load straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)
