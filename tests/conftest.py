@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -33,3 +35,29 @@ def shrink_chunks(monkeypatch):
         monkeypatch.setattr("ifscale.runtime.tuning.SEARCH_POINTS", search_points)
 
     return shrink
+
+
+@pytest.fixture
+def loans():
+    from ifscale.sources.demo import loan_applications
+
+    return loan_applications(600)
+
+
+@pytest.fixture
+def loans_file(loans, tmp_path):
+    loans.write_parquet(tmp_path / "loans.parquet")
+    return tmp_path / "loans.parquet"
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """Runs the real command in the test's folder, and checks its exit code."""
+
+    def run(*arguments, code=0, **options):
+        command = [sys.executable, "-m", "ifscale", *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, **options)
+        assert done.returncode == code, done.stderr
+        return done
+
+    return run

@@ -10,7 +10,8 @@ from ifscale.encoding import literals
 from ifscale.encoding.columns import Column
 from ifscale.errors import DataError, SpecError
 from ifscale.runtime.arrays import Array
-from ifscale.spec.model import Decision, Scalar
+from ifscale.spec.model import Decision
+from ifscale.spec.values import Scalar
 from ifscale.wording import counted, listed, quoted
 
 _USUAL_PAIRS = ({"0", "1"}, {"-1", "1"}, {"false", "true"}, {"no", "yes"})

@@ -14,7 +14,8 @@ from ifscale.encoding.columns import Column, is_quantity
 from ifscale.errors import DataError, SpecError
 from ifscale.neighbours.records import CODE, NARROW_CODES, REAL, UNIQUE, WHOLE, WIDE_CODE, Field
 from ifscale.runtime.arrays import Array, Longs, Words
-from ifscale.spec.model import Scalar, Similarity
+from ifscale.spec.model import Similarity
+from ifscale.spec.values import Scalar
 from ifscale.wording import counted, quoted
 
 _EXACT_IN_FLOAT = 2**53

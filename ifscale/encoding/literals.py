@@ -10,7 +10,7 @@ import polars as pl
 
 from ifscale.encoding.columns import Column
 from ifscale.errors import SpecError
-from ifscale.spec.model import Scalar
+from ifscale.spec.values import Scalar
 
 TRUTH_WORDS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}

@@ -13,7 +13,7 @@ from ifscale.neighbours.lanes import LANES
 from ifscale.neighbours.records import CODE, MISSING, NARROW_CODES, TIE, UNIQUE, WHOLE, query_value
 from ifscale.neighbours.tiles import coarse_value
 from ifscale.neighbours.tree import Tree, absent_at, box_at
-from ifscale.runtime.arrays import Bytes, Doubles, Floats, Words, aligned_zeros
+from ifscale.runtime.arrays import Bytes, Doubles, Floats, Words, aligned_zeros, int64
 from ifscale.runtime.jit import inlined
 
 _FLOAT32_STEP = 2.0**-23
@@ -49,7 +49,7 @@ def load_query(tree: Tree, batch: Batch, lane: int, queries: Words, query: int) 
         slot = field["slot"]
         if field["kind"] == CODE:
             batch.codes[slot >> 2, lane, slot & 3] = NARROW_CODES if value < 0 else np.int64(value)
-            code = max(UNIQUE, np.int64(value))
+            code = int64(max(UNIQUE, value))
             place = field["set_start"] + (code >> 3)
             batch.code_bits[place >> 2, lane, place & 3] = 1 << (code & 7)
             continue

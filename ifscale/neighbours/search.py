@@ -168,7 +168,7 @@ def _push(walk: _Walk, waiting: int, node: int, live: int, gaps: Any) -> int:
     live &= lanes.at_most(gaps, lanes.load(walk.bounds, 0))
     walk.stack[np.uint64(waiting), 0], walk.stack[np.uint64(waiting), 1] = node, live
     lanes.store(walk.stack_gaps, waiting * LANES, gaps)
-    return waiting + (live != 0)
+    return int(waiting + (live != 0))
 
 
 @inlined

@@ -22,6 +22,29 @@ class Scan:
     guesses: list[str] = field(default_factory=list)  # how the input was understood
 
 
+@dataclass(frozen=True)
+class PartsScan:
+    """As `Scan`, over several files: each batch comes with the number of its file."""
+
+    schema: pl.Schema
+    batches: Iterator[tuple[int, pl.DataFrame]]
+    rows: int | None = None
+    guesses: list[str] = field(default_factory=list)
+
+
+class Parts(ABC):
+    """Files of one format that make up one table."""
+
+    @property
+    @abstractmethod
+    def columns(self) -> list[str]:
+        """The columns that any of the files has."""
+
+    @abstractmethod
+    def scan(self, columns: Sequence[str]) -> PartsScan:
+        """Start reading these columns, file by file. Every error names its file."""
+
+
 class Source(ABC):
     @property
     @abstractmethod

@@ -5,6 +5,7 @@ from typing import Any
 
 from ifscale.errors import SpecError
 from ifscale.spec import limits
+from ifscale.spec.reading import READING_KEYS
 from ifscale.spec.values import (
     Check,
     by_name,
@@ -79,6 +80,7 @@ RESOURCE_KEYS: dict[str, Check[Any]] = {
 KEYS: dict[str, Check[Any]] = {
     "format": _format,
     "input": several(path),
+    **READING_KEYS,
     "decision": several(text, least=1, most=limits.DECISIONS),
     "decisions": by_name(table(DECISION_KEYS)),
     **DECISION_KEYS,

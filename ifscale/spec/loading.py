@@ -9,6 +9,7 @@ from typing import Any
 from ifscale.errors import Problems, SpecError
 from ifscale.spec.keys import DECISION_KEYS, KEYS, RESOURCE_KEYS, SIMILARITY_KEYS
 from ifscale.spec.model import Decision, Resources, Similarity, Spec
+from ifscale.spec.reading import READING_KEYS, Reading
 from ifscale.spec.values import table, wrong
 from ifscale.wording import suggestion
 
@@ -35,6 +36,7 @@ def load_settings(spec: SpecSource | None, overrides: Mapping[str, Any]) -> tupl
 
     keys.pop("format", None)
     resources = Resources(**_take(keys, RESOURCE_KEYS))
+    keys["reading"] = Reading(**_take(keys, READING_KEYS))
     decisions = _decisions(keys, problems)
     similarities = _similarities(keys, problems)
     problems.raise_any()

@@ -1,12 +1,10 @@
 """The settings of an audit. Field names are the spec's keys."""
 
-import datetime as dt
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from decimal import Decimal
 
-# A value as a user writes it. What it means depends on the column that it is for.
-Scalar = bool | int | float | Decimal | str | dt.date | dt.time | dt.timedelta
+from ifscale.spec.reading import Reading
+from ifscale.spec.values import Scalar
 
 
 @dataclass(frozen=True)
@@ -38,6 +36,7 @@ class Spec:
     decisions: tuple[Decision, ...]
     similarities: tuple[Similarity, ...]
     input: tuple[str, ...] = ()
+    reading: Reading = field(default_factory=Reading)
     id: str | None = None
     groups: tuple[tuple[str, ...], ...] = ()
     exclude: tuple[str, ...] = ()

@@ -99,6 +99,7 @@ def as_keys(spec: Spec) -> dict[str, Any]:
     keys = asdict(spec)
     decisions = {one.pop("column"): one for one in keys.pop("decisions")}
     similarities = {one.pop("name"): one for one in keys.pop("similarities")}
+    keys |= {key: value for key, value in keys.pop("reading").items() if value is not None}
     named = {"decision": list(decisions), "decisions": decisions, "similarity": similarities}
     plain: dict[str, Any] = _plain({"format": FORMAT, **named, **keys})
     return plain

@@ -1,5 +1,6 @@
 """Checks of single settings. Each takes the key and the value, and gives its clean form."""
 
+import datetime as dt
 import math
 import numbers
 import os
@@ -8,8 +9,10 @@ from decimal import Decimal
 from typing import Any, TypeVar
 
 from ifscale.errors import Problems, SpecError
-from ifscale.spec.model import Scalar
 from ifscale.wording import quoted, suggestion
+
+# A value as a user writes it. What it means depends on the column that it is for.
+Scalar = bool | int | float | Decimal | str | dt.date | dt.time | dt.timedelta
 
 T = TypeVar("T")
 Check = Callable[[str, Any], T]

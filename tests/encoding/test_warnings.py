@@ -1,0 +1,45 @@
+import polars as pl
+import pytest
+
+import ifscale
+
+ROLES = {"decision": "approved", "id": "application_id", "groups": ["sex"]}
+POSITION = pl.int_range(pl.len())
+
+
+def test_an_ordinary_table_draws_none(loans):
+    assert ifscale.audit(loans, **ROLES).warnings == []
+
+
+@pytest.mark.parametrize(
+    ("column", "phrase"),
+    [
+        (pl.lit(7), "is constant"),
+        (POSITION.shuffle(1), "looks like an identifier"),
+        (pl.format("C-{}", POSITION), "looks like an identifier"),
+        (pl.col("approved") + POSITION % 97 / 100, "gives the decision 'approved' away"),
+        (pl.format("{}{}", "approved", POSITION % 3), "gives the decision 'approved' away"),
+        (pl.format("{}{}", "sex", POSITION % 2), "mirrors the group 'sex'"),
+        (pl.when(POSITION == 9).then(999_999).otherwise("age"), "Outliers stretch"),
+        (pl.when(POSITION % 2 == 0).then(pl.lit("Own ")).otherwise(pl.lit("own")), "case or spac"),
+    ],
+)
+def test_a_bad_feature_is_named(loans, column, phrase):
+    (warning,) = ifscale.audit(loans.with_columns(odd=column), **ROLES).warnings
+    assert "'odd'" in warning
+    assert phrase in warning
+
+
+def test_a_group_as_a_feature(loans):
+    (warning,) = ifscale.audit(loans, **ROLES, features=["age", "sex"]).warnings
+    assert "'sex' is also a group" in warning
+
+
+def test_a_one_valued_decision(loans):
+    (warning,) = ifscale.audit(loans.with_columns(approved=True), **ROLES).warnings
+    assert "'approved' is the same for every row" in warning
+
+
+def test_a_fixed_range_cures_an_outlier(loans):
+    table = loans.with_columns(age=pl.when(POSITION == 9).then(999_999).otherwise("age"))
+    assert ifscale.audit(table, **ROLES, ranges={"age": [18, 90]}).warnings == []
