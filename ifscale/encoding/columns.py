@@ -1,5 +1,6 @@
 """One column of the input, held in its narrowest form."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,6 +21,10 @@ def is_text(dtype: pl.DataType) -> bool:
 
 def is_quantity(dtype: pl.DataType) -> bool:
     return dtype.is_numeric() or dtype.is_temporal()
+
+
+def is_comparable(dtype: pl.DataType) -> bool:
+    return not (dtype.is_nested() or dtype.is_object() or isinstance(dtype, pl.BaseExtension))
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,16 @@ class Column:
         lows: list[Any] = [chunk.min() for chunk in present]
         highs: list[Any] = [chunk.max() for chunk in present]
         return (min(lows), max(highs)) if present else None
+
+    @property
+    def is_constant(self) -> bool:
+        return self.extent is None or (self.extent[0] == self.extent[1] and not self.missing)
+
+    @property
+    def infinite(self) -> int:
+        if not (self.dtype.is_float() and self.extent and any(map(math.isinf, self.extent))):
+            return 0
+        return sum(int(chunk.is_infinite().sum()) for chunk in self.chunks)
 
     @cached_property
     def physical_type(self) -> pl.DataType:

@@ -33,10 +33,9 @@ class Feature:
 def encode_feature(column: Column, similarity: Similarity, sample: Longs) -> Feature:
     name = column.name
     weight = similarity.weights.get(name, 1.0)
-    if column.dtype.is_float() and column.extent and any(map(math.isinf, column.extent)):
-        count = sum(int(chunk.is_infinite().sum()) for chunk in column.chunks)
+    if column.infinite:
         raise DataError(
-            f"The feature {name!r} has {counted(count, 'infinite value')}. "
+            f"The feature {name!r} has {counted(column.infinite, 'infinite value')}. "
             "Make them missing, or leave the column out with --exclude."
         )
     if name in similarity.bins:

@@ -42,7 +42,7 @@ def find_warnings(
         if not users:
             continue
         column = table.columns[name]
-        if column.extent is None or (column.extent[0] == column.extent[1] and not column.missing):
+        if column.is_constant:
             yield f"The feature {name!r} is constant, so it tells no rows apart."
             continue
         if name in spec.group_columns:
@@ -54,7 +54,11 @@ def find_warnings(
             continue
         sample = column.take(rows)
         ranks = sample.rank("dense").fill_null(0).to_numpy().astype(np.int64)
-        yield from _identifier(column, sample)
+        if looks_like_identifier(column, sample):
+            yield (
+                f"The feature {name!r} looks like an identifier: nearly every row has its own "
+                "value. Give it as --id, or leave it out with --exclude."
+            )
         yield from _giveaway(column, ranks, decided)
         if name not in spec.group_columns:
             yield from _mirror(name, ranks, grouped)
@@ -79,22 +83,16 @@ def _spelling(column: Column) -> Iterator[str]:
         )
 
 
-def _identifier(column: Column, sample: pl.Series) -> Iterator[str]:
+def looks_like_identifier(column: Column, sample: pl.Series) -> bool:
     present = sample.drop_nulls()
-    if len(present) < _FEWEST_ROWS or present.n_unique() < _NEARLY_ALL * len(present):
-        return
-    if column.dtype.is_integer():
-        assert column.extent
-        is_serial = column.extent[1] - column.extent[0] < 1.05 * column.rows
-        suspect = present.n_unique() == len(present) and (is_serial or present.is_sorted())
-        suspect = suspect or bool(_ID_NAME.search(column.name))
-    else:
-        suspect = not is_quantity(column.dtype)
-    if suspect:
-        yield (
-            f"The feature {column.name!r} looks like an identifier: nearly every row has its own "
-            "value. Give it as --id, or leave it out with --exclude."
-        )
+    distinct = present.n_unique()
+    if not column.extent or distinct < _NEARLY_ALL * len(present):
+        return False
+    is_named, is_enough = bool(_ID_NAME.search(column.name)), len(present) >= _FEWEST_ROWS
+    if not column.dtype.is_integer():
+        return not is_quantity(column.dtype) and (is_named or is_enough)
+    is_serial = column.extent[1] - column.extent[0] < 1.05 * column.rows or present.is_sorted()
+    return is_named or (is_enough and distinct == len(present) and is_serial)
 
 
 def _determines(codes: Array, target: Array) -> bool:

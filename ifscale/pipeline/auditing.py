@@ -78,7 +78,7 @@ def run_audit(
         spans = tuning.spans(prepared.table.rows, size)
         reduced, files = score_all(prepared, spans, lookup(neighbourhoods), keep, workers, progress)
 
-        summary = summarise(prepared, reduced, source)
+        summary = summarise(prepared, reduced)
         summary["threads"] = workers.threads
         seconds = {**progress.seconds, "total": time.perf_counter() - started}
         summary["timings"] = {stage: round(value, 3) for stage, value in seconds.items()}

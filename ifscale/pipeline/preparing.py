@@ -1,11 +1,12 @@
 """Reads and checks the input, so that every problem shows before the search starts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-import polars as pl
 
-from ifscale.encoding.columns import Column
+from ifscale.encoding.columns import Column, is_comparable
 from ifscale.encoding.decisions import Outcomes, read_decision
 from ifscale.encoding.groups import Grouping, group_rows
 from ifscale.encoding.identifiers import check_ids
@@ -30,8 +31,9 @@ class Prepared:
     outcomes: list[Outcomes]  # for each decision column
     marks: Bytes  # [row, decision column]: 1 if positive
     groupings: list[Grouping]
-    guesses: list[str]
     warnings: list[str]
+    guesses: Sequence[str] = ()
+    fingerprints: Sequence[dict[str, Any]] = ()
 
     @property
     def ids(self) -> Column | None:
@@ -59,7 +61,9 @@ def prepare(source: Source, spec: Spec, workers: Workers, progress: Progress) ->
             required=decisions if spec.drop_undecided else (),
         )
     with progress.stage("encode", "Checking the columns"):
-        return _check_values(table, spec, scan.guesses, workers)
+        fingerprints = workers.start(source.fingerprints)
+        prepared = _check_values(table, spec, workers)
+        return replace(prepared, guesses=scan.guesses, fingerprints=fingerprints())
 
 
 def _start_scan(source: Source, spec: Spec) -> tuple[Spec, Scan]:
@@ -72,7 +76,7 @@ def _start_scan(source: Source, spec: Spec) -> tuple[Spec, Scan]:
     with problems:
         scan = source.scan(present)
         for name, dtype in scan.schema.items():
-            if dtype.is_nested() or dtype.is_object() or isinstance(dtype, pl.BaseExtension):
+            if not is_comparable(dtype):
                 problems.add(
                     DataError(
                         f"The column {name!r} holds {dtype}, which cannot be compared. "
@@ -83,7 +87,7 @@ def _start_scan(source: Source, spec: Spec) -> tuple[Spec, Scan]:
     return spec, scan
 
 
-def _check_values(table: Table, spec: Spec, guesses: list[str], workers: Workers) -> Prepared:
+def _check_values(table: Table, spec: Spec, workers: Workers) -> Prepared:
     problems, columns = Problems(), table.columns
     outcomes, groupings, encoders = [], [], []
     if spec.id is not None:
@@ -114,4 +118,4 @@ def _check_values(table: Table, spec: Spec, guesses: list[str], workers: Workers
         warnings.append(f"Left out {counted(len(table.dropped), 'row')} with no decision.")
     marks = frozen(np.column_stack(list(positives.values())).view(np.uint8))
     spec = replace(spec, similarities=tuple(encoder.similarity for encoder in encoders))
-    return Prepared(spec, table, encoders, outcomes, marks, groupings, guesses, warnings)
+    return Prepared(spec, table, encoders, outcomes, marks, groupings, warnings)

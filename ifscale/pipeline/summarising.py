@@ -12,11 +12,10 @@ import ifscale
 from ifscale.pipeline.preparing import Prepared
 from ifscale.pipeline.scoring import Reduced
 from ifscale.results.summary import FORMAT, Summary
-from ifscale.sources.base import Source
 from ifscale.spec.resolving import as_keys
 
 
-def summarise(prepared: Prepared, reduced: Reduced, source: Source) -> Summary:
+def summarise(prepared: Prepared, reduced: Reduced) -> Summary:
     spec = prepared.spec
     return {
         "format": FORMAT,
@@ -24,7 +23,7 @@ def summarise(prepared: Prepared, reduced: Reduced, source: Source) -> Summary:
         "dropped_undecided": len(prepared.table.dropped),
         "mode": "exact",
         "warnings": list(prepared.warnings),
-        "guesses": prepared.guesses,
+        "guesses": list(prepared.guesses),
         "files": [],
         "decisions": [
             {
@@ -52,7 +51,7 @@ def summarise(prepared: Prepared, reduced: Reduced, source: Source) -> Summary:
         ],
         "groups": _group_records(prepared, reduced),
         "spec": as_keys(spec),
-        "inputs": source.fingerprints(),
+        "inputs": list(prepared.fingerprints),
         "created": dt.datetime.now(dt.UTC).isoformat(timespec="seconds"),
         "versions": {
             "ifscale": ifscale.__version__,

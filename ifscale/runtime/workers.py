@@ -39,5 +39,9 @@ class Workers:
         while running:
             yield running.popleft().result()
 
+    def start(self, task: Callable[[], R]) -> Callable[[], R]:
+        """Run a task in the background. Gives a function that waits for its result."""
+        return self._pool.submit(task).result
+
     def map(self, task: Callable[[T], R], items: Iterable[T]) -> list[R]:
         return list(self.stream(task, items))

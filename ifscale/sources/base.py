@@ -74,5 +74,5 @@ def stream(frame: pl.LazyFrame, name: str) -> Iterator[pl.DataFrame]:
     """The frame's rows in order, with a failure blamed on `name`."""
     try:
         yield from frame.collect_batches(chunk_size=tuning.CHUNK_ROWS, lazy=True)
-    except (pl.exceptions.PolarsError, OSError) as error:
-        raise DataError(f"Cannot read {name}: {error}") from error
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        raise DataError(f"Cannot read {name}, which may be damaged: {error}") from error

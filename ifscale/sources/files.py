@@ -1,44 +1,108 @@
-"""Tables in local files."""
+"""A table in local files."""
 
-import re
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from ifscale.errors import DataError
-from ifscale.sources.base import Scan, Source, select, stream
+from ifscale.errors import DataError, Problems
+from ifscale.sources.base import Parts, Scan, Source
+from ifscale.sources.columnar import ColumnarParts, open_part
+from ifscale.sources.discovery import find_files
+from ifscale.sources.partitions import Partitions
+from ifscale.spec.reading import Reading
+from ifscale.wording import counted, quoted
 
 
-def _natural(path: Path) -> list[int | str]:
-    return [int(part) if part.isdigit() else part for part in re.split(r"(\d+)", str(path))]
+class PartitionedSource(Source):
+    """Files, with the columns that their folders' names add."""
 
+    def __init__(self, parts: Parts, partitions: Partitions, guesses: list[str]) -> None:
+        self._parts, self._partitions, self._guesses = parts, partitions, guesses
 
-class FileSource(Source):
-    def __init__(self, inputs: Sequence[str]) -> None:
-        self._inputs = [Path(name) for name in inputs]
-        self._files: list[Path] = []
-        for path in self._inputs:
-            if not path.exists():
-                raise DataError(f"The input {path} does not exist.")
-            self._files += (
-                sorted(path.rglob("*.parquet"), key=_natural) if path.is_dir() else [path]
-            )
-        self._frame = pl.scan_parquet(self._files, glob=False)
-
-    @property
+    @cached_property
     def columns(self) -> list[str]:
-        return self._frame.collect_schema().names()
+        return list(dict.fromkeys([*self._parts.columns, *self._partitions.columns]))
 
     def scan(self, columns: Sequence[str]) -> Scan:
-        frame = select(self._frame, columns)
-        rows = frame.select(pl.len()).collect().item()
-        return Scan(frame.collect_schema(), stream(frame, str(self._inputs[0])), rows)
+        stored, problems = set(self._parts.columns), Problems()
+        by_file: dict[str, pl.Series] = {}
+        for name in (name for name in columns if name not in stored):
+            with problems:
+                by_file[name] = self._partitions.values(name)
+        with problems:
+            # With no stored column, the batches would have no length.
+            scan = self._parts.scan([c for c in columns if c in stored] or self._parts.columns[:1])
+        problems.raise_any()
+        types = {**scan.schema, **{name: values.dtype for name, values in by_file.items()}}
+        guesses = self._guesses + scan.guesses
+        if by_file:
+            found = ", ".join(f"{name} ({values.dtype})" for name, values in by_file.items())
+            guesses.append(f"Columns from folder names: {found}. --categorical makes one a code.")
 
-    def fingerprints(self) -> list[dict[str, Any]]:
-        return [{"kind": "file", "path": str(f), "bytes": f.stat().st_size} for f in self._files]
+        def batches() -> Iterator[pl.DataFrame]:
+            for file, batch in scan.batches:
+                series = {one.name: one for one in batch.get_columns()}
+                for name, values in by_file.items():
+                    series[name] = values.new_from_index(file, batch.height)
+                yield pl.DataFrame([series[name] for name in columns])
+            self._check_unchanged()
+
+        return Scan(
+            pl.Schema({name: types[name] for name in columns}), batches(), scan.rows, guesses
+        )
+
+    def _check_unchanged(self) -> None:
+        """Raise if the files were changed while they were read."""
+
+
+class FileSource(PartitionedSource):
+    def __init__(self, inputs: Sequence[str], reading: Reading) -> None:
+        listing = self._listing = find_files(inputs, reading.input_format)
+        self._stamps = [_stamp(file) for file in listing.files]
+        guesses = []
+        if skipped := listing.skipped:
+            guesses.append(
+                f"Skipped {counted(len(skipped), 'file')} as not being {listing.kind} data: "
+                f"{quoted(skipped, 3)}. Name a file to have it read."
+            )
+        partitions = Partitions([file.absolute() for file in listing.files], listing.root)
+        super().__init__(_open_parts(listing.files, listing.kind, reading), partitions, guesses)
 
     @property
     def paths(self) -> list[Path]:
-        return self._inputs
+        return self._listing.named
+
+    def fingerprints(self) -> list[dict[str, Any]]:
+        prints = []
+        for file, (size, _) in zip(self._listing.files, self._stamps, strict=True):
+            with file.open("rb") as opened:
+                digest = hashlib.file_digest(opened, "sha256").hexdigest()
+            path = str(file.absolute())
+            prints.append({"kind": "file", "path": path, "bytes": size, "sha256": digest})
+        self._check_unchanged()
+        return prints
+
+    def _check_unchanged(self) -> None:
+        for file, stamp in zip(self._listing.files, self._stamps, strict=True):
+            if _stamp(file) != stamp:
+                raise DataError(f"{file} changed while it was read. Run again once it is complete.")
+
+
+def _stamp(file: Path) -> tuple[int, int]:
+    try:
+        status = file.stat()
+    except OSError as error:
+        raise DataError(f"Cannot open {file}: {error.strerror}.") from error
+    return status.st_size, status.st_mtime_ns
+
+
+def _open_parts(files: list[Path], kind: str, reading: Reading) -> Parts:
+    if kind in ("parquet", "arrow"):
+        return ColumnarParts([open_part(file, kind) for file in files])
+    from ifscale.sources.text.opening import open_text
+
+    return open_text(files, kind, reading)

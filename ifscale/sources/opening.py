@@ -1,6 +1,7 @@
 """Chooses the source for whatever the caller passed."""
 
 import sys
+from collections.abc import Sequence
 
 import polars as pl
 
@@ -9,14 +10,19 @@ from ifscale.sources.base import Source
 from ifscale.sources.files import FileSource
 from ifscale.sources.frames import ArrowSource, PandasSource, PolarsSource
 from ifscale.spec.model import Spec
+from ifscale.spec.reading import Reading
+
+
+def open_input(inputs: Sequence[str], reading: Reading) -> Source:
+    if not inputs:
+        raise SpecError("There is no input. Name a file or a folder, or set input in the spec.")
+    return FileSource(inputs, reading)
 
 
 def open_source(frame: object, spec: Spec) -> Source:
     """Open `frame`, or without one the spec's input."""
     if frame is None:
-        if not spec.input:
-            raise SpecError("There is no input. Name a file or a folder, or set input in the spec.")
-        return FileSource(spec.input)
+        return open_input(spec.input, spec.reading)
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
         return PolarsSource(frame)
     pandas = sys.modules.get("pandas")

@@ -1,0 +1,92 @@
+"""`ifscale init`."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ifscale.cli.options import debug_option, given
+from ifscale.cli.progress import shown_progress
+from ifscale.cli.reading_options import reading_options
+from ifscale.cli.terminal import inert
+from ifscale.spec.reading import READING_KEYS, Reading
+from ifscale.spec.values import table
+
+if TYPE_CHECKING:
+    from ifscale.pipeline.profiling import Proposal
+
+_ADVICE = """
+k = [5]          # numbers of neighbours
+delta = 0.5      # a row is flagged when a smaller share of its neighbours got its decision
+ties = "share"   # or "first": the earliest tied rows fill the places
+# match = ["COLUMN"]   # columns in which neighbours must be equal
+# out = "audit"        # the folder for the result
+
+[similarity.gower]
+distance = "gower"     # or "hamming": any difference in a number counts in full
+# categorical = ["COLUMN"]
+# weights.COLUMN = 2.0
+# bins.COLUMN = [25, 60]
+# ranges.COLUMN = [0, 250000]
+# ordered.COLUMN = ["low", "middle", "high"]"""
+
+
+@click.command()
+@click.argument("input", nargs=-1, required=True)
+@reading_options
+@debug_option
+def init(input: tuple[str, ...], **flags: Any) -> None:
+    """Print a commented spec for the table in INPUT, to save as a .toml file and edit."""
+    from ifscale.pipeline.profiling import propose
+    from ifscale.runtime.workers import Workers
+    from ifscale.sources.opening import open_input
+
+    reading = Reading(**table(READING_KEYS)("", given(flags)))
+    with shown_progress(quiet=False) as progress, Workers() as workers:
+        proposal = propose(open_input(input, reading), workers, progress)
+    reading_keys = {"input": input, **given(asdict(reading))}
+    click.echo("\n".join(_lines(proposal, reading_keys)).encode())  # TOML is UTF-8 everywhere
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_toml, value))}]"
+    written = json.dumps(value, ensure_ascii=False)
+    return written if inert(written) == written else "".join(map(_escaped, written))
+
+
+def _escaped(character: str) -> str:
+    return character if inert(character) == character else f"\\u{ord(character):04x}"
+
+
+def _comment(text: str) -> str:
+    return "# " + inert(text).replace("\n", "\\n").rstrip()
+
+
+def _lines(proposal: "Proposal", reading_keys: Mapping[str, object]) -> Iterator[str]:
+    yield "# Check the proposed roles, then run: ifscale audit --spec THIS_FILE"
+    yield "# Paths are relative to this file."
+    yield f"#\n# {proposal.rows:,} rows:"
+    width = min(30, max(len(column.name) for column in proposal.columns))
+    for column in proposal.columns:
+        reason = f" ({column.reason})" if column.reason else ""
+        yield _comment(f"  {column.name:{width}}  {column.role:8}  {column.description}{reason}")
+    yield "\nformat = 1"
+    yield from (f"{key} = {_toml(value)}" for key, value in reading_keys.items())
+    decision = proposal.decision
+    yield f"\ndecision = {_toml(decision.column)}"
+    if decision.positive:
+        yield f"positive = {_toml(decision.positive)}   # a guess: the rarer value"
+    if decision.threshold is not None:
+        yield f"threshold = {decision.threshold}   # a guess: positive when the score is at least this"
+    if proposal.undecided:
+        yield f"drop_undecided = true   # leaves out {proposal.undecided:,} rows"
+    yield '# favourable = "positive"   # or "negative": the decision that is good for the person'
+    yield from (f"id = {_toml(name)}" for name in proposal.named("id"))
+    yield f"groups = {_toml(proposal.named('group'))}"
+    yield "\nfeatures = ["
+    yield from (f"    {_toml(name)}," for name in proposal.named("feature"))
+    yield "]"
+    yield _ADVICE

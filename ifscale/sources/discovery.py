@@ -1,0 +1,167 @@
+"""Finds the files that an input names, and tells their format."""
+
+import glob
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ifscale.errors import DataError
+from ifscale.wording import counted, listed, quoted, suggestion
+
+_SUFFIXES = {
+    "parquet": (".parquet", ".parq", ".pq"),
+    "arrow": (".arrow", ".arrows", ".feather", ".ipc"),
+    "csv": (".csv", ".tsv", ".tab", ".txt"),
+    "jsonl": (".jsonl", ".ndjson", ".json"),
+    "xlsx": (".xlsx", ".xlsm"),
+}
+_MAGIC = {b"PAR1": "parquet", b"ARROW1": "arrow", b"\xff\xff\xff\xff": "arrow", b"PK\3\4": "xlsx"}
+# Beside data files, these are notes and manifests.
+_SIDECARS = (".txt", ".json")
+
+
+@dataclass(frozen=True)
+class Listing:
+    files: list[Path]
+    kind: str
+    root: Path  # the deepest folder above all that was named; partitions lie below it
+    named: list[Path]  # the folders and files that the input stands for
+    skipped: list[Path]
+
+
+def find_files(inputs: Sequence[str], kind: str | None) -> Listing:
+    """List the data files: inputs in the order given, and each one's files in natural order."""
+    files: list[Path] = []
+    skipped: list[Path] = []
+    named, roots = [], []
+    for name in inputs:
+        root, matches = _expand(name)
+        found = [match for match in matches if not match.is_dir()]
+        for folder in (match for match in matches if match.is_dir()):
+            data, others = _data_files(list(_walk(folder)), kind)
+            found += data
+            skipped += others
+        if not found:
+            raise DataError(f"There are no data files in {name}. Name a file, or another folder.")
+        files += sorted(dict.fromkeys(found), key=natural_order)
+        named += matches
+        roots.append(root.absolute())
+    _refuse_repeats(files)
+    return Listing(files, kind or _one_kind(files), Path(os.path.commonpath(roots)), named, skipped)
+
+
+def natural_order(path: object) -> list[list[int | str]]:
+    """A sort key under which part-2 comes before part-10."""
+    return [
+        [int(piece) if i % 2 else piece for i, piece in enumerate(re.split(r"([0-9]+)", part))]
+        for part in Path(str(path)).parts
+    ]
+
+
+def is_bookkeeping(name: str) -> bool:
+    """Whether a name is one that writers use for markers, checksums and unfinished work."""
+    marker = name.startswith((".", "~$")) or name.endswith((".crc", "$folder$"))
+    return marker or (name.startswith("_") and "=" not in name)
+
+
+def _expand(name: str) -> tuple[Path, list[Path]]:
+    """The folder that a name starts from, and what it matches. A real name is never a pattern."""
+    path = Path(os.path.expanduser(name))  # noqa: PTH111 (it tolerates having no home)
+    if path.exists():
+        if not (path.is_dir() or path.is_file()):
+            raise DataError(f"The input {path} is a pipe or a device. Save it to a file first.")
+        return path if path.is_dir() else path.parent, [path]
+    root = next((parent for parent in path.parents if parent.is_dir()), Path())
+    pattern = str(path.relative_to(root))
+    if not re.search(r"[*?[]", pattern):
+        siblings = [entry.name for entry in root.iterdir() if not is_bookkeeping(entry.name)]
+        hint = suggestion(Path(pattern).parts[0], siblings, f"{root} holds") if siblings else ""
+        raise DataError(f"The input {path} does not exist. {hint}".strip())
+    matches = map(Path, glob.glob(pattern, root_dir=root, recursive=True))  # noqa: PTH207
+    kept = [root / match for match in matches if not any(map(is_bookkeeping, match.parts))]
+    if not kept:
+        raise DataError(f"No file matches {path}.")
+    for folder in {parent for match in kept for parent in match.parents}:
+        if folder.is_relative_to(root):
+            _refuse_table_format(folder)
+    return root, kept
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    _refuse_table_format(folder)
+    try:
+        entries = [entry for entry in folder.iterdir() if not is_bookkeeping(entry.name)]
+    except OSError as error:
+        raise DataError(f"Cannot list {folder}: {error.strerror}.") from error
+    for entry in entries:
+        yield from _walk(entry) if entry.is_dir() else [entry]
+
+
+def _refuse_table_format(folder: Path) -> None:
+    is_delta = (folder / "_delta_log").is_dir()
+    if is_delta or any(folder.glob("metadata/*.metadata.json")):
+        raise DataError(
+            f"{folder} is {'a Delta' if is_delta else 'an Iceberg'} table, whose files include "
+            "deleted rows. Name the table itself as the only input."
+        )
+
+
+def _suffix(file: Path) -> str:
+    return Path(file.name.lower().removesuffix(".gz")).suffix
+
+
+def kind_by_name(file: Path) -> str | None:
+    return next((kind for kind, suffixes in _SUFFIXES.items() if _suffix(file) in suffixes), None)
+
+
+def _data_files(files: list[Path], kind: str | None) -> tuple[list[Path], list[Path]]:
+    """Split a folder's files into data and the rest. Hive writes data with no suffix."""
+
+    def is_data(file: Path) -> bool:
+        if _suffix(file):
+            return kind_by_name(file) == kind if kind else kind_by_name(file) is not None
+        return any(character.isdigit() for character in file.name) or bool(_kind_by_content(file))
+
+    data = [file for file in files if is_data(file)]
+    data = [file for file in data if _suffix(file) not in _SIDECARS] or data
+    return data, sorted(set(files).difference(data))
+
+
+def _kind_by_content(file: Path) -> str | None:
+    try:
+        with file.open("rb") as opened:
+            head = opened.read(8)
+    except OSError as error:
+        raise DataError(f"Cannot open {file}: {error.strerror}.") from error
+    return next((kind for magic, kind in _MAGIC.items() if head.startswith(magic)), None)
+
+
+def _one_kind(files: Iterable[Path]) -> str:
+    by_kind: dict[str | None, list[Path]] = {}
+    for file in files:
+        by_kind.setdefault(_kind_by_content(file) or kind_by_name(file), []).append(file)
+    if unknown := by_kind.get(None):
+        raise DataError(
+            f"Cannot tell the format of {quoted(unknown, 3)}. If it is one of "
+            f"{', '.join(_SUFFIXES)}, say which with --input-format."
+        )
+    if len(by_kind) > 1:
+        kinds = [
+            f"{counted(len(some), f'{kind} file')} such as {some[0]}"
+            for kind, some in by_kind.items()
+        ]
+        raise DataError(
+            f"The input mixes formats: {listed(kinds)}. "
+            "Choose one with --input-format, or with a pattern such as '*.parquet'."
+        )
+    return str(next(iter(by_kind)))
+
+
+def _refuse_repeats(files: list[Path]) -> None:
+    seen: set[Path] = set()
+    for file in files:
+        if (real := file.resolve()) in seen:
+            raise DataError(f"The input names {file} twice, which would double its rows.")
+        seen.add(real)
