@@ -1,0 +1,1 @@
+"""Tables whose cells carry no reliable type: CSV, JSON Lines and spreadsheets."""

@@ -1,0 +1,160 @@
+"""The first pass: how the cells of one column are spelled, over all rows of all files."""
+
+from collections import defaultdict
+from enum import Enum, auto
+from pathlib import Path
+
+import polars as pl
+
+from ifscale.sources.text import dates, numbers
+from ifscale.sources.text.cells import MOST_EXAMPLES, STORED_NUMBER, Tally
+
+# These mean missing in any column, and the second kind only among numbers, dates and booleans.
+MISSING = ("NA", "N/A", "n/a", "?", "NULL", "null", "NaN", "nan", "#N/A", "<NA>", "\\N", "NaT")
+MISSING_UNLESS_TEXT = ("None", "none", "Null", "na", "n.a.", "NAN", "-", "--", "–", "—", ".")
+
+
+class Shape(Enum):
+    MISSING = auto()
+    INTEGER = auto()
+    LONG_INTEGER = auto()  # more digits than a float is sure to keep
+    CODE = auto()  # digits with a leading zero
+    STORED = auto()
+    PLAIN_POINT = auto()
+    WHOLE = auto()
+    UNMARKED = auto()
+    UNCLEAR_POINT = auto()
+    UNCLEAR_COMMA = auto()
+    POINT_WHOLE = auto()
+    COMMA_WHOLE = auto()
+    POINT = auto()
+    COMMA = auto()
+    BOOLEAN = auto()
+    FORMULA_ERROR = auto()
+    TIME = auto()
+    DATE = auto()  # the same in either order
+    DAY_FIRST = auto()
+    MONTH_FIRST = auto()
+    UNCLEAR_DATE = auto()
+    NO_SUCH_DATE = auto()
+    WORD = auto()
+
+
+# A cell has the first shape that it matches. The usual ones come first and are cheap.
+_PATTERNS = {
+    Shape.INTEGER: r"^-?(?:0|[1-9][0-9]{0,14})$",
+    Shape.LONG_INTEGER: r"^-?[1-9][0-9]*$",
+    Shape.CODE: r"^0[0-9]+$",
+    Shape.STORED: f"^{STORED_NUMBER}",
+    Shape.PLAIN_POINT: (
+        r"^-?(?:(?:0|[0-9]{4,})\.[0-9]+|[0-9]+\.(?:[0-9]{1,2}|[0-9]{4,}|[0-9]+[eE][-+]?[0-9]+))$"
+    ),
+    Shape.BOOLEAN: r"^(?i:true|false)$",
+    Shape.FORMULA_ERROR: r"^#(?:DIV/0!|NAME\?|NULL!|NUM!|REF!|VALUE!|SPILL!|CALC!|#+)$",
+    Shape.UNMARKED: numbers.UNMARKED,
+}
+_PATTERNS_WITH_DIGITS = {
+    Shape.UNCLEAR_POINT: numbers.UNCLEAR_POINT,
+    Shape.WHOLE: numbers.WHOLE,
+    Shape.UNCLEAR_COMMA: numbers.UNCLEAR_COMMA,
+    Shape.POINT_WHOLE: numbers.POINT_WHOLE,
+    Shape.COMMA_WHOLE: numbers.COMMA_WHOLE,
+    Shape.POINT: numbers.POINT,
+    Shape.COMMA: numbers.COMMA,
+}
+
+
+class Survey:
+    def __init__(self, name: str, missing: tuple[str, ...] | None) -> None:
+        self.name = name
+        self._missing = [*MISSING, *MISSING_UNLESS_TEXT] if missing is None else list(missing)
+        self._shapes: defaultdict[Shape, Tally] = defaultdict(Tally)
+        self.units: defaultdict[str, Tally] = defaultdict(Tally)
+        self.zoned, self.unzoned = Tally(), Tally()
+        self.markers: set[str] = set()
+        self.lowest = self.highest = 0  # of the long integers
+        self.dressed = False  # whether a number has more than digits, a point and a minus
+        self.padded = self.letter_codes = self.timed = self.short_years = False
+
+    def of(self, *shapes: Shape) -> Tally:
+        return sum((self._shapes[shape] for shape in shapes), Tally())
+
+    def add(self, values: pl.Series, counts: pl.Series, file: Path) -> None:
+        """Take in cells, each with the number of rows that have it."""
+        self._file = file
+        cells = values.str.strip_chars()
+        self.padded |= bool((cells.str.len_bytes() != values.str.len_bytes()).any())
+        rest = pl.DataFrame({"cell": cells, "rows": counts}).filter(cells != "")
+        marked, rest = self._take(Shape.MISSING, rest, rest["cell"].is_in(self._missing))
+        self.markers.update(marked["cell"].unique())
+        for shape, pattern in _PATTERNS.items():
+            if rest.is_empty():
+                return
+            found, rest = self._take(shape, rest, rest["cell"].str.contains(pattern))
+            if shape is Shape.LONG_INTEGER and found.height:
+                self._note_extremes(found["cell"])
+        self.letter_codes |= bool(rest["cell"].str.contains("^[A-Z]{2}$").any())
+        _, rest = self._take(Shape.WORD, rest, ~rest["cell"].str.contains("[0-9]"))
+        for shape, pattern in _PATTERNS_WITH_DIGITS.items():
+            if rest.is_empty():
+                return
+            found, rest = self._take(shape, rest, rest["cell"].str.contains(pattern))
+            if found["cell"].str.contains("[^-.0-9]|-$").any():
+                self.dressed = True
+                self._note_units(found)
+        is_moment = rest["cell"].str.contains(dates.MOMENT)
+        if is_moment.any():
+            self._add_moments(rest.filter(is_moment))
+        rest = rest.filter(~is_moment)
+        is_time = rest["cell"].str.contains(dates.TIME)
+        if is_time.any():
+            is_time &= dates.parse_times(rest["cell"]).is_not_null()
+        _, rest = self._take(Shape.TIME, rest, is_time)
+        self._count(self._shapes[Shape.WORD], rest)
+
+    def _take(
+        self, shape: Shape, cells: pl.DataFrame, matches: pl.Series
+    ) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """Count the matching cells as `shape`. Gives them, and the others."""
+        if not matches.any():
+            return cells.clear(), cells
+        every = matches.all()
+        found = cells if every else cells.filter(matches)
+        self._count(self._shapes[shape], found)
+        return found, cells.clear() if every else cells.filter(~matches)
+
+    def _count(self, tally: Tally, cells: pl.DataFrame) -> None:
+        if cells.height:
+            examples = [cell.lstrip(STORED_NUMBER)[:40] for cell in cells["cell"][:MOST_EXAMPLES]]
+            tally.add(int(cells["rows"].sum()), examples, self._file)
+
+    def _note_extremes(self, cells: pl.Series) -> None:
+        integers = cells.cast(pl.Int128, strict=False).fill_null(1 << 100).sort()
+        self.lowest = min(self.lowest, integers[0])
+        self.highest = max(self.highest, integers[-1])
+
+    def _note_units(self, cells: pl.DataFrame) -> None:
+        units = cells["cell"].str.extract(numbers.UNIT, 0)
+        for unit in units.drop_nulls().unique().sort():
+            self._count(self.units[unit], cells.filter(units == unit))
+
+    def _add_moments(self, cells: pl.DataFrame) -> None:
+        text = cells["cell"]
+        by_day = by_month = dates.parse_moments(text, "dmy")
+        if not text.str.contains("^[0-9]{4}").all():
+            by_month = dates.parse_moments(text, "mdy")
+            self.short_years |= bool(text.str.contains(dates.SHORT_YEAR).any())
+        day, month = by_day.is_not_null(), by_month.is_not_null()
+        for shape, matches in {
+            Shape.DATE: by_day == by_month,
+            Shape.UNCLEAR_DATE: by_day != by_month,
+            Shape.DAY_FIRST: day & ~month,
+            Shape.MONTH_FIRST: month & ~day,
+            Shape.NO_SUCH_DATE: ~day & ~month,
+        }.items():
+            self._count(self._shapes[shape], cells.filter(matches))
+        zoned = text.str.contains(dates.ZONED)
+        self._count(self.zoned, cells.filter(zoned))
+        self._count(self.unzoned, cells.filter(~zoned))
+        moments = by_day.fill_null(by_month)
+        self.timed |= bool((moments != moments.dt.truncate("1d")).any())
