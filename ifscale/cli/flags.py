@@ -17,6 +17,10 @@ def split_numbers(context: object, option: object, values: tuple[str, ...]) -> l
     return [click.INT(item) for item in _split(context, option, values)]
 
 
+def exact_number(text: str) -> float:
+    return int(text) if text.lstrip("+-").isdecimal() else float(text)
+
+
 def comma_list(flag: str, help: str) -> Option:
     return click.option(flag, metavar="A,B", multiple=True, callback=_split, help=help)
 
@@ -29,7 +33,7 @@ def choice(flag: str, choices: str, help: str) -> Option:
     return click.option(flag, type=click.Choice(choices.split("|")), help=help)
 
 
-def number(flag: str, kind: type, metavar: str, help: str) -> Option:
+def number(flag: str, kind: Callable[[str], object], metavar: str, help: str) -> Option:
     return click.option(flag, type=kind, metavar=metavar, help=help)
 
 

@@ -80,7 +80,7 @@ def _lines(proposal: "Proposal", reading_keys: Mapping[str, object]) -> Iterator
     if decision.positive:
         yield f"positive = {_toml(decision.positive)}   # a guess: the rarer value"
     if decision.threshold is not None:
-        yield f"threshold = {decision.threshold}   # a guess: positive when the score is at least this"
+        yield f"threshold = {decision.threshold}   # a guess: the least positive score"
     if proposal.undecided:
         yield f"drop_undecided = true   # leaves out {proposal.undecided:,} rows"
     yield '# favourable = "positive"   # or "negative": the decision that is good for the person'

@@ -20,7 +20,9 @@ setting_options = flags.together(
     ),
     flags.repeated("--positive", metavar="VALUE", help="A value that is a positive decision."),
     flags.repeated("--negative", metavar="VALUE", help="A value that is a negative decision."),
-    flags.number("--threshold", float, "T", "The decision is a score: positive when at least T."),
+    flags.number(
+        "--threshold", flags.exact_number, "T", "The decision is a score: positive when at least T."
+    ),
     flags.choice("--favourable", "positive|negative", "Which decision is good for the person."),
     flags.switch("--drop-undecided", "Leave out rows that have no decision."),
     flags.comma_list(

@@ -23,8 +23,14 @@ def is_quantity(dtype: pl.DataType) -> bool:
     return dtype.is_numeric() or dtype.is_temporal()
 
 
+def stored_type(dtype: pl.DataType) -> Any:
+    """The type behind an extension, such as the bytes of a UUID."""
+    return dtype.ext_storage() if isinstance(dtype, pl.BaseExtension) else dtype
+
+
 def is_comparable(dtype: pl.DataType) -> bool:
-    return not (dtype.is_nested() or dtype.is_object() or isinstance(dtype, pl.BaseExtension))
+    dtype = stored_type(dtype)
+    return not (dtype.is_nested() or dtype.is_object() or dtype == pl.UInt128)
 
 
 @dataclass(frozen=True)
@@ -80,15 +86,19 @@ class Column:
     def physical_type(self) -> pl.DataType:
         if self.labels is not None:
             return pl.UInt32()
+        if is_text(self.dtype):
+            return pl.String()
         if self.dtype == pl.Boolean:
             return pl.Int8()
         return pl.Series(dtype=self.dtype).to_physical().dtype
 
     def logical(self, physical: pl.Series) -> pl.Series:
-        """Physical values as the input had them."""
-        physical = physical.cast(self.physical_type).alias(self.name)
+        """Physical values as the input had them, with all text as String."""
+        physical = physical.cast(self.physical_type)
         if self.labels is not None:
-            return self.labels.gather(physical).alias(self.name)
+            return self.labels.gather(physical)
+        if is_text(self.dtype):
+            return physical
         if isinstance(self.dtype, pl.Decimal):
             step = pl.Series([f"1e-{self.dtype.scale}"]).cast(pl.Decimal(38, self.dtype.scale))
             return (physical.cast(pl.Decimal(38, 0)) * step).cast(self.dtype)
@@ -98,7 +108,7 @@ class Column:
         return physical.cast(self.dtype)
 
     def values_at(self, rows: Array) -> pl.Series:
-        return self.logical(self.take(rows))
+        return self.logical(self.take(rows)).cast(self.dtype)
 
     def take(self, rows: Array) -> pl.Series:
         """The physical values at these positions, which must be ascending and distinct."""

@@ -55,12 +55,15 @@ def _by_threshold(column: Column, threshold: float) -> Outcomes:
             "Name its values with --positive instead."
         )
     edge = literals.physical(column, threshold, "threshold")
-    if column.dtype.is_float():
-        kind, cut = pl.Float64(), pl.Series([float(edge)])
+    assert column.extent
+    low, high = column.extent
+    if low < edge <= high:
+        kind = column.physical_type
+        cut = pl.Series([float(edge) if kind.is_float() else math.ceil(edge)], dtype=kind)
+        positive = np.concatenate([(chunk.cast(kind) >= cut).to_numpy() for chunk in column.chunks])
     else:
-        kind, cut = pl.Int128(), pl.Series([math.ceil(edge)], dtype=pl.Int128)  # type: ignore[assignment]
-    positive = np.concatenate([(chunk.cast(kind) >= cut).to_numpy() for chunk in column.chunks])
-    return Outcomes(positive, f"at least {threshold:g}", f"below {threshold:g}")
+        positive = np.full(column.rows, edge <= low)
+    return Outcomes(positive, f"at least {threshold}", f"below {threshold}")
 
 
 def _describe(column: Column, chosen: Array | None = None) -> str:

@@ -28,6 +28,7 @@ class Feature:
     field: Field
     bits: Callable[[int], Words]  # the field's content for each row of a chunk
     range: tuple[Scalar, ...] | None = None  # of a numeric feature
+    is_constant: bool = False
 
 
 def encode_feature(column: Column, similarity: Similarity, sample: Longs) -> Feature:
@@ -49,6 +50,11 @@ def encode_feature(column: Column, similarity: Similarity, sample: Longs) -> Fea
     if not is_number or not is_quantity(column.dtype) or column.extent is None:
         return encode_category(column, weight)
     low, high = _ends(column, fixed) if fixed else map(Fraction, column.extent)
+    widest = _LARGEST if column.dtype.is_float() else 2**126
+    if (fixed and high - low > widest) or (
+        not column.dtype.is_float() and column.extent[1] - column.extent[0] > widest
+    ):
+        raise DataError(f"The range of {name!r} is too wide to compute with. Rescale the column.")
     encode = _encode_real if column.dtype.is_float() else _encode_whole
     feature = encode(column, weight, high - low, column.take(sample).drop_nulls())
     return replace(
@@ -64,7 +70,9 @@ def encode_category(column: Column, weight: float) -> Feature:
     codes[np.argsort(-counts, kind="stable")[:repeated]] = np.arange(1, repeated + 1)
     kind = CODE if repeated < NARROW_CODES else WIDE_CODE
     field = Field(kind, (repeated + 1).bit_length(), weight, scale=weight, codes=repeated + 1)
-    return Feature(column.name, field, column.levels.translator(codes))
+    return Feature(
+        column.name, field, column.levels.translator(codes), is_constant=len(counts) == 1
+    )
 
 
 def _require_quantity(column: Column, key: str) -> None:

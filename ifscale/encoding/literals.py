@@ -1,6 +1,7 @@
 """Reads the values written in a spec as values of a column, and writes them back."""
 
 import datetime as dt
+import math
 from collections.abc import Sequence
 from decimal import Decimal
 from fractions import Fraction
@@ -9,10 +10,11 @@ from typing import Any
 import polars as pl
 
 from ifscale.encoding.columns import Column
-from ifscale.errors import SpecError
+from ifscale.errors import DataError, SpecError
 from ifscale.spec.values import Scalar
 
 TRUTH_WORDS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_FARTHEST_DAY = 90_000_000  # from 1970; beyond it, calendars end and sentinels begin
 _PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
@@ -43,7 +45,9 @@ def _physical(dtype: pl.DataType, value: Scalar) -> Fraction:
         return Fraction(parsed.to_physical().item())
     number = Fraction(str(value))  # through text, so that 0.1 is a tenth
     if dtype.is_float():
-        return Fraction(pl.Series([float(number)]).cast(dtype).item())
+        # As the column would hold it, so that a float32 0.7 is not below 0.7.
+        rounded = pl.Series([float(number)]).cast(dtype).item()
+        return Fraction(rounded) if math.isfinite(rounded) else number
     return number * int(10**dtype.scale) if isinstance(dtype, pl.Decimal) else number
 
 
@@ -52,6 +56,13 @@ def written(column: Column, value: Any) -> Scalar:
     if isinstance(column.dtype, pl.Duration):
         return Decimal(value) / _PER_SECOND[column.dtype.time_unit]
     logical = column.logical(pl.Series([value], dtype=column.physical_type))
+    if isinstance(column.dtype, pl.Date | pl.Datetime):
+        per_day = 86_400 * _PER_SECOND[column.dtype.time_unit] if column.dtype != pl.Date else 1  # type: ignore[union-attr]
+        if abs(value) > _FARTHEST_DAY * per_day:
+            raise DataError(
+                f"The column {column.name!r} has an infinite time. "
+                "Make it missing, or leave the column out with --exclude."
+            )
     plain: Scalar = (as_text(logical) if column.dtype.is_temporal() else logical).item()
     return plain
 
@@ -59,6 +70,8 @@ def written(column: Column, value: Any) -> Scalar:
 def as_text(values: pl.Series) -> pl.Series:
     if values.dtype == pl.Binary:
         return values.bin.encode("hex")
+    if values.dtype == pl.Time:
+        return values.dt.to_string("%T%.f")
     if values.dtype == pl.Duration:
         return values.dt.to_string("polars")
     return values.cast(pl.String)
@@ -74,6 +87,7 @@ def find_levels(column: Column, values: Sequence[Scalar], key: str) -> list[int 
         have, sought = levels.to_physical().to_list(), [physical(column, v, key) for v in values]
     else:
         have = as_text(levels).to_list()
-        sought = [str(v).lower() if isinstance(v, bool) else str(v) for v in values]
+        spelled = {text.lower(): text for text in have if text and len(text) <= 5}
+        sought = [spelled.get(str(v).lower(), v) if isinstance(v, bool) else str(v) for v in values]
     places = {value: place for place, value in enumerate(have)}
     return [places.get(value) for value in sought]

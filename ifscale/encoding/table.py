@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from ifscale.encoding.columns import Column, is_text
+from ifscale.encoding.columns import Column, is_text, stored_type
 from ifscale.errors import DataError
 from ifscale.runtime import tuning
 from ifscale.runtime.arrays import Array, Longs
@@ -51,20 +51,22 @@ def read_table(
     Text becomes codes, except in the `uncoded` columns.
     """
     _check_size(scan.rows or 0)
+    schema = {name: stored_type(dtype) for name, dtype in scan.schema.items()}
+    required_at = [position for position, name in enumerate(schema) if name in required]
     vocabularies = {
         name: pl.Categories.random()
-        for name, dtype in scan.schema.items()
+        for name, dtype in schema.items()
         if is_text(dtype) and name not in uncoded
     }
 
     def compact(batch: pl.DataFrame) -> tuple[int, list[pl.Series], Array]:
         columns = [_cleaned(series) for series in batch.get_columns()]
-        lacking = [s.is_null() for s in columns if s.name in required and s.has_nulls()]
+        lacking = [columns[i].is_null() for i in required_at if columns[i].has_nulls()]
         gone: Array = np.empty(0, np.int64)
         if lacking:
             is_gone = np.any([mask.to_numpy() for mask in lacking], axis=0)
             columns, gone = [s.filter(~is_gone) for s in columns], np.flatnonzero(is_gone)
-        return batch.height, [_narrowed(s, vocabularies.get(s.name)) for s in columns], gone
+        return batch.height, list(map(_narrowed, columns, map(vocabularies.get, schema))), gone
 
     # Polars forgets a vocabulary once no series uses it.
     anchors = [pl.Series(dtype=pl.Categorical(one)) for one in vocabularies.values()]
@@ -87,11 +89,11 @@ def read_table(
     table = {
         name: Column(
             name,
-            pl.String() if is_text(dtype) else dtype,
+            pl.String() if dtype == pl.Null else dtype,
             [chunk[position] for chunk in chunks],
             labels.get(name),
         )
-        for position, (name, dtype) in enumerate(scan.schema.items())
+        for position, (name, dtype) in enumerate(schema.items())
     }
     return Table(table, spans, np.concatenate(dropped))
 
@@ -122,6 +124,9 @@ def _even_batches(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
 
 
 def _cleaned(series: pl.Series) -> pl.Series:
+    series = series.alias("")  # its methods would take some names for patterns
+    if isinstance(series.dtype, pl.BaseExtension):
+        series = series.ext.storage()
     if is_text(series.dtype):
         return series.cast(pl.String)
     if not series.dtype.is_float():

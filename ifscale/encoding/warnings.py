@@ -4,13 +4,14 @@ Patterns are sought in a sample, so the checks cost the same at any size.
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import polars as pl
 
 from ifscale.encoding.columns import Column, is_quantity
-from ifscale.encoding.groups import Grouping
+from ifscale.encoding.features import Feature
+from ifscale.encoding.packing import Encoder
 from ifscale.encoding.table import Table
 from ifscale.runtime.arrays import Array
 from ifscale.spec.model import Spec
@@ -20,11 +21,12 @@ _SAMPLE = 10_000
 _FEWEST_ROWS = 30  # in a smaller table, any pattern may be chance
 _FEWEST_EXCEPTIONS = 10
 _NEARLY_ALL = 0.95
+_HIDES = "People are then compared mostly within their group, which hides unequal treatment of it."
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|no|nr|num|number|uuid|index|ref))$|[a-z]I[Dd]$")
 
 
 def find_warnings(
-    table: Table, spec: Spec, positives: Mapping[str, Array], groupings: list[Grouping]
+    table: Table, spec: Spec, positives: Mapping[str, Array], encoders: Sequence[Encoder]
 ) -> Iterator[str]:
     for name, positive in positives.items():
         if positive.all() or not positive.any():
@@ -32,42 +34,62 @@ def find_warnings(
                 f"The decision {name!r} is the same for every row, so every consistency is 1 "
                 "and says nothing."
             )
-    rows = table.sample(_SAMPLE)
-    decided = {name: positive[rows].astype(np.int64) for name, positive in positives.items()}
-    grouped = {one.name: one.group_of_row[rows].astype(np.int64) for one in groupings}
     for name in dict.fromkeys([*spec.features, *spec.match, *spec.group_columns]):
         yield from _spelling(table.columns[name])
-    for name in spec.features:
-        users = [s for s in spec.similarities if name in s.features and s.weights.get(name, 1)]
-        if not users:
+    rows = table.sample(_SAMPLE)
+    decided = {name: _with_the_rare(rows, positive) for name, positive in positives.items()}
+    grouped = {name: _ranks(table.columns[name], rows) for name in spec.group_columns}
+    features: dict[str, list[Feature]] = {}
+    for feature in (feature for encoder in encoders for feature in encoder.features):
+        features.setdefault(feature.name, []).append(feature)
+    for name in dict.fromkeys([*spec.features, *spec.match]):
+        if name not in features:
             continue
-        column = table.columns[name]
-        if column.is_constant:
-            yield f"The feature {name!r} is constant, so it tells no rows apart."
+        column, is_feature = table.columns[name], name not in spec.match
+        subject = f"The {'feature' if is_feature else 'match column'} {name!r}"
+        if is_feature and (column.is_constant or any(one.is_constant for one in features[name])):
+            how = "is constant" if column.is_constant else "has all its rows in one bin"
+            yield f"{subject} {how}, so it tells no rows apart."
             continue
-        if name in spec.group_columns:
-            yield (
-                f"The feature {name!r} is also a group. People are then compared mostly within "
-                "their own group, which hides unequal treatment of it."
-            )
+        if name in grouped:
+            yield f"{subject} is also a group. {_HIDES}"
         if len(rows) < _FEWEST_ROWS:
             continue
+        ranks = _ranks(column, rows)
+        for decision, (chosen, positive) in decided.items():
+            if _reveals(column, ranks if chosen is rows else _ranks(column, chosen), positive):
+                yield (
+                    f"{subject} alone gives the decision {decision!r} away, which makes it look "
+                    "consistent. If it is a score or an outcome, use --exclude."
+                )
+        for group, codes in grouped.items():
+            if name not in grouped and _reveals(column, ranks, codes):
+                yield f"{subject} mirrors the group {group!r}. {_HIDES}"
         sample = column.take(rows)
-        ranks = sample.rank("dense").fill_null(0).to_numpy().astype(np.int64)
-        if looks_like_identifier(column, sample):
+        if is_feature and looks_like_identifier(column, sample):
             yield (
-                f"The feature {name!r} looks like an identifier: nearly every row has its own "
-                "value. Give it as --id, or leave it out with --exclude."
+                f"{subject} looks like an identifier: nearly every row has its own value. "
+                "Give it as --id, or leave it out with --exclude."
             )
-        yield from _giveaway(column, ranks, decided)
-        if name not in spec.group_columns:
-            yield from _mirror(name, ranks, grouped)
-        stretchable = any(
+        if any(
             s.distance == "gower" and name not in {*s.ranges, *s.bins, *s.ordered, *s.categorical}
-            for s in users
-        )
-        if stretchable and is_quantity(column.dtype):
+            for s in spec.similarities
+            if is_feature and is_quantity(column.dtype) and name in s.features
+        ):
             yield from _stretched(column, sample)
+
+
+def _ranks(column: Column, rows: Array) -> Array:
+    return column.take(rows).rank("dense").fill_null(0).to_numpy().astype(np.int64)
+
+
+def _with_the_rare(rows: Array, positive: Array) -> tuple[Array, Array]:
+    """The sample, topped up with rows of a decision that it hardly has, and their decisions."""
+    rarer = positive[rows].mean() < 0.5
+    if len(rows) < len(positive) and np.count_nonzero(positive[rows] == rarer) < 100:
+        rare = np.flatnonzero(positive == rarer)
+        rows = np.union1d(rows, rare[:: max(1, len(rare) // 100)])
+    return rows, positive[rows].astype(np.int64)
 
 
 def _spelling(column: Column) -> Iterator[str]:
@@ -77,9 +99,12 @@ def _spelling(column: Column) -> Iterator[str]:
     folded = labels.str.to_lowercase().str.replace_all(r"\s+", "")
     alike = pl.DataFrame({"folded": folded, "label": labels}).filter(folded.is_duplicated())
     if len(alike):
+        # The values of a nearly unique column may name people, and this goes in the summary.
+        is_personal = len(labels) > max(_FEWEST_ROWS, column.rows / 10)
+        examples = "" if is_personal else f": {quoted(alike.sort(pl.all())['label'], 6)}"
         yield (
             f"The column {column.name!r} has {counted(len(alike), 'value')} that differ only in "
-            f"case or spacing, and count as different: {quoted(alike.sort(pl.all())['label'], 6)}."
+            f"case or spacing, and count as different{examples}."
         )
 
 
@@ -116,24 +141,11 @@ def _separates(ranks: Array, positive: Array) -> bool:
     return bool(rarer >= _FEWEST_EXCEPTIONS and fewest <= (1 - _NEARLY_ALL) * rarer)
 
 
-def _giveaway(column: Column, ranks: Array, decided: Mapping[str, Array]) -> Iterator[str]:
-    for decision, positive in decided.items():
-        if _determines(ranks, positive) or (
-            is_quantity(column.dtype) and _separates(ranks, positive)
-        ):
-            yield (
-                f"The feature {column.name!r} alone gives the decision {decision!r} away, which "
-                "makes it look consistent. If it is a score or an outcome, use --exclude."
-            )
-
-
-def _mirror(name: str, ranks: Array, grouped: Mapping[str, Array]) -> Iterator[str]:
-    for group, codes in grouped.items():
-        if _determines(ranks, codes):
-            yield (
-                f"The feature {name!r} mirrors the group {group!r}. People are then compared "
-                "mostly within their own group, which hides unequal treatment of it."
-            )
+def _reveals(column: Column, ranks: Array, target: Array) -> bool:
+    is_binary = target.max() - target.min() == 1
+    return _determines(ranks, target) or (
+        is_binary and is_quantity(column.dtype) and _separates(ranks, target - target.min())
+    )
 
 
 def _stretched(column: Column, sample: pl.Series) -> Iterator[str]:

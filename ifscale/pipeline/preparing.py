@@ -19,7 +19,7 @@ from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
 from ifscale.sources.base import Scan, Source
 from ifscale.spec.model import Spec
-from ifscale.spec.resolving import resolve
+from ifscale.spec.resolving import resolve, unused_settings
 from ifscale.wording import counted
 
 
@@ -46,8 +46,8 @@ class Prepared:
             del self.table.columns[name]
 
 
-def prepare(source: Source, spec: Spec, workers: Workers, progress: Progress) -> Prepared:
-    spec, scan = _start_scan(source, spec)
+def prepare(source: Source, written: Spec, workers: Workers, progress: Progress) -> Prepared:
+    spec, scan = _start_scan(source, written)
     for guess in scan.guesses:
         progress.note(guess)
     decisions = [decision.column for decision in spec.decisions]
@@ -63,6 +63,7 @@ def prepare(source: Source, spec: Spec, workers: Workers, progress: Progress) ->
     with progress.stage("encode", "Checking the columns"):
         fingerprints = workers.start(source.fingerprints)
         prepared = _check_values(table, spec, workers)
+        prepared.warnings.extend(unused_settings(written, spec))
         return replace(prepared, guesses=scan.guesses, fingerprints=fingerprints())
 
 
@@ -113,7 +114,7 @@ def _check_values(table: Table, spec: Spec, workers: Workers) -> Prepared:
     problems.raise_any()
 
     positives = {d.column: o.positive for d, o in zip(spec.decisions, outcomes, strict=True)}
-    warnings = list(find_warnings(table, spec, positives, groupings))
+    warnings = list(find_warnings(table, spec, positives, encoders))
     if len(table.dropped):
         warnings.append(f"Left out {counted(len(table.dropped), 'row')} with no decision.")
     marks = frozen(np.column_stack(list(positives.values())).view(np.uint8))

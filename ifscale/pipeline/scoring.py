@@ -102,7 +102,7 @@ def reduce_scores(prepared: Prepared, rows: Longs, scored: dict[Case, Scores]) -
 def records(prepared: Prepared, rows: Longs, scored: dict[Case, Scores]) -> pl.DataFrame:
     spec, table = prepared.spec, prepared.table
     ids = prepared.ids.values_at(rows) if prepared.ids else None
-    groups = [table.columns[name].values_at(rows) for name in spec.group_columns]
+    groups = {name: table.columns[name].values_at(rows) for name in spec.group_columns}
     positions = table.positions(rows)
     return pl.concat(
         row_records(

@@ -1,7 +1,7 @@
 """The per-row output: its columns, and its Parquet parts."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 import polars as pl
@@ -16,7 +16,7 @@ def row_records(
     *,
     positions: Longs,
     ids: pl.Series | None,
-    groups: Sequence[pl.Series],
+    groups: Mapping[str, pl.Series],
     decision: str,
     similarity: str,
     k: int,
@@ -45,7 +45,7 @@ def row_records(
         pl.Series("neighbours", scores.neighbours),
         pl.Series("tied", scores.tied),
         is_flagged.set(pl.Series(unscored), None) if some_unscored else is_flagged,
-        *(group.alias(f"group_{group.name}") for group in groups),
+        *(group.alias(f"group_{name}") for name, group in groups.items()),
     ]
     frame = pl.DataFrame(columns)
     return frame.filter(is_flagged) if only_flagged else frame

@@ -1,6 +1,8 @@
 """Parquet and Arrow IPC files. Each is read on its own, so that an error can name it."""
 
-from collections.abc import Iterator, Sequence
+import base64
+import re
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,24 +14,34 @@ from ifscale.sources.base import Parts, PartsScan, select, stream
 from ifscale.sources.drift import common_type, widen
 from ifscale.wording import counted
 
+_FIXED_OFFSET = re.compile(rb"[+-]\d\d:\d\d\0")
+
 
 @dataclass(frozen=True)
 class Part:
     name: str
-    frame: pl.LazyFrame
     schema: pl.Schema
     rows: int
+    read: Callable[[Sequence[str]], Iterator[pl.DataFrame]]
+
+    @classmethod
+    def of_frame(cls, name: str, frame: pl.LazyFrame) -> "Part":
+        with blamed(name):
+            schema, rows = frame.collect_schema(), frame.select(pl.len()).collect().item()
+        return cls(name, schema, rows, lambda columns: stream(select(frame, columns), name))
 
     def is_all_missing(self, column: str) -> bool:
-        with _blamed(self.name):
-            values = select(self.frame, [column])
-            if self.schema[column].is_float():
-                values = values.fill_nan(None)
-            return bool(values.null_count().collect().item() == self.rows)
+        pieces = (_nan_as_missing(batch.to_series()) for batch in self.read([column]))
+        return all(piece.null_count() == len(piece) for piece in pieces)
+
+
+def _nan_as_missing(series: pl.Series) -> pl.Series:
+    series = series.alias("")  # its methods would take some names for patterns
+    return series.fill_nan(None) if series.dtype.is_float() else series
 
 
 @contextmanager
-def _blamed(name: object) -> Iterator[None]:
+def blamed(name: object) -> Iterator[None]:
     try:
         yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, ValueError) as error:
@@ -41,11 +53,28 @@ def _blamed(name: object) -> Iterator[None]:
 
 
 def open_part(file: Path, kind: str) -> Part:
-    with _blamed(file):
-        frame = _scan_parquet(file) if kind == "parquet" else _scan_arrow(file)
-        return Part(
-            str(file), frame, frame.collect_schema(), frame.select(pl.len()).collect().item()
-        )
+    with blamed(file):
+        if kind == "arrow":
+            return Part.of_frame(str(file), _scan_arrow(file))
+        written_as = base64.b64decode(pl.read_parquet_metadata(file).get("ARROW:schema", ""))
+        if _FIXED_OFFSET.search(written_as):
+            return _open_with_pyarrow(file)
+        return Part.of_frame(str(file), _scan_parquet(file))
+
+
+def _open_with_pyarrow(file: Path) -> Part:
+    """Polars cannot open a file that has a time zone such as +05:30."""
+    import pyarrow.parquet as pq
+
+    from ifscale.sources.arrow import from_arrow
+
+    def read(columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        with blamed(file), pq.ParquetFile(file) as opened:
+            for batch in opened.iter_batches(columns=columns):
+                yield from_arrow(batch.select(columns))
+
+    schema = from_arrow(pq.read_schema(file).empty_table()).schema
+    return Part(str(file), schema, pq.read_metadata(file).num_rows, read)
 
 
 def _scan_parquet(file: Path) -> pl.LazyFrame:
@@ -67,8 +96,7 @@ def _scan_arrow(file: Path) -> pl.LazyFrame:
     with file.open("rb") as opened:
         if opened.read(6) == b"ARROW1":
             return pl.scan_ipc(file, glob=False, hive_partitioning=False)
-        opened.seek(0)
-        return pl.read_ipc_stream(opened).lazy()
+    return pl.read_ipc_stream(file).lazy()
 
 
 class ColumnarParts(Parts):
@@ -115,15 +143,13 @@ class ColumnarParts(Parts):
 
     def _batches(self, schema: pl.Schema) -> Iterator[tuple[int, pl.DataFrame]]:
         for number, part in self._parts.items():
-            for batch in stream(select(part.frame, schema.names()), part.name):
-                columns = [_widened(one, schema[one.name], part) for one in batch.get_columns()]
+            for batch in part.read(schema.names()):
+                columns = {s.name: _widened(s, schema[s.name], part) for s in batch.get_columns()}
                 yield number, pl.DataFrame(columns)
 
 
 def _widened(series: pl.Series, dtype: pl.DataType, part: Part) -> pl.Series:
-    if series.dtype.is_float() and not dtype.is_float():
-        series = series.fill_nan(None)
-    widened = widen(series, dtype)
+    widened = series if series.dtype == dtype else widen(_nan_as_missing(series), dtype)
     if widened is None:
         raise DataError(
             f"The column {series.name!r} is {series.dtype} in {part.name}, with values that the "

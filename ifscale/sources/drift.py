@@ -37,8 +37,6 @@ def _common_number(types: Collection[pl.DataType]) -> pl.DataType:
 
 def widen(series: pl.Series, dtype: pl.DataType) -> pl.Series | None:
     """The same values in the common type, or None if some would change."""
-    if series.dtype == dtype:
-        return series
     if series.null_count() == len(series):
         return pl.Series(series.name, dtype=dtype).extend_constant(None, len(series))
     widened = series.cast(dtype, strict=False)

@@ -48,7 +48,7 @@ class PartitionedSource(Source):
                 series = {one.name: one for one in batch.get_columns()}
                 for name, values in by_file.items():
                     series[name] = values.new_from_index(file, batch.height)
-                yield pl.DataFrame([series[name] for name in columns])
+                yield pl.DataFrame({name: series[name] for name in columns})
             self._check_unchanged()
 
         return Scan(

@@ -10,7 +10,12 @@ from ifscale.sources.base import Scan, Source, select, stream
 from ifscale.wording import quoted
 
 
-class PolarsSource(Source):
+class _FrameSource(Source):
+    def fingerprints(self) -> list[dict[str, Any]]:
+        return [{"kind": "frame", "columns": self.columns}]
+
+
+class PolarsSource(_FrameSource):
     def __init__(self, frame: pl.DataFrame | pl.LazyFrame) -> None:
         self._frame = frame.lazy()
         self._rows = frame.height if isinstance(frame, pl.DataFrame) else None
@@ -26,11 +31,8 @@ class PolarsSource(Source):
         frame = select(self._frame, columns)
         return Scan(frame.collect_schema(), stream(frame, "the frame"), self._rows)
 
-    def fingerprints(self) -> list[dict[str, Any]]:
-        return [{"kind": "frame"}]
 
-
-class PandasSource(Source):
+class PandasSource(_FrameSource):
     """Converts only the columns in use, since others may hold arbitrary objects."""
 
     def __init__(self, frame: Any) -> None:
@@ -42,25 +44,27 @@ class PandasSource(Source):
 
     def scan(self, columns: Sequence[str]) -> Scan:
         names = self.columns
-        converted = [self._convert(names.index(name)).alias(name) for name in columns]
+        converted = {name: self._convert(names.index(name)) for name in columns}
         return PolarsSource(pl.DataFrame(converted)).scan(columns)
 
     def _convert(self, position: int) -> pl.Series:
         import pyarrow as pa
 
+        from ifscale.sources.arrow import series_from_arrow
+
+        column = self._frame.iloc[:, position]
+        if column.dtype.name.startswith(("category", "period", "interval")):
+            column = column.astype(str).where(column.notna())
         try:
-            return pl.Series(pa.array(self._frame.iloc[:, position], from_pandas=True))
-        except (pa.ArrowException, pl.exceptions.PolarsError) as error:
+            return series_from_arrow(pa.array(column, from_pandas=True))
+        except (pa.ArrowException, pl.exceptions.PolarsError, OverflowError) as error:
             raise DataError(
-                f"The column {self.columns[position]!r} has no single type ({error}). "
-                "Convert it with astype()."
+                f"The column {self.columns[position]!r} has no type that can be compared "
+                f"({error}). Convert it with astype()."
             ) from error
 
-    def fingerprints(self) -> list[dict[str, Any]]:
-        return [{"kind": "frame"}]
 
-
-class ArrowSource(Source):
+class ArrowSource(_FrameSource):
     """Anything that exports an Arrow stream. It is read once, a batch at a time."""
 
     def __init__(self, data: Any) -> None:
@@ -76,20 +80,21 @@ class ArrowSource(Source):
         return _distinct(self._reader.schema.names)
 
     def scan(self, columns: Sequence[str]) -> Scan:
-        empty = pl.DataFrame(self._reader.schema.empty_table().select(columns))
+        from ifscale.sources.arrow import from_arrow
+
+        empty = from_arrow(self._reader.schema.empty_table().select(columns))
         return Scan(empty.schema, self._batches(columns))
 
     def _batches(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         import pyarrow as pa
 
+        from ifscale.sources.arrow import from_arrow
+
         try:
             for batch in self._reader:
-                yield pl.DataFrame(batch.select(columns))
+                yield from_arrow(batch.select(columns))
         except (pa.ArrowException, OSError) as error:
             raise DataError(f"Cannot read the Arrow stream: {error}") from error
-
-    def fingerprints(self) -> list[dict[str, Any]]:
-        return [{"kind": "frame"}]
 
 
 def _distinct(names: list[str]) -> list[str]:

@@ -35,7 +35,7 @@ class Partitions:
                     f"Move it into one, or leave the column out with --exclude {name}."
                 )
         texts = [None if found[name] == _MISSING else found[name] for found in self._by_file]
-        return _typed(pl.Series(name, texts, dtype=pl.String))
+        return _typed(pl.Series(texts, dtype=pl.String))
 
 
 def _typed(texts: pl.Series) -> pl.Series:

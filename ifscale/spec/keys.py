@@ -10,6 +10,7 @@ from ifscale.spec.values import (
     Check,
     by_name,
     choice,
+    exact_number,
     number,
     path,
     scalar,
@@ -45,7 +46,7 @@ def _format(key: str, value: object) -> int:
 DECISION_KEYS: dict[str, Check[Any]] = {
     "positive": several(scalar),
     "negative": several(scalar),
-    "threshold": number(),
+    "threshold": exact_number,
     "favourable": choice("positive", "negative"),
 }
 

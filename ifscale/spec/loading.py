@@ -35,6 +35,9 @@ def load_settings(spec: SpecSource | None, overrides: Mapping[str, Any]) -> tupl
     problems.raise_any()
 
     keys.pop("format", None)
+    if "decision" in given and "decisions" in keys.keys() - given.keys():
+        # A flag may narrow a spec to some of its decisions.
+        keys["decisions"] = {c: v for c, v in keys["decisions"].items() if c in keys["decision"]}
     resources = Resources(**_take(keys, RESOURCE_KEYS))
     keys["reading"] = Reading(**_take(keys, READING_KEYS))
     decisions = _decisions(keys, problems)

@@ -35,12 +35,16 @@ def resolve(spec: Spec, columns: Sequence[str], problems: Problems) -> Spec:
     for similarity in resolved.similarities:
         with problems:
             _check_features(similarity, decisions)
-    for key, name in _feature_settings(spec):
-        if name in known and name not in resolved.features and name not in spec.exclude:
-            problems.add(
-                SpecError(f"{key} names {name!r}, which is not a feature. Add it to features.")
-            )
+    if matched := sorted(decisions.intersection(spec.match)):
+        problems.add(SpecError(f"The decision {quoted(matched)} cannot be in match. Remove it."))
     return resolved
+
+
+def unused_settings(written: Spec, resolved: Spec) -> Iterator[str]:
+    """Warnings of settings for columns that turned out not to be features."""
+    for key, name in dict.fromkeys(_feature_settings(written)):
+        if name not in resolved.features and name not in written.exclude:
+            yield f"{key} names {name!r}, which is not a feature, so it has no effect."
 
 
 def _split_plus(group: tuple[str, ...], columns: Sequence[str]) -> tuple[str, ...]:

@@ -4,6 +4,7 @@ import datetime as dt
 import math
 import numbers
 import os
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from typing import Any, TypeVar
@@ -41,8 +42,8 @@ def switch(key: str, value: object) -> bool:
 
 
 def scalar(key: str, value: Any) -> Scalar:
-    if hasattr(value, "item") and not isinstance(value, Iterable):  # a NumPy scalar
-        value = value.item()
+    if getattr(value, "ndim", None) == 0:  # a NumPy scalar, whose times may not fit Python's
+        value = str(value) if value.dtype.kind == "M" else value.item()
     if not isinstance(value, Scalar) or (isinstance(value, float) and not math.isfinite(value)):
         raise wrong(key, value, "a finite number, text, a date or a boolean")
     return value
@@ -61,7 +62,7 @@ def number(low: float = -math.inf, high: float = math.inf) -> Check[float]:
     def check(key: str, value: object) -> float:
         if isinstance(value, bool) or not isinstance(value, numbers.Real | Decimal):
             raise wrong(key, value, "a number")
-        if not math.isfinite(value):
+        if not -sys.float_info.max <= value <= sys.float_info.max:  # type: ignore[operator]
             raise wrong(key, value, "a finite number")
         if not low <= float(value) <= high:
             span = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
@@ -69,6 +70,12 @@ def number(low: float = -math.inf, high: float = math.inf) -> Check[float]:
         return float(value)
 
     return check
+
+
+def exact_number(key: str, value: object) -> float:
+    """A number that stays whole, and so keeps all its digits, if it was given so."""
+    rounded = number()(key, value)
+    return int(value) if isinstance(value, numbers.Integral) else rounded
 
 
 def whole(low: int, high: int) -> Check[int]:
@@ -86,9 +93,12 @@ def several(
 ) -> Check[tuple[T, ...]]:
     """A list, for which a single value may stand."""
 
-    def check(key: str, value: object) -> tuple[T, ...]:
+    def check(key: str, value: Any) -> tuple[T, ...]:
+        value = (
+            value.tolist() if getattr(value, "ndim", None) == 0 and item is not scalar else value
+        )
         listed = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
-        items = [item(key, one) for one in (value if listed else [value])]  # type: ignore[attr-defined]
+        items = [item(key, one) for one in (value if listed else [value])]
         if len(items) < least:
             raise SpecError(f"{key} needs at least {least} value{'s' * (least > 1)}.")
         if most is not None and len(items) > most:

@@ -30,6 +30,8 @@ def positives(values, **options):
         (pl.Series([0.7, 0.69, 0.9], dtype=pl.Float32), {"threshold": 0.7}),
         ([Decimal("0.70"), Decimal("0.69"), Decimal("0.90")], {"threshold": 0.7}),
         ([3, 2, 9], {"threshold": 2.5}),
+        ([2**60 + 2, 2**60 + 1, 2**60 + 3], {"threshold": 2**60 + 2}),
+        (["True", "False", "True"], {"positive": True}),
         ([3, 2, 9], {"positive": 1, "decisions": {"d": {"threshold": 3}}}),
     ],
 )

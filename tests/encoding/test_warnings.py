@@ -20,6 +20,7 @@ def test_an_ordinary_table_draws_none(loans):
         (pl.col("approved") + POSITION % 97 / 100, "gives the decision 'approved' away"),
         (pl.format("{}{}", "approved", POSITION % 3), "gives the decision 'approved' away"),
         (pl.format("{}{}", "sex", POSITION % 2), "mirrors the group 'sex'"),
+        (POSITION + 1000.5 * (pl.col("sex") == pl.col("sex").first()), "mirrors the group 'sex'"),
         (pl.when(POSITION == 9).then(999_999).otherwise("age"), "Outliers stretch"),
         (pl.when(POSITION % 2 == 0).then(pl.lit("Own ")).otherwise(pl.lit("own")), "case or spac"),
     ],
@@ -43,3 +44,32 @@ def test_a_one_valued_decision(loans):
 def test_a_fixed_range_cures_an_outlier(loans):
     table = loans.with_columns(age=pl.when(POSITION == 9).then(999_999).otherwise("age"))
     assert ifscale.audit(table, **ROLES, ranges={"age": [18, 90]}).warnings == []
+
+
+@pytest.mark.parametrize(
+    ("options", "phrase"),
+    [
+        ({"match": "sex", "exclude": "copy"}, "match column 'sex' is also a group"),
+        ({"groups": ["sex+region"]}, "'copy' mirrors the group 'sex'"),
+        ({"features": ["age", "income"], "bins": {"age": [200]}}, "'age' has all its rows in one"),
+        ({"features": ["age"], "weights": {"income": 2}}, "weights names 'income'"),
+    ],
+)
+def test_settings_that_defeat_the_audit(loans, options, phrase):
+    (warning,) = ifscale.audit(loans.with_columns(copy="sex"), **ROLES | options).warnings
+    assert phrase in warning
+
+
+def test_a_score_is_noticed_when_its_decision_is_rare():
+    table = pl.select(score=pl.int_range(100_000).shuffle(0) / 100_000)
+    (warning,) = ifscale.audit(
+        table.with_columns(d=pl.col("score") > 0.9995), decision="d"
+    ).warnings
+    assert "'score' alone gives" in warning
+
+
+def test_personal_values_stay_out_of_warnings(loans):
+    table = loans.with_columns(mail=pl.format("ann{}", POSITION).replace("ann1", "ANN0"))
+    warnings = " ".join(ifscale.audit(table, **ROLES).warnings)
+    assert "case or spacing" in warnings
+    assert "ann0" not in warnings.lower()

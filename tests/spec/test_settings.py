@@ -28,7 +28,8 @@ from ifscale.spec.loading import load_settings
         ({"bins": {"age": ["old"]}}, "needs a number"),
         ({"bins": {"age": [30]}, "categorical": "age"}, "both categorical and bins"),
         ({"ranges": {"age": [9, 1]}}, r"\[low, high\]"),
-        ({"features": ["age"], "weights": {"income": 2}}, "not a feature"),
+        ({"match": "approved"}, "cannot be in match"),
+        ({"max_distance": 10**400}, "finite"),
         ({"features": ["approved"]}, "cannot be a feature"),
         ({"features": ["age"], "exclude": ["age"]}, "no features"),
         ({"decisions": {"aproved": {}}}, "Did you mean 'approved'"),
@@ -96,3 +97,9 @@ def test_the_stored_spec_repeats_the_audit(loans):
     stored = json.loads(json.dumps(first.summary["spec"]))
     assert stored["similarity"]["a"]["ranges"]["day"][0] == "2024-01-01"
     assert ifscale.audit(table, spec=stored).rows.collect().equals(first.rows.collect())
+
+
+def test_a_flag_may_narrow_a_spec_to_one_decision():
+    written = {"decision": ["a", "b"], "decisions": {"b": {"threshold": 1}}}
+    spec, _ = load_settings(written, {"decision": "a"})
+    assert [decision.column for decision in spec.decisions] == ["a"]
