@@ -11,7 +11,7 @@ from typing import Any
 
 from ifscale.errors import DataError
 
-BLOCK_BYTES = 1 << 24
+BLOCK_BYTES = 1 << 23
 _HEAD_BYTES = 1 << 16
 
 _BYTE_ORDER_MARKS = {  # UTF-32 first, since its mark starts like that of UTF-16

@@ -118,7 +118,7 @@ class DelimitedFile:
             # Polars refuses a long row, but pads a short one with nulls.
             if quotes or not batch.to_series(-1).has_nulls() or self._is_regular(block):
                 return batch
-        except pl.exceptions.PolarsError:
+        except (pl.exceptions.PolarsError, OSError):  # it may take a block for compressed data
             pass
         return None
 

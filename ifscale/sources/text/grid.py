@@ -90,6 +90,8 @@ class Grid:
         named = {str(at): name for at, name in enumerate(self.names) if name}
         first, name = next(iter(named.items()))
         padding = " \t\xa0\ufeff"  # files joined end to end keep their byte-order marks
+        if not batch[first].cast(pl.Int64, strict=False).has_nulls() and not name.isdigit():
+            return batch
         cells = batch[first].fill_null("").str.strip_chars(padding)
         if (cells == name).any():
             is_header = pl.all_horizontal(

@@ -17,7 +17,10 @@ _DECIMAL_EVIDENCE = {
     "point": (Shape.PLAIN_POINT, Shape.POINT, Shape.POINT_WHOLE),
     "comma": (Shape.COMMA, Shape.COMMA_WHOLE),
 }
-_ORDER_EVIDENCE = {"dmy": (Shape.DAY_FIRST,), "mdy": (Shape.MONTH_FIRST,)}
+_ORDER_EVIDENCE: dict[str, tuple[Shape, ...]] = {
+    "dmy": (Shape.DAY_FIRST,),
+    "mdy": (Shape.MONTH_FIRST,),
+}
 _UNCLEAR = (Shape.UNCLEAR_POINT, Shape.UNCLEAR_COMMA)
 _MARKED = (*_DECIMAL_EVIDENCE["point"], *_DECIMAL_EVIDENCE["comma"], *_UNCLEAR)
 _FRACTIONS = (Shape.STORED, Shape.UNMARKED, Shape.PLAIN_POINT, Shape.POINT, Shape.COMMA)

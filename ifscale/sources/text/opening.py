@@ -1,6 +1,6 @@
 """Text files and workbooks as the parts of one typed table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import repeat
 from pathlib import Path
@@ -98,8 +98,14 @@ class _TextParts(Parts):
                 "Leave out the file, or the column with --exclude."
             )
         with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+            # One batch is surveyed while the next is parsed.
+            surveyed: Iterable[Packed] = ()
             for cells in file.batches(names):
                 if cells and len(cells[0]):
-                    spool.write(part, list(pool.map(_survey, surveys, cells, repeat(file.path))))
+                    spool.write(part, list(surveyed))
+                    surveyed = pool.map(_survey, surveys, cells, repeat(file.path))
                     rows += len(cells[0])
+            spool.write(part, list(surveyed))
+        for survey in surveys:
+            survey.finish_file()
         return rows

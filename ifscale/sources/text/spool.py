@@ -59,6 +59,8 @@ class Spool:
         self.close = weakref.finalize(self, _discard, self._file)
 
     def write(self, part: int, columns: list[Packed]) -> None:
+        if not columns:
+            return
         try:
             pickle.dump((part, columns), self._file, pickle.HIGHEST_PROTOCOL)
             self._file.flush()

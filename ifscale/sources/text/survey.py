@@ -13,6 +13,8 @@ from ifscale.sources.text.cells import MOST_EXAMPLES, STORED_NUMBER, Tally
 MISSING = ("NA", "N/A", "n/a", "?", "NULL", "null", "NaN", "nan", "#N/A", "<NA>", "\\N", "NaT")
 MISSING_UNLESS_TEXT = ("None", "none", "Null", "na", "n.a.", "NAN", "-", "--", "–", "—", ".")
 
+_CELLS_AT_ONCE = 1 << 14  # each match has a fixed cost, so small batches wait for each other
+
 
 class Shape(Enum):
     MISSING = auto()
@@ -68,6 +70,8 @@ class Survey:
     def __init__(self, name: str, missing: tuple[str, ...] | None) -> None:
         self.name = name
         self._missing = [*MISSING, *MISSING_UNLESS_TEXT] if missing is None else list(missing)
+        self._numbers_may_be_missing = any(map(str.isdigit, "".join(self._missing)))
+        self._waiting: list[pl.DataFrame] = []
         self._shapes: defaultdict[Shape, Tally] = defaultdict(Tally)
         self.units: defaultdict[str, Tally] = defaultdict(Tally)
         self.zoned, self.unzoned = Tally(), Tally()
@@ -82,9 +86,23 @@ class Survey:
     def add(self, values: pl.Series, counts: pl.Series, file: Path) -> None:
         """Take in cells, each with the number of rows that have it."""
         self._file = file
-        cells = values.str.strip_chars()
-        self.padded |= bool((cells.str.len_bytes() != values.str.len_bytes()).any())
-        rest = pl.DataFrame({"cell": cells, "rows": counts}).filter(cells != "")
+        self._waiting.append(pl.DataFrame({"cell": values, "rows": counts}))
+        if sum(map(len, self._waiting)) >= _CELLS_AT_ONCE:
+            self.finish_file()
+
+    def finish_file(self) -> None:
+        """Look at the cells that are still waiting."""
+        if self._waiting:
+            cells, self._waiting = pl.concat(self._waiting, rechunk=True), []
+            self._classify(cells)
+
+    def _classify(self, rest: pl.DataFrame) -> None:
+        rest = self._take_plain_numbers(rest)
+        if rest.is_empty():
+            return
+        cells = rest["cell"].str.strip_chars()
+        self.padded |= bool((cells != rest["cell"]).any())
+        rest = rest.with_columns(cells).filter(cells != "")
         marked, rest = self._take(Shape.MISSING, rest, rest["cell"].is_in(self._missing))
         self.markers.update(marked["cell"].unique())
         for shape, pattern in _PATTERNS.items():
@@ -111,6 +129,20 @@ class Survey:
             is_time &= dates.parse_times(rest["cell"]).is_not_null()
         _, rest = self._take(Shape.TIME, rest, is_time)
         self._count(self._shapes[Shape.WORD], rest)
+
+    def _take_plain_numbers(self, cells: pl.DataFrame) -> pl.DataFrame:
+        """Most long columns hold nothing else, and then need none of the other patterns."""
+        if self._numbers_may_be_missing:
+            return cells
+        fractions = _PATTERNS[Shape.PLAIN_POINT]
+        if cells["cell"].head(16).str.contains(fractions).any():
+            matches = cells["cell"].str.contains(fractions).fill_null(False)
+            _, cells = self._take(Shape.PLAIN_POINT, cells, matches)
+        # Faster than a pattern. Signs and leading zeros sort before "1".
+        short = cells["cell"].cast(pl.Int64, strict=False) < 10**15
+        return self._take(Shape.INTEGER, cells, (short & (cells["cell"] >= "1")).fill_null(False))[
+            1
+        ]
 
     def _take(
         self, shape: Shape, cells: pl.DataFrame, matches: pl.Series

@@ -270,3 +270,10 @@ def test_error_cells_are_not_quietly_missing(read, workbook):
 def test_a_truncated_workbook_is_refused(read, workbook):
     with refused("part0 is not a readable workbook"):
         read(workbook(data=[["a"]])[:300], kind="xlsx")
+
+
+def test_strays_are_counted_over_batches_and_blamed_on_their_file(read, monkeypatch):
+    monkeypatch.setattr(decoding, "BLOCK_BYTES", 1 << 16)
+    with refused("part1 holds numbers, except in 2 cells ('first', 'last')") as caught:
+        read(column(1, 2), column("first", *range(40_000), "last"), column(3))
+    assert "part0" not in str(caught.value)
