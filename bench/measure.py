@@ -64,3 +64,8 @@ def features_of(table: Path) -> list[str]:
     )
     columns = json.loads(subprocess.check_output([sys.executable, "-c", script, table]))
     return [name for name in columns if name not in NOT_FEATURES]
+
+
+def audit_command(table: Path, out: Path) -> list[str | Path]:
+    roles = ["--decision=decision", "--id=id", f"--features={','.join(features_of(table))}"]
+    return [sys.executable, "-m", "ifscale", "audit", table, *roles, "--rows=all", f"--out={out}"]

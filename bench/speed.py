@@ -18,7 +18,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from bench.measure import BENCH, DEFAULT_TABLES, Cost, features_of, measure, workload
+from bench.measure import BENCH, DEFAULT_TABLES, Cost, audit_command, features_of, measure, workload
 
 DEFAULT_CASES = ("census-1M", "census-10M", "lending-1M", "lending-10M", "census-1M-hamming")
 MULTIPLIERS = {"": 1, "k": 1_000, "M": 1_000_000}
@@ -49,11 +49,18 @@ class Case(NamedTuple):
         return "-".join(words)
 
 
-def audit_cost(table: Path, features: Sequence[str], options: Sequence[str]) -> Cost:
+def audit_cost(table: Path, options: Sequence[str]) -> Cost:
     with tempfile.TemporaryDirectory() as folder:
-        roles = ["--decision=decision", "--id=id", f"--features={','.join(features)}"]
-        output = ["--rows=all", f"--out={Path(folder) / 'result'}"]
-        return measure([sys.executable, "-m", "ifscale", "audit", table, *roles, *output, *options])
+        return measure([*audit_command(table, Path(folder) / "result"), *options])
+
+
+def table_of(case: Case, args: argparse.Namespace) -> Path:
+    if case.rows is not None:
+        return workload(args.tables, case.table, case.rows, args.seed)
+    table = Path(args.data or "") / f"{case.table}.parquet"
+    if not table.exists():
+        raise SystemExit(f"{case} needs a size, as in census-1M, or a --data folder that holds it")
+    return table
 
 
 def floor_cost(table: Path, features: Sequence[str]) -> Cost:
@@ -67,10 +74,7 @@ def typical(costs: Sequence[Cost]) -> Cost:
 
 def race(case: Case, args: argparse.Namespace) -> tuple[Cost, Cost]:
     """The typical cost of the audit and of the floor."""
-    if case.rows is None:
-        table = args.data / f"{case.table}.parquet"
-    else:
-        table = workload(args.tables, case.table, case.rows, args.seed)
+    table = table_of(case, args)
     features = features_of(table)
     options = ["-k", args.k, f"--similarity={case.similarity}"]
     if args.threads:
@@ -78,12 +82,12 @@ def race(case: Case, args: argparse.Namespace) -> tuple[Cost, Cost]:
 
     # Untimed: a small audit compiles the kernels, and a read puts the table in the page cache.
     small = workload(args.tables, "census", WARM_UP_ROWS)
-    audit_cost(small, features_of(small), options)
+    audit_cost(small, options)
     floor_cost(table, features)
 
     audits, floors = [], []
     for _ in range(args.repeats):
-        audits.append(audit_cost(table, features, options))
+        audits.append(audit_cost(table, options))
         floors.append(floor_cost(table, features))
     return typical(audits), typical(floors)
 
@@ -97,29 +101,28 @@ def comparisons(seconds: Mapping[Case, float]) -> Iterator[str]:
                 yield f"{case} takes {seconds[case] / seconds[base]:.1f} × the time of {base}"
 
 
-def parse_arguments() -> argparse.Namespace:
+def case_parser(description: str, subject: Sequence[str] = ()) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="python -m bench.speed",
-        description=__doc__,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
+    if subject:
+        parser.add_argument("subject", choices=subject)
     parser.add_argument("cases", nargs="*", type=Case.parse, metavar="CASE")
-    parser.add_argument("-k", default="5", help="neighbours (default 5)")
-    parser.add_argument("--repeats", type=int, default=3, help="timed runs a case (default 3)")
     parser.add_argument("--seed", type=int, default=0, help="seed of the synthetic tables")
-    parser.add_argument("--threads", type=int, help="threads for ifscale (default all)")
     parser.add_argument(
         "--tables", type=Path, default=DEFAULT_TABLES, help="where synthetic tables are kept"
     )
     parser.add_argument("--data", type=Path, help="folder of real tables")
-    args = parser.parse_args()
+    return parser
 
+
+def parse_arguments() -> argparse.Namespace:
+    parser = case_parser(__doc__)
+    parser.add_argument("-k", default="5", help="neighbours (default 5)")
+    parser.add_argument("--repeats", type=int, default=3, help="timed runs a case (default 3)")
+    parser.add_argument("--threads", type=int, help="threads for ifscale (default all)")
+    args = parser.parse_args()
     args.cases = args.cases or [Case.parse(text) for text in DEFAULT_CASES]
-    if args.repeats < 1:
-        parser.error("--repeats must be at least 1")
-    for case in args.cases:
-        if case.rows is None and not (args.data and (args.data / f"{case.table}.parquet").exists()):
-            parser.error(f"{case} needs a size, as in census-1M, or a --data folder that holds it")
     return args
 
 

@@ -7,13 +7,31 @@ from ifscale.errors import DataError, IfscaleError, OutputError, SpecError
 
 if TYPE_CHECKING:
     from ifscale.pipeline.auditing import audit
+    from ifscale.pipeline.comparing import compare
+    from ifscale.results.comparison import Comparison
     from ifscale.results.result import Result, load
 
 __version__ = "0.1.0.dev0"
-__all__ = ["DataError", "IfscaleError", "OutputError", "Result", "SpecError", "audit", "load"]
+__all__ = [
+    "Comparison",
+    "DataError",
+    "IfscaleError",
+    "OutputError",
+    "Result",
+    "SpecError",
+    "audit",
+    "compare",
+    "load",
+]
 
 # Imported on first use, so that `ifscale --help` loads neither Polars nor Numba.
-_HOMES = {"audit": "pipeline.auditing", "Result": "results.result", "load": "results.result"}
+_HOMES = {
+    "compare": "pipeline.comparing",
+    "Comparison": "results.comparison",
+    "audit": "pipeline.auditing",
+    "Result": "results.result",
+    "load": "results.result",
+}
 
 
 def __getattr__(name: str) -> Any:

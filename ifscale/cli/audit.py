@@ -4,13 +4,20 @@ from typing import Any
 
 import click
 
-from ifscale.cli.options import output_options, printing_options, setting_options, settings_from
+from ifscale.cli.options import (
+    mode_options,
+    output_options,
+    printing_options,
+    setting_options,
+    settings_from,
+)
 from ifscale.cli.progress import shown_progress
 from ifscale.spec.model import Resources, Spec
 
 
 @click.command()
 @setting_options
+@mode_options
 @output_options
 @printing_options
 def audit(as_json: bool, quiet: bool, **flags: Any) -> None:

@@ -15,6 +15,8 @@ def show_findings(summary: Record, out: str | None) -> None:
     spec = summary["spec"]
     took = duration(summary["timings"]["total"])
     show(f"Audited {', '.join(spec['decision'])} in {counted(summary['rows'], 'row')} ({took}).")
+    if summary["mode"] == "sample":
+        show(f"These are estimates from a sample of {counted(summary['sample_size'], 'row')}.")
     _show_features(spec)
     show()
     for record in summary["metrics"]:

@@ -13,6 +13,7 @@ import click
 
 import ifscale
 from ifscale.cli.audit import audit
+from ifscale.cli.compare import compare
 from ifscale.cli.demo import demo
 from ifscale.cli.init import init
 from ifscale.cli.options import debug_option
@@ -23,7 +24,9 @@ from ifscale.runtime.aborting import abort
 _STOPPED_BY = {signal.SIGINT: "Interrupted.", signal.SIGTERM: "Terminated."}
 
 
-@click.group(commands=[audit, demo, init], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    commands=[audit, compare, demo, init], context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(ifscale.__version__, prog_name="ifscale")
 @debug_option
 def main() -> None:

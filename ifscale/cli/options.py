@@ -53,6 +53,19 @@ setting_options = flags.together(
     reading_options,
 )
 
+accuracy_options = flags.together(
+    flags.number("--sample-size", int, "N", "Rows to search exactly. Default: 20000; approx 4000."),
+    flags.number("--seed", int, "N", "The seed of samples and of approx mode. Default: 0."),
+    flags.number("--target-recall", float, "R", "What approx mode aims for. Default: 0.95."),
+    flags.switch("--confirm-flags", "In approx mode, search every flagged row exactly."),
+    click.option("--time-budget", metavar="TIME", help="How long exact may take, as in 90 or 10m."),
+)
+
+mode_options = flags.together(
+    flags.choice("--mode", "exact|approx|sample|auto", "How to find neighbours. Default: exact."),
+    accuracy_options,
+)
+
 output_options = flags.together(
     click.option("--out", metavar="DIR", help="Write the result to this folder."),
     flags.choice("--rows", "all|flagged|none", "Which rows' scores to write. Default: all."),

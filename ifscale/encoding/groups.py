@@ -18,6 +18,7 @@ class Grouping:
     name: str
     labels: list[str | None]  # None is the group whose value is missing
     group_of_row: Codes
+    sizes: list[int]
 
 
 def group_rows(columns: list[Column]) -> Grouping:
@@ -40,7 +41,8 @@ def group_rows(columns: list[Column]) -> Grouping:
             piece[:] = code_of.take(piece.astype(np.int64) * size + level_of(chunk))
         texts = as_text(column.levels.values).to_list()
         combinations = [(*combinations[key // size], texts[key % size]) for key in used]
-    return Grouping(name, [_label(combination) for combination in combinations], codes)
+    sizes = np.sum([np.bincount(piece, minlength=len(used)) for piece in pieces], axis=0)
+    return Grouping(name, [_label(one) for one in combinations], codes, sizes.tolist())
 
 
 def _label(values: tuple[str | None, ...]) -> str | None:

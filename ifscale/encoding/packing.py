@@ -16,19 +16,29 @@ _CENTRE_SAMPLE = 256
 
 
 @dataclass(frozen=True)
+class Measure:
+    """How packed rows are compared."""
+
+    layout: Array
+    # Rows that are equal in the `match` columns lie within this distance. Those columns are
+    # categories heavier than it, so one difference puts a row beyond it.
+    block_reach: float
+    reach: float  # the greatest distance of a neighbour
+
+
+@dataclass(frozen=True)
 class Encoder:
     similarity: Similarity  # with the ranges in use
     features: list[Feature]  # in the order of the layout, `match` columns included
-    layout: Array
-    reach: float  # the greatest distance of a neighbour
+    measure: Measure
 
     def pack(self, table: Table, workers: Workers) -> Words:
-        records = np.empty((table.rows, word_count(self.layout)), np.uint64)
+        records = np.empty((table.rows, word_count(self.measure.layout)), np.uint64)
 
         def pack_chunk(chunk: int) -> None:
             span = table.spans[chunk]
             words = np.zeros((records.shape[1], len(span)), np.uint64)
-            for feature, place in zip(self.features, self.layout, strict=True):
+            for feature, place in zip(self.features, self.measure.layout, strict=True):
                 words[place["word"]] |= feature.bits(chunk) << place["shift"]
             records[span.start : span.stop] = words.T
 
@@ -57,8 +67,7 @@ def plan_encoding(
     problems.raise_any()
     ranges = {feature.name: feature.range for feature in features if feature.range}
 
-    # A `match` column is a category so heavy that one difference puts a row out of reach.
-    reach = 2 * sum(sorted(feature.field.weight for feature in features)) + 1
+    reach = block_reach = 2 * sum(sorted(feature.field.weight for feature in features)) + 1
     features += [encode_category(table.columns[name], 4 * reach) for name in match]
     if (limit := similarity.max_distance) is not None:
         reach = min(reach, limit + TIE * max(1.0, limit))
@@ -66,4 +75,6 @@ def plan_encoding(
     # The order of summing must not depend on the input's column order.
     features.sort(key=lambda feature: (feature.field.kind, feature.field.weight, feature.name))
     layout = lay_out([feature.field for feature in features])
-    return Encoder(replace(similarity, ranges=ranges), features, layout, reach)
+    return Encoder(
+        replace(similarity, ranges=ranges), features, Measure(layout, block_reach, reach)
+    )

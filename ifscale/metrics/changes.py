@@ -36,9 +36,9 @@ class Changes:
             max(self.largest, other.largest),
         )
 
-    def finish(self) -> dict[str, Any]:
+    def finish(self, scale: float = 1) -> dict[str, Any]:
         return {
-            "scored": self.scored,
+            "scored": round(self.scored * scale),
             "sric": self.crossed / self.scored if self.scored else None,
             "prop_change": self.changed / self.scored if self.scored else None,
             "max_change": self.largest if self.scored else None,

@@ -47,9 +47,15 @@ class Totals:
         """All the groups as one."""
         return type(self)(self.sums.sum(axis=0, keepdims=True))
 
-    def finish(self, penalty: float, group: int = 0) -> dict[str, Any]:
+    def finish(self, penalty: float, group: int = 0, rows: int | None = None) -> dict[str, Any]:
+        """A group's metrics. If its rows were a sample, counts are scaled to all its `rows`."""
         sums: list[int] = self.sums[group].tolist()
         scored, flagged = sums[_SCORED], sums[_FLAGGED]
+        rows = rows or sums[_ROWS]
+        scale = Fraction(rows, sums[_ROWS] or 1)
+
+        def count(column: int) -> int:
+            return round(sums[column] * scale)
 
         def total(column: int) -> Fraction:
             return Fraction((sums[column] << 30) + sums[column + 1], 1 << 60)
@@ -57,21 +63,21 @@ class Totals:
         def mean(amount: Fraction | int) -> float | None:
             return float(Fraction(amount) / scored) if scored else None
 
-        return {
-            "rows": sums[_ROWS],
-            "scored": scored,
-            "short": sums[_SHORT],
-            "unscored": sums[_ROWS] - scored,
+        metrics = {
+            "scored": count(_SCORED),
+            "short": count(_SHORT),
+            "unscored": rows - count(_SCORED),
             "positive_rate": mean(sums[_POSITIVE]),
             "consistency": mean(total(_CONSISTENCY)),
-            "licc": flagged,
+            "licc": count(_FLAGGED),
             "pcs": mean(scored - flagged),
             "bcc": mean(total(_UNFLAGGED)),
             "bcc_penalty": mean(total(_UNFLAGGED) + Fraction(penalty) * flagged),
-            "licc_expected": float(total(_CHANCE)),
+            "licc_expected": float(total(_CHANCE) * scale),
             "consistency_bounds": [mean(total(_LOWEST)), mean(total(_HIGHEST))] if scored else None,
-            "licc_bounds": [sums[_FEWEST], sums[_MOST]],
+            "licc_bounds": [count(_FEWEST), count(_MOST)],
         }
+        return {"rows": rows} | (metrics if sums[_ROWS] else dict.fromkeys(metrics))
 
 
 @inlined

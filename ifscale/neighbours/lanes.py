@@ -4,59 +4,20 @@ A lane holds a float32, or a *quad* of four one-byte category codes or counts. O
 floats or quads from the start of a C-ordered array of any shape, and are not checked.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+
+from ifscale.neighbours.simd import Vector, broadcast, call, emit, greatest, least, operation
 
 LANES = 32
 
 
-class Vector(types.Type):
-    def __init__(self, element: Any) -> None:
-        self.element = element
-        super().__init__(name=f"Vector({element})")
-
-
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, vector: Vector) -> None:
-        element = manager.lookup(vector.element).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(element, LANES))  # type: ignore[no-untyped-call]
-
-
-register_model(Vector)(_VectorModel)
-
-_QUADS, _REALS = Vector(types.uint32), Vector(types.float32)
+_QUADS, _REALS = Vector(types.uint32, LANES), Vector(types.float32, LANES)
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _LLVM_QUADS, _LLVM_REALS = ir.VectorType(_I32, LANES), ir.VectorType(ir.FloatType(), LANES)
 _LLVM_BYTES = ir.VectorType(ir.IntType(8), 4 * LANES)
-
-_operation: Callable[[Any], Callable[..., Any]] = intrinsic
-
-
-def _emit(result: Any, arguments: tuple[Any, ...], build: Callable[..., Any]) -> Any:
-    """Pair a signature with code built from the IR builder; arrays arrive as data pointers."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        values = [
-            context.make_array(kind)(context, builder, value).data
-            if isinstance(kind, types.Array)
-            else value
-            for kind, value in zip(signature.args, values, strict=True)
-        ]
-        built = build(builder, *values)
-        return context.get_dummy_value() if result is types.void else built
-
-    return result(*arguments), generate
-
-
-def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
-    kind = ir.FunctionType(result, [value.type for value in values])
-    function = cgutils.get_or_insert_function(builder.module, kind, name)  # type: ignore[no-untyped-call]
-    return builder.call(function, values)
 
 
 def _vector_of(array: Any) -> Vector:
@@ -73,20 +34,6 @@ def _vector_at(builder: Any, array: Any, data: Any, offset: Any) -> Any:
     return builder.bitcast(lane, ir.VectorType(lane.type.pointee, LANES).as_pointer())
 
 
-def _spread(builder: Any, value: Any) -> Any:
-    empty = ir.Constant(ir.VectorType(value.type, LANES), ir.Undefined)
-    first = builder.insert_element(empty, value, _I32(0))
-    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_I32, LANES), None))
-
-
-def _least(builder: Any, a: Any, b: Any) -> Any:
-    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
-
-
-def _greatest(builder: Any, a: Any, b: Any) -> Any:
-    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
-
-
 def _bytes(builder: Any, *quads: Any) -> list[Any]:
     return [builder.bitcast(vector, _LLVM_BYTES) for vector in quads]
 
@@ -100,81 +47,81 @@ def _mask(builder: Any, condition: Any) -> Any:
     return builder.zext(builder.bitcast(condition, ir.IntType(LANES)), _I64)
 
 
-@_operation
+@operation
 def load(_: Any, array: Any, offset: Any) -> Any:
     """32 consecutive floats or quads."""
-    return _emit(
+    return emit(
         _vector_of(array),
         (array, types.int64),
         lambda b, data, at: b.load(_vector_at(b, array, data, at), align=1),
     )
 
 
-@_operation
+@operation
 def spread(_: Any, array: Any, offset: Any) -> Any:
     """One float or quad, in every lane."""
-    return _emit(
+    return emit(
         _vector_of(array),
         (array, types.int64),
-        lambda b, data, at: _spread(b, b.load(_lane_at(b, array, data, at), align=1)),
+        lambda b, data, at: broadcast(b, b.load(_lane_at(b, array, data, at), align=1), LANES),
     )
 
 
-@_operation
+@operation
 def as_reals(_: Any, quads: Any) -> Any:
     """The same bits, for floats that stand in an array of integers."""
-    return _emit(_REALS, (_QUADS,), lambda b, bits: b.bitcast(bits, _LLVM_REALS))
+    return emit(_REALS, (_QUADS,), lambda b, bits: b.bitcast(bits, _LLVM_REALS))
 
 
-@_operation
+@operation
 def double_at(_: Any, array: Any, offset: Any) -> Any:
     def build(b: Any, data: Any, at: Any) -> Any:
         return b.load(
             b.bitcast(_lane_at(b, array, data, at), ir.DoubleType().as_pointer()), align=1
         )
 
-    return _emit(types.float64, (array, types.int64), build)
+    return emit(types.float64, (array, types.int64), build)
 
 
-@_operation
+@operation
 def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
-    return _emit(
+    return emit(
         types.void,
         (array, types.int64, vector),
         lambda b, data, at, value: b.store(value, _vector_at(b, array, data, at), align=1),
     )
 
 
-@_operation
+@operation
 def prefetch(_: Any, array: Any, offset: Any) -> Any:
     def build(b: Any, data: Any, at: Any) -> Any:
         address = b.bitcast(_lane_at(b, array, data, at), ir.IntType(8).as_pointer())
-        return _call(b, "llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(3), _I32(1))
+        return call(b, "llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(3), _I32(1))
 
-    return _emit(types.void, (array, types.int64), build)
+    return emit(types.void, (array, types.int64), build)
 
 
-@_operation
+@operation
 def zero_counts(_: Any) -> Any:
-    return _emit(_QUADS, (), lambda b: ir.Constant(_LLVM_QUADS, None))
+    return emit(_QUADS, (), lambda b: ir.Constant(_LLVM_QUADS, None))
 
 
-@_operation
+@operation
 def zero_reals(_: Any) -> Any:
-    return _emit(_REALS, (), lambda b: ir.Constant(_LLVM_REALS, None))
+    return emit(_REALS, (), lambda b: ir.Constant(_LLVM_REALS, None))
 
 
-@_operation
+@operation
 def count_unequal(_: Any, counts: Any, codes: Any, others: Any) -> Any:
     """Add one for each code that differs."""
-    return _emit(
+    return emit(
         _QUADS,
         (_QUADS,) * 3,
         lambda b, n, x, y: _count_where(b, n, b.icmp_unsigned("!=", *_bytes(b, x, y))),
     )
 
 
-@_operation
+@operation
 def count_common(_: Any, counts: Any, bits: Any, others: Any) -> Any:
     """Add one for each byte in which the two have a bit in common."""
 
@@ -182,10 +129,10 @@ def count_common(_: Any, counts: Any, bits: Any, others: Any) -> Any:
         (common,) = _bytes(b, b.and_(x, y))
         return _count_where(b, n, b.icmp_unsigned("!=", common, ir.Constant(_LLVM_BYTES, None)))
 
-    return _emit(_QUADS, (_QUADS,) * 3, build)
+    return emit(_QUADS, (_QUADS,) * 3, build)
 
 
-@_operation
+@operation
 def within_open(_: Any, values: Any, low: Any, high: Any) -> Any:
     """A bit mask of the lanes that have a value in [low, high] where low < high."""
 
@@ -199,10 +146,10 @@ def within_open(_: Any, values: Any, low: Any, high: Any) -> Any:
             within = b.icmp_unsigned("!=", quads, ir.Constant(_LLVM_QUADS, None))
         return _mask(b, within)
 
-    return _emit(types.int64, (values, low, high), build)
+    return emit(types.int64, (values, low, high), build)
 
 
-@_operation
+@operation
 def add_weighted(_: Any, total: Any, counts: Any, weight: Any) -> Any:
     """Add weight times the sum of each quad's counts, which must be below 256."""
 
@@ -211,46 +158,46 @@ def add_weighted(_: Any, total: Any, counts: Any, weight: Any) -> Any:
         count = b.lshr(in_top_byte, ir.Constant(_LLVM_QUADS, [24] * LANES))
         return b.fadd(sums, b.fmul(b.sitofp(count, _LLVM_REALS), w))
 
-    return _emit(_REALS, (_REALS, _QUADS, _REALS), build)
+    return emit(_REALS, (_REALS, _QUADS, _REALS), build)
 
 
-@_operation
+@operation
 def add_gap(_: Any, total: Any, values: Any, others: Any, cap: Any) -> Any:
     """Add min(cap, abs(values - others))."""
 
     def build(b: Any, sums: Any, x: Any, y: Any, most: Any) -> Any:
-        gap = _call(b, f"llvm.fabs.v{LANES}f32", _LLVM_REALS, b.fsub(x, y))
-        return b.fadd(sums, _least(b, gap, most))
+        gap = call(b, f"llvm.fabs.v{LANES}f32", _LLVM_REALS, b.fsub(x, y))
+        return b.fadd(sums, least(b, gap, most))
 
-    return _emit(_REALS, (_REALS,) * 4, build)
+    return emit(_REALS, (_REALS,) * 4, build)
 
 
-@_operation
+@operation
 def clamp(_: Any, values: Any, low: Any, high: Any) -> Any:
-    return _emit(_REALS, (_REALS,) * 3, lambda b, x, lo, hi: _least(b, _greatest(b, x, lo), hi))
+    return emit(_REALS, (_REALS,) * 3, lambda b, x, lo, hi: least(b, greatest(b, x, lo), hi))
 
 
-@_operation
+@operation
 def at_most(_: Any, values: Any, limits: Any) -> Any:
     """A bit mask of the lanes where values <= limits."""
-    return _emit(types.int64, (_REALS,) * 2, lambda b, x, y: _mask(b, b.fcmp_ordered("<=", x, y)))
+    return emit(types.int64, (_REALS,) * 2, lambda b, x, y: _mask(b, b.fcmp_ordered("<=", x, y)))
 
 
-@_operation
+@operation
 def lowest_lane(_: Any, mask: Any) -> Any:
     """The position of the lowest set bit."""
-    return _emit(
+    return emit(
         types.int64,
         (types.int64,),
-        lambda b, bits: _call(b, "llvm.cttz.i64", _I64, bits, ir.IntType(1)(1)),
+        lambda b, bits: call(b, "llvm.cttz.i64", _I64, bits, ir.IntType(1)(1)),
     )
 
 
-@_operation
+@operation
 def as_double(_: Any, bits: Any) -> Any:
-    return _emit(types.float64, (types.uint64,), lambda b, x: b.bitcast(x, ir.DoubleType()))
+    return emit(types.float64, (types.uint64,), lambda b, x: b.bitcast(x, ir.DoubleType()))
 
 
-@_operation
+@operation
 def as_float(_: Any, bits: Any) -> Any:
-    return _emit(types.float32, (types.uint32,), lambda b, x: b.bitcast(x, ir.FloatType()))
+    return emit(types.float32, (types.uint32,), lambda b, x: b.bitcast(x, ir.FloatType()))

@@ -26,10 +26,13 @@ class Question(NamedTuple):
     tallies: Tallies
     wanted: Ints  # numbers of nearest rows, ascending
     reach: float  # rows beyond this distance are no neighbours; finite
+    # Below 1 the search is not exact: it skips nodes beyond this share of a query's bound.
+    thoroughness: float = 1.0
 
 
 class _Walk(NamedTuple):
     bounds: Floats  # [lane]: points at a greater coarse distance cannot matter
+    node_bounds: Floats  # [lane]: the same for nodes, or less if the search is not thorough
     nearest: Floats  # [lane, row]: the coarse distances of the nearest rows so far
     homes: Ints  # [lane]: the query's own leaf, which is scanned first
     # Points within the bound wait here. Most are outdone before they have to be measured.
@@ -49,6 +52,7 @@ def search(index: Index, question: Question, queries: Words, found: Found) -> No
     while True:
         walk = _Walk(
             bounds=aligned_zeros((LANES,), np.float32),
+            node_bounds=aligned_zeros((LANES,), np.float32),
             nearest=np.empty((LANES, most_wanted), np.float32),
             homes=np.empty(LANES, np.int32),
             pending=np.zeros(LANES, np.int32),
@@ -86,7 +90,7 @@ def _measure_pending(
 
 @inlined
 def _offer(
-    tree: Tree, tallies: Tallies, batch: Batch, walk: _Walk, lane: int, at: int, points: range
+    tree: Tree, question: Question, batch: Batch, walk: _Walk, lane: int, at: int, points: range
 ) -> None:
     """Note points whose coarse distance is `walk.distances[at]`, and tighten the bound."""
     offered, entry = walk.distances[at], walk.pending[lane]
@@ -97,12 +101,15 @@ def _offer(
     lanes.prefetch(tree.records, 2 * points.start * tree.records.shape[1])
     nearest = walk.nearest[lane]
     if offered < nearest[-1]:
-        rows = tallies.before[points.stop, 0] - tallies.before[points.start, 0]
+        before = question.tallies.before
+        rows = before[points.stop, 0] - before[points.start, 0]
         # Inserts `rows` copies into the sorted list, without a branch that depends on the data.
         for place in range(len(nearest) - 1, -1, -1):
             pushed = max(nearest[np.uint64(place - rows)], offered) if place >= rows else offered
             nearest[np.uint64(place)] = min(nearest[np.uint64(place)], pushed)
-        walk.bounds[lane] = min(walk.bounds[lane], coarse.widened(tree, batch, lane, nearest[-1]))
+        bound = coarse.widened(tree, batch, lane, nearest[-1])
+        walk.bounds[lane] = min(walk.bounds[lane], bound)
+        walk.node_bounds[lane] = min(walk.bounds[lane], bound * question.thoroughness)
 
 
 @inlined
@@ -123,7 +130,7 @@ def _scan_leaf(
         _measure_pending(tree, question, batch, walk, shells, lane)
     while within:
         at = lanes.lowest_lane(within)
-        _offer(tree, question.tallies, batch, walk, lane, at, range(start + at, start + at + 1))
+        _offer(tree, question, batch, walk, lane, at, range(start + at, start + at + 1))
         within &= (within - 1) & lanes.at_most(total, lanes.spread(walk.bounds, lane))
 
 
@@ -135,7 +142,7 @@ def _goes_left(tree: Tree, batch: Batch, lane: int, node: int) -> bool:
 
 @inlined
 def _start_lane(tree: Tree, question: Question, batch: Batch, walk: _Walk, lane: int) -> None:
-    walk.bounds[lane] = coarse.widened(tree, batch, lane, question.reach)
+    walk.bounds[lane] = walk.node_bounds[lane] = coarse.widened(tree, batch, lane, question.reach)
     for place in range(walk.nearest.shape[1]):
         walk.nearest[lane, place] = np.inf
     node = 0
@@ -158,14 +165,14 @@ def _offer_whole(
             live ^= 1 << lane
             if walk.pending[lane] == _PENDING:
                 _measure_pending(tree, question, batch, walk, shells, lane)
-            _offer(tree, question.tallies, batch, walk, lane, lane, points)
+            _offer(tree, question, batch, walk, lane, lane, points)
     return live
 
 
 @inlined
 def _push(walk: _Walk, waiting: int, node: int, live: int, gaps: Any) -> int:
     """Stack a node unless it is beyond every bound, without a branch. Gives the new height."""
-    live &= lanes.at_most(gaps, lanes.load(walk.bounds, 0))
+    live &= lanes.at_most(gaps, lanes.load(walk.node_bounds, 0))
     walk.stack[np.uint64(waiting), 0], walk.stack[np.uint64(waiting), 1] = node, live
     lanes.store(walk.stack_gaps, waiting * LANES, gaps)
     return int(waiting + (live != 0))
@@ -198,7 +205,7 @@ def _walk_tree(
         waiting -= 1
         node, live = walk.stack[np.uint64(waiting), 0], walk.stack[np.uint64(waiting), 1]
         gaps = lanes.load(walk.stack_gaps, waiting * LANES)
-        live &= lanes.at_most(gaps, lanes.load(walk.bounds, 0))
+        live &= lanes.at_most(gaps, lanes.load(walk.node_bounds, 0))
         right = int64(nodes[node, RIGHT])
         if right < 0:
             while live:

@@ -11,7 +11,7 @@ import numpy as np
 from ifscale.neighbours.lanes import LANES
 from ifscale.neighbours.records import tie_width
 from ifscale.neighbours.tallies import ROW_BLOCK, Tallies
-from ifscale.runtime.arrays import Doubles, Ints
+from ifscale.runtime.arrays import Array, Doubles, Ints
 from ifscale.runtime.jit import inlined, subroutine
 
 _NO_ROW = np.iinfo(np.int32).max
@@ -30,12 +30,27 @@ class Found(NamedTuple):
 
     radius: Doubles  # [query, wanted]: the distance of the last row wanted, or found
     counts: Ints  # [query, wanted, section, rows and then each mark]
+    # [query, place]: the nearest rows, then -1s. Only on request, from tallies that keep rows.
+    listed: Ints
+
+    def part(self, queries: slice) -> "Found":
+        return Found._make(array[queries] for array in self)
+
+    def take(self, queries: Array) -> "Found":
+        return Found._make(array.take(queries, axis=0) for array in self)
+
+    def put(self, queries: Array, answers: "Found") -> None:
+        self.radius[queries], self.counts[queries] = answers.radius, answers.counts
 
 
-def new_found(queries: int, wanted: int, tallies: Tallies) -> Found:
+def new_found(queries: int, wanted: int, tallies: Tallies, listed: int = 0) -> Found:
     sections = 3 if len(tallies.rows) else 2
     shape = (queries, wanted, sections, tallies.before.shape[1])
-    return Found(np.empty((queries, wanted)), np.empty(shape, np.int32))
+    return Found(
+        np.empty((queries, wanted)),
+        np.empty(shape, np.int32),
+        np.full((queries, listed), -1, np.int32),
+    )
 
 
 class Shells(NamedTuple):
@@ -126,6 +141,16 @@ def drop_far_shells(shells: Shells, lane: int, most_wanted: int) -> None:
 
 
 @inlined
+def _list_rows(shells: Shells, lane: int, listed: Ints) -> None:
+    filled = 0
+    for shell in range(shells.used[lane]):
+        slot = shells.slots[lane, shell]
+        for place in range(min(shells.counts[lane, slot, 0], len(listed) - filled)):
+            listed[filled] = shells.earliest[lane, slot, place]
+            filled += 1
+
+
+@inlined
 def report(
     shells: Shells, lane: int, wanted: Ints, tallies: Tallies, found: Found, query: int
 ) -> None:
@@ -153,4 +178,6 @@ def report(
                 row = counts[EARLIEST, 0] = merged[place]
                 for mark in range(tallies.marks.shape[1]):
                     counts[EARLIEST, 1 + mark] += tallies.marks[row, mark]
+    if found.listed.shape[1]:
+        _list_rows(shells, lane, found.listed[query])
     shells.used[lane] = 0

@@ -33,6 +33,14 @@ def count_marks(index: Index, marks: Bytes, *, keep_rows: bool) -> Tallies:
     return Tallies(frozen(before), marks, frozen(rows), frozen(minima))
 
 
+def count_points(index: Index) -> Tallies:
+    """Tallies under which each point is one row, so that a search can list points."""
+    numbers = np.arange(index.points + 1, dtype=np.int32)
+    no_marks = np.empty((index.points, 0), np.uint8)
+    points = numbers[:-1]
+    return Tallies(*map(frozen, (numbers[:, None], no_marks, points, points[::ROW_BLOCK])))
+
+
 @kernel
 def _accumulate(point_of_row: Ints, marks: Bytes, before: Ints) -> None:
     for row in range(len(marks)):

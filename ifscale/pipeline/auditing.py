@@ -1,23 +1,22 @@
 """Runs an audit from start to finish."""
 
 import os
-import time
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
 import polars as pl
 
+from ifscale.pipeline.modes.choosing import Run
 from ifscale.pipeline.preparing import prepare
-from ifscale.pipeline.scoring import Keep, cases, lookup, score_all
-from ifscale.pipeline.searching import Searcher, searchers
+from ifscale.pipeline.scoring import Keep, score_all
 from ifscale.pipeline.summarising import summarise
 from ifscale.results.folder import Staging, staged
 from ifscale.results.result import Content, Result
 from ifscale.results.rows import write_part
 from ifscale.results.summary import SUMMARY
-from ifscale.runtime import tuning
-from ifscale.runtime.jit import cache_folder, on_first_compile
+from ifscale.runtime.jit import CompileWatch, cache_folder
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
 from ifscale.sources.opening import open_source
@@ -56,36 +55,34 @@ def run_audit(
     *,
     rows_in_memory: bool = True,
 ) -> Result:
-    started = time.perf_counter()
     source = open_source(frame, spec)
     with ExitStack() as stack:
         out = resources.out
         staging = stack.enter_context(staged(out, source.paths)) if out else None
-        workers = stack.enter_context(Workers(resources.threads))
-        stack.enter_context(on_first_compile(partial(_announce_compiling, progress)))
-
+        workers = stack.enter_context(running(resources, progress))
         prepared = prepare(source, spec, workers, progress)
-        for warning in prepared.warnings:
-            progress.warn(warning)
-        search_all = partial(Searcher.search_all, workers=workers, progress=progress)
-        neighbourhoods = list(map(search_all, searchers(prepared, workers, progress)))
+        answers, forecast = Run(prepared, workers, progress).answer()
 
         keep: Keep | None = None
         if spec.rows != "none" and (staging or rows_in_memory):
             keep = partial(_keep, staging)
-        # A task holds the records of every case for its rows.
-        size = max(1, tuning.CHUNK_ROWS // max(1, len(cases(spec)) // 4))
-        spans = tuning.spans(prepared.table.rows, size)
-        reduced, files = score_all(prepared, spans, lookup(neighbourhoods), keep, workers, progress)
+        reduced, files = score_all(prepared, answers, keep, workers, progress)
 
-        summary = summarise(prepared, reduced)
-        summary["threads"] = workers.threads
-        seconds = {**progress.seconds, "total": time.perf_counter() - started}
-        summary["timings"] = {stage: round(value, 3) for stage, value in seconds.items()}
+        summary = summarise(prepared, answers, reduced)
+        summary |= {"forecast": forecast, "threads": workers.threads, "timings": progress.timings()}
         if staging:
             summary["files"] = [SUMMARY, *files]
             staging.commit(summary)
     return Result(summary, files)
+
+
+@contextmanager
+def running(resources: Resources, progress: Progress) -> Iterator[Workers]:
+    """Start the threads, and have any compiling announced and timed apart."""
+    watch = CompileWatch(partial(_announce_compiling, progress))
+    progress.compiling = lambda: watch.seconds
+    with watch.installed(), Workers(resources.threads) as workers:
+        yield workers
 
 
 def _keep(staging: Staging | None, name: str, frame: pl.DataFrame) -> Content:
@@ -96,4 +93,4 @@ def _keep(staging: Staging | None, name: str, frame: pl.DataFrame) -> Content:
 
 def _announce_compiling(progress: Progress) -> None:
     later = "Later runs reuse it" if cache_folder() else "Set NUMBA_CACHE_DIR to keep it"
-    progress.note(f"Compiling the search for this machine, which takes a few seconds. {later}.")
+    progress.note(f"Compiling the search for this machine, which can take a minute. {later}.")

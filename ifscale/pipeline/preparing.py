@@ -47,7 +47,8 @@ class Prepared:
 
 
 def prepare(source: Source, written: Spec, workers: Workers, progress: Progress) -> Prepared:
-    spec, scan = _start_scan(source, written)
+    with progress.stage("read", "Opening the input"):
+        spec, scan = _start_scan(source, written)
     for guess in scan.guesses:
         progress.note(guess)
     decisions = [decision.column for decision in spec.decisions]
@@ -64,7 +65,10 @@ def prepare(source: Source, written: Spec, workers: Workers, progress: Progress)
         fingerprints = workers.start(source.fingerprints)
         prepared = _check_values(table, spec, workers)
         prepared.warnings.extend(unused_settings(written, spec))
-        return replace(prepared, guesses=scan.guesses, fingerprints=fingerprints())
+        prepared = replace(prepared, guesses=scan.guesses, fingerprints=fingerprints())
+    for warning in prepared.warnings:
+        progress.warn(warning)
+    return prepared
 
 
 def _start_scan(source: Source, spec: Spec) -> tuple[Spec, Scan]:

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from itertools import combinations, product
 from typing import Any, NamedTuple, Self
 
-import numpy as np
 import polars as pl
 
 from ifscale.metrics.changes import Changes
 from ifscale.metrics.scores import Scores, score_rows
 from ifscale.metrics.totals import Totals
 from ifscale.neighbours.shells import Found
+from ifscale.pipeline.modes.answers import Answers
 from ifscale.pipeline.preparing import Prepared
-from ifscale.pipeline.searching import Neighbourhoods
 from ifscale.results.result import Content
-from ifscale.results.rows import part_name, row_records
+from ifscale.results.rows import part_name, row_records, without_bounds
+from ifscale.runtime import tuning
 from ifscale.runtime.arrays import Longs
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
@@ -122,23 +122,23 @@ def records(prepared: Prepared, rows: Longs, scored: dict[Case, Scores]) -> pl.D
 
 
 def score_all(
-    prepared: Prepared,
-    spans: Sequence[range],
-    found_for: Callable[[range], tuple[Longs, Sequence[Found]]],
-    keep: Keep | None,
-    workers: Workers,
-    progress: Progress,
+    prepared: Prepared, answers: Answers, keep: Keep | None, workers: Workers, progress: Progress
 ) -> tuple[Reduced, dict[str, Content]]:
-    """Score the rows that `found_for` gives for each span, handing their records to `keep`."""
+    """Score the rows that have answers, handing their records to `keep`."""
+    # A task holds the records of every case for its rows.
+    size = max(1, tuning.CHUNK_ROWS // max(1, len(cases(prepared.spec)) // 4))
+    spans = tuning.spans(answers.size, size)
 
     def task(number: int) -> tuple[Reduced, dict[str, Content]]:
-        rows, found = found_for(spans[number])
-        scored, name = score_cases(prepared, rows, found), part_name(number)
-        kept = {name: keep(name, records(prepared, rows, scored))} if keep else {}
+        rows, found = answers.at(spans[number])
+        scored, kept = score_cases(prepared, rows, found), {}
+        if keep:
+            frame, name = records(prepared, rows, scored), part_name(number)
+            kept[name] = keep(name, without_bounds(frame) if answers.mode == "approx" else frame)
         return reduce_scores(prepared, rows, scored), kept
 
     merged, files = None, {}
-    with progress.stage("score", "Scoring", spans[-1].stop):
+    with progress.stage("score", "Scoring", answers.size):
         results = workers.stream(task, range(len(spans)))
         for span, (reduced, kept) in zip(spans, results, strict=True):
             merged = reduced if merged is None else merged.merge(reduced)
@@ -146,13 +146,3 @@ def score_all(
             progress.advance(len(span))
     assert merged
     return merged, files
-
-
-def lookup(
-    neighbourhoods: Sequence[Neighbourhoods],
-) -> Callable[[range], tuple[Longs, Sequence[Found]]]:
-    def found_for(span: range) -> tuple[Longs, Sequence[Found]]:
-        rows = np.arange(span.start, span.stop)
-        return rows, [one.of_rows(rows) for one in neighbourhoods]
-
-    return found_for

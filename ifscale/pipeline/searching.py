@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ifscale.encoding.packing import Measure
 from ifscale.neighbours.building import build_index
 from ifscale.neighbours.lanes import LANES
 from ifscale.neighbours.search import Question, search
@@ -26,8 +27,7 @@ class Neighbourhoods:
     found: Found  # by point
 
     def of_rows(self, rows: Array) -> Found:
-        points = self.point_of_row.take(rows)
-        return Found._make(array.take(points, axis=0) for array in self.found)
+        return self.found.take(self.point_of_row.take(rows))
 
 
 @dataclass(frozen=True)
@@ -37,23 +37,35 @@ class Searcher:
     name: str
     index: Index
     question: Question
+    measure: Measure
 
-    def search(self, queries: Words, workers: Workers, progress: Progress | None = None) -> Found:
-        found = new_found(len(queries), len(self.question.wanted), self.question.tallies)
+    def new_found(self, queries: int, listed: int = 0) -> Found:
+        return new_found(queries, len(self.question.wanted), self.question.tallies, listed)
+
+    def search(
+        self, queries: Words, workers: Workers, progress: Progress | None = None, listed: int = 0
+    ) -> Found:
+        found = self.new_found(len(queries), listed)
         # Small tasks keep all threads busy to the end, and the progress moving on slow tables.
         batches = len(queries) // (64 * workers.threads * LANES)
         size = min(tuning.SEARCH_POINTS, LANES * max(batches, 4))
 
         def task(span: range) -> int:
             part = slice(span.start, span.stop)
-            answers = Found._make(array[part] for array in found)
-            search(self.index, self.question, queries[part], answers)
+            search(self.index, self.question, queries[part], found.part(part))
             return len(span)
 
         for done in workers.stream(task, tuning.spans(len(queries), size)):
             if progress:
                 progress.advance(done)
         return found
+
+    def search_rows(self, rows: Array, workers: Workers, progress: Progress) -> Found:
+        """Search some rows, each distinct point once and in the tree's order."""
+        points, point_of_row = np.unique(self.index.point_of_row.take(rows), return_inverse=True)
+        with progress.stage("search", f"Searching a sample ({self.name})", len(points)):
+            found = self.search(self.index.tree.records[points], workers, progress)
+        return found.take(point_of_row)
 
     def search_all(self, workers: Workers, progress: Progress) -> Neighbourhoods:
         with progress.stage("search", f"Finding neighbours ({self.name})", self.index.points):
@@ -69,13 +81,13 @@ def searchers(prepared: Prepared, workers: Workers, progress: Progress) -> Itera
 
 def _searcher(prepared: Prepared, number: int, workers: Workers, progress: Progress) -> Searcher:
     spec, name = prepared.spec, prepared.spec.similarities[number].name
-    layout, reach = prepared.encoders[number].layout, prepared.encoders[number].reach
+    measure = prepared.encoders[number].measure
     with progress.stage("encode", f"Encoding ({name})"):
         records = prepared.encoders[number].pack(prepared.table, workers)
     if number == len(spec.similarities) - 1:
         prepared.release_features()
     with progress.stage("build", f"Indexing ({name})"):
-        index = build_index(layout, records, workers)
+        index = build_index(measure.layout, records, workers)
         tallies = count_marks(index, prepared.marks, keep_rows=spec.ties == "first")
     wanted = frozen(np.array(spec.k, np.int32) + 1)  # a row also finds itself
-    return Searcher(name, index, Question(tallies, wanted, reach))
+    return Searcher(name, index, Question(tallies, wanted, measure.reach), measure)

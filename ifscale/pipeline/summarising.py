@@ -9,19 +9,28 @@ import numpy as np
 import polars as pl
 
 import ifscale
+from ifscale.pipeline.modes.answers import Answers
+from ifscale.pipeline.modes.estimating import Estimator
 from ifscale.pipeline.preparing import Prepared
-from ifscale.pipeline.scoring import Reduced
+from ifscale.pipeline.scoring import Case, Reduced
 from ifscale.results.summary import FORMAT, Summary
 from ifscale.spec.resolving import as_keys
 
+Record = dict[str, Any]
 
-def summarise(prepared: Prepared, reduced: Reduced) -> Summary:
+# An approximate search may not see the whole of a tie.
+_NEED_WHOLE_TIES = dict.fromkeys(["licc_expected", "consistency_bounds", "licc_bounds"])
+
+
+def summarise(prepared: Prepared, answers: Answers, reduced: Reduced) -> Summary:
     spec = prepared.spec
     return {
         "format": FORMAT,
         "rows": prepared.table.rows,
         "dropped_undecided": len(prepared.table.dropped),
-        "mode": "exact",
+        "mode": answers.mode,
+        "seed": spec.mode.seed,
+        "sample_size": len(answers.sample.rows) if answers.sample else None,
         "warnings": list(prepared.warnings),
         "guesses": list(prepared.guesses),
         "files": [],
@@ -34,22 +43,8 @@ def summarise(prepared: Prepared, reduced: Reduced) -> Summary:
             }
             for decision, outcomes in zip(spec.decisions, prepared.outcomes, strict=True)
         ],
-        "metrics": [
-            case.names(spec) | totals[0].finish(spec.penalty)
-            for case, totals in reduced.totals.items()
-        ],
-        "robustness": [
-            {
-                "decision_column": spec.decisions[a.decision].column,
-                "a": spec.similarities[a.similarity].name,
-                "b": spec.similarities[b.similarity].name,
-                "k": spec.k[a.size],
-                "delta": spec.delta,
-                **changes.finish(),
-            }
-            for (a, b), changes in reduced.changes.items()
-        ],
-        "groups": _group_records(prepared, reduced),
+        **Records(prepared, answers, reduced).by_section(),
+        "approximation": answers.searches,
         "spec": as_keys(spec),
         "inputs": list(prepared.fingerprints),
         "created": dt.datetime.now(dt.UTC).isoformat(timespec="seconds"),
@@ -63,14 +58,53 @@ def summarise(prepared: Prepared, reduced: Reduced) -> Summary:
     }
 
 
-def _group_records(prepared: Prepared, reduced: Reduced) -> list[dict[str, Any]]:
-    spec, records = prepared.spec, []
-    for case, totals in reduced.totals.items():
-        for grouping, by_group in zip(prepared.groupings, totals[1:], strict=True):
-            for group, label in enumerate(grouping.labels):
-                metrics = by_group.finish(spec.penalty, group)
-                if metrics["rows"] < spec.min_group_size:
-                    metrics = dict.fromkeys(metrics) | {"rows": metrics["rows"]}
-                names = {"column": grouping.name, "value": label} | case.names(spec)
-                records.append(names | metrics)
-    return records
+class Records:
+    """The reducers' results, scaled to the table and with intervals where the mode needs that."""
+
+    def __init__(self, prepared: Prepared, answers: Answers, reduced: Reduced) -> None:
+        self._prepared, self._reduced, self._spec = prepared, reduced, prepared.spec
+        self._estimator = Estimator(prepared, answers) if answers.sample else None
+        self._unknown = _NEED_WHOLE_TIES if answers.mode == "approx" else {}
+        self._scale = prepared.table.rows / answers.size
+
+    def by_section(self) -> dict[str, list[Record]]:
+        cases = list(self._reduced.totals)
+        return {
+            "metrics": [self._metrics(case) for case in cases],
+            "robustness": [self._robustness(*pair) for pair in self._reduced.changes],
+            "groups": [record for case in cases for record in self._groups(case)],
+        }
+
+    def _metrics(self, case: Case) -> Record:
+        totals = self._reduced.totals[case][0]
+        record = totals.finish(self._spec.penalty, 0, self._prepared.table.rows) | self._unknown
+        if self._estimator:
+            self._estimator.qualify_metrics(case, [record], None)
+        return case.names(self._spec) | record
+
+    def _robustness(self, a: Case, b: Case) -> Record:
+        record = self._pair_names(a, b) | self._reduced.changes[a, b].finish(self._scale)
+        if self._estimator:
+            self._estimator.qualify_changes(a, b, record)
+        return record
+
+    def _pair_names(self, a: Case, b: Case) -> Record:
+        names, other = a.names(self._spec), b.names(self._spec)
+        pair = {"decision_column": None, "a": names.pop("similarity"), "b": other["similarity"]}
+        return pair | names
+
+    def _groups(self, case: Case) -> list[Record]:
+        spec, named = self._spec, []
+        by_grouping = self._reduced.totals[case][1:]
+        for grouping, totals in zip(self._prepared.groupings, by_grouping, strict=True):
+            records: list[Record] = [
+                totals.finish(spec.penalty, group, size) | self._unknown
+                for group, size in enumerate(grouping.sizes)
+            ]
+            if self._estimator:
+                self._estimator.qualify_metrics(case, records, grouping.group_of_row)
+            for label, record in zip(grouping.labels, records, strict=True):
+                if (size := record["rows"]) < spec.min_group_size:
+                    record = dict.fromkeys(record) | {"rows": size}
+                named.append({"column": grouping.name, "value": label} | case.names(spec) | record)
+        return named

@@ -51,6 +51,11 @@ def row_records(
     return frame.filter(is_flagged) if only_flagged else frame
 
 
+def without_bounds(frame: pl.DataFrame) -> pl.DataFrame:
+    unknown = pl.lit(None, pl.Float64)
+    return frame.with_columns(consistency_min=unknown, consistency_max=unknown)
+
+
 def part_name(number: int, folder: str = FOLDER) -> str:
     return f"{folder}/part-{number:05}.parquet"
 

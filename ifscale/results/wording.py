@@ -19,8 +19,8 @@ def finding(record: Record) -> str:
     share = "half" if record["delta"] == 0.5 else f"{record['delta']:.0%}"
     others = f"the {k} people" if k > 1 else "the person"
     return (
-        f"{flagged:,} of {counted(scored, 'person', 'people')} ({flagged / scored:.1%}) "
-        f"{'is' if flagged == 1 else 'are'} flagged: "
+        f"{'About ' * ('intervals' in record)}{flagged:,} of {counted(scored, 'person', 'people')} "
+        f"({flagged / scored:.1%}) {'is' if flagged == 1 else 'are'} flagged: "
         f"fewer than {share} of {others} most like them got the same decision."
     )
 
@@ -28,6 +28,16 @@ def finding(record: Record) -> str:
 def caveats(record: Record) -> list[str]:
     """What qualifies the count of one metrics record."""
     notes = []
+    if intervals := record.get("intervals"):
+        notes.append(
+            "The exact count is from {:,} to {:,}, and the exact consistency from {:.3f} to "
+            "{:.3f} (95% intervals).".format(*intervals["licc"], *intervals["consistency"])
+        )
+    if "recall" in record:
+        notes.append(
+            f"The search found {record['recall']:.1%} of the true neighbours. It missed about "
+            f"{record['missed_flags']:,} flags, and wrongly raised about {record['false_flags']:,}."
+        )
     low, high = record["licc_bounds"] or (0, 0)
     if high - low > max(1, _WIDE_OPEN * record["licc"]):
         notes.append(

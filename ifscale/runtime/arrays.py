@@ -22,7 +22,7 @@ int64: Callable[[Any], Any] = np.int64
 T = TypeVar("T", bound=np.generic)
 
 
-def frozen(array: NDArray[T]) -> NDArray[T]:
+def frozen(array: Any) -> Array:
     """A read-only C-ordered view. Numba compiles again for any other layout or writability."""
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False

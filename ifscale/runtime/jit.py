@@ -4,8 +4,9 @@ import functools
 import hashlib
 import os
 import tempfile
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -28,16 +29,37 @@ _INTERNAL: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 
 def kernel(function: F) -> F:
     """Compile a function that Python calls, and cache it on disk where that is possible."""
-    dispatcher = numba.njit(**_OPTIONS)(function)
-    folder = cache_folder()
-    if folder is not None:
-        config: Any = numba.config
-        previous, config.CACHE_DIR = config.CACHE_DIR, str(folder)
-        try:
+    return _cached(function, _OPTIONS)
+
+
+def allocating_kernel(function: F) -> F:
+    return _cached(function, _OPTIONS | {"_nrt": True})
+
+
+def _cached(function: F, options: dict[str, Any]) -> F:
+    dispatcher = numba.njit(**options)(function)
+    if folder := cache_folder():
+        with _caching_in(folder):
             dispatcher.enable_caching()
-        finally:
-            config.CACHE_DIR = previous
     return cast(F, dispatcher)
+
+
+@contextmanager
+def _caching_in(folder: Path) -> Iterator[None]:
+    config: Any = numba.config
+    previous, config.CACHE_DIR = config.CACHE_DIR, str(folder)
+    try:
+        yield
+    finally:
+        config.CACHE_DIR = previous
+
+
+@contextmanager
+def caching_for_library(name: str) -> Iterator[None]:
+    """Import, in the block, a library that would fail to cache in a read-only install."""
+    folder = cache_folder()
+    with _caching_in(folder.with_name(name)) if folder else nullcontext():
+        yield
 
 
 def inlined(function: F) -> F:
@@ -59,7 +81,7 @@ def cache_folder() -> Path | None:
     digest = hashlib.sha256(numba.__version__.encode())
     for path in sorted(Path(__file__).parent.parent.rglob("*.py")):
         source = path.read_bytes()
-        if b"numba" in source or b"runtime.jit" in source:
+        if b"numba.njit" in source or b"@inlined" in source or path.parent.name == "neighbours":
             digest.update(source)
     for root in _cache_roots():
         with suppress(OSError):
@@ -87,21 +109,28 @@ def _cache_roots() -> Iterator[Path]:
                 yield shared
 
 
-class _CompileListener(event.Listener):
+class CompileWatch(event.Listener):
+    """Times compiling, and calls `announce` when it first starts."""
+
     def __init__(self, announce: Callable[[], None]) -> None:
+        self.seconds = 0.0
         self._announce: Callable[[], None] | None = announce
+        self._depth, self._started = 0, 0.0
 
     def on_start(self, event: object) -> None:
         announce, self._announce = self._announce, None
         if announce:
             announce()
+        if not self._depth:
+            self._started = time.perf_counter()
+        self._depth += 1
 
     def on_end(self, event: object) -> None:
-        """Only the start is of interest."""
+        self._depth -= 1
+        if not self._depth:
+            self.seconds += time.perf_counter() - self._started
 
-
-@contextmanager
-def on_first_compile(announce: Callable[[], None]) -> Iterator[None]:
-    """Call `announce` once, if anything inside the block has to be compiled."""
-    with event.install_listener("numba:compile", _CompileListener(announce)):
-        yield
+    @contextmanager
+    def installed(self) -> Iterator[None]:
+        with event.install_listener("numba:compile", self):
+            yield

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 _log = logging.getLogger("ifscale")
@@ -13,17 +13,28 @@ class Progress:
 
     def __init__(self) -> None:
         self.seconds: dict[str, float] = {}
+        self.compiling: Callable[[], float] = lambda: 0.0  # seconds so far
+        self._created = time.perf_counter()
+
+    def clock(self) -> float:
+        """Seconds since the start, without those spent compiling."""
+        return time.perf_counter() - self._created - self.compiling()
 
     @contextmanager
     def stage(self, name: str, description: str, total: int | None = None) -> Iterator[None]:
         """Time a stage. Inside it, `advance` counts towards `total`."""
-        started = time.perf_counter()
+        started = self.clock()
         self.begin(description, total)
         try:
             yield
         finally:
             self.end()
-            self.seconds[name] = self.seconds.get(name, 0.0) + time.perf_counter() - started
+            self.seconds[name] = self.seconds.get(name, 0.0) + self.clock() - started
+
+    def timings(self) -> dict[str, float]:
+        compiled = self.compiling()
+        seconds = self.seconds | {"compile": compiled, "total": self.clock() + compiled}
+        return {stage: round(value, 3) for stage, value in seconds.items()}
 
     def begin(self, description: str, total: int | None) -> None:
         self.note(description)

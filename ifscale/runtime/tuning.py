@@ -1,4 +1,4 @@
-"""Sizes of the pieces that work is cut into. None of them changes a result."""
+"""Sizes of the pieces that work is cut into. None of them changes an exact result."""
 
 # Rows read, encoded, scored and written at a time.
 CHUNK_ROWS = 1 << 18
@@ -8,6 +8,9 @@ SUBTREE_ROWS = 1 << 15
 
 # Distinct rows in one search task.
 SEARCH_POINTS = 1 << 13
+
+# In approx mode, a `match` block with fewer distinct rows is searched exactly, which is quicker.
+FEWEST_GRAPH_POINTS = 1_000
 
 
 def spans(total: int, size: int) -> list[range]:

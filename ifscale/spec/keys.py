@@ -19,6 +19,7 @@ from ifscale.spec.values import (
     table,
     text,
     whole,
+    with_unit,
     wrong,
 )
 
@@ -73,6 +74,15 @@ def _similarities(key: str, value: object) -> dict[str, dict[str, Any]]:
     }
 
 
+MODE_KEYS: dict[str, Check[Any]] = {
+    "mode": choice("exact", "approx", "sample", "auto"),
+    "seed": whole(0, 2**63 - 1),
+    "sample_size": whole(1, limits.ROWS),
+    "target_recall": number(0, 1),
+    "confirm_flags": switch,
+    "time_budget": with_unit({"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}, "90, 10m or 2h"),
+}
+
 RESOURCE_KEYS: dict[str, Check[Any]] = {
     "out": path,
     "threads": whole(1, limits.THREADS),
@@ -98,5 +108,6 @@ KEYS: dict[str, Check[Any]] = {
     "penalty": number(-1, 0),
     "ties": choice("share", "first"),
     "rows": choice("all", "flagged", "none"),
+    **MODE_KEYS,
     **RESOURCE_KEYS,
 }

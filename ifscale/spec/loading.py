@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ifscale.errors import Problems, SpecError
-from ifscale.spec.keys import DECISION_KEYS, KEYS, RESOURCE_KEYS, SIMILARITY_KEYS
-from ifscale.spec.model import Decision, Resources, Similarity, Spec
+from ifscale.spec.keys import DECISION_KEYS, KEYS, MODE_KEYS, RESOURCE_KEYS, SIMILARITY_KEYS
+from ifscale.spec.model import Decision, Mode, Resources, Similarity, Spec
 from ifscale.spec.reading import READING_KEYS, Reading
 from ifscale.spec.values import table, wrong
 from ifscale.wording import suggestion
@@ -40,6 +40,7 @@ def load_settings(spec: SpecSource | None, overrides: Mapping[str, Any]) -> tupl
         keys["decisions"] = {c: v for c, v in keys["decisions"].items() if c in keys["decision"]}
     resources = Resources(**_take(keys, RESOURCE_KEYS))
     keys["reading"] = Reading(**_take(keys, READING_KEYS))
+    keys["mode"] = Mode(**_take(keys, MODE_KEYS))
     decisions = _decisions(keys, problems)
     similarities = _similarities(keys, problems)
     problems.raise_any()

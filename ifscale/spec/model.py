@@ -30,6 +30,16 @@ class Similarity:
 
 
 @dataclass(frozen=True)
+class Mode:
+    mode: str = "exact"
+    seed: int = 0
+    sample_size: int | None = None
+    target_recall: float = 0.95
+    confirm_flags: bool = False
+    time_budget: float | None = None  # in seconds
+
+
+@dataclass(frozen=True)
 class Spec:
     """Everything that can change a result."""
 
@@ -48,6 +58,7 @@ class Spec:
     drop_undecided: bool = False
     min_group_size: int = 10
     rows: str = "all"
+    mode: Mode = field(default_factory=Mode)
 
     @property
     def group_columns(self) -> tuple[str, ...]:

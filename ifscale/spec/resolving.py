@@ -104,6 +104,7 @@ def as_keys(spec: Spec) -> dict[str, Any]:
     decisions = {one.pop("column"): one for one in keys.pop("decisions")}
     similarities = {one.pop("name"): one for one in keys.pop("similarities")}
     keys |= {key: value for key, value in keys.pop("reading").items() if value is not None}
+    keys |= keys.pop("mode")
     named = {"decision": list(decisions), "decisions": decisions, "similarity": similarities}
     plain: dict[str, Any] = _plain({"format": FORMAT, **named, **keys})
     return plain

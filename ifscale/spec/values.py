@@ -4,6 +4,7 @@ import datetime as dt
 import math
 import numbers
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
@@ -76,6 +77,18 @@ def exact_number(key: str, value: object) -> float:
     """A number that stays whole, and so keeps all its digits, if it was given so."""
     rounded = number()(key, value)
     return int(value) if isinstance(value, numbers.Integral) else rounded
+
+
+def with_unit(units: Mapping[str, int], examples: str) -> Check[float]:
+    """An amount above 0, as a number or as text that may end in a unit."""
+
+    def check(key: str, value: object) -> float:
+        parts = re.fullmatch(r"(\d+\.?\d*(?:e-?\d+)?) ?([a-z]*)", str(value).strip().lower())
+        if not parts or parts[2] not in units or not float(parts[1]):
+            raise wrong(key, value, f"an amount such as {examples}")
+        return float(parts[1]) * units[parts[2]]
+
+    return check
 
 
 def whole(low: int, high: int) -> Check[int]:

@@ -1,0 +1,1 @@
+"""The ways to find neighbours: exactly, approximately, or exactly for a sample of rows."""

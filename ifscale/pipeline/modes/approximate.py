@@ -1,0 +1,133 @@
+"""Approximate search that raises its effort until a sample says it is good enough."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ifscale.metrics.scores import flagged, score_rows
+from ifscale.neighbours.records import TIE
+from ifscale.neighbours.shells import CLOSER, TIED, Found
+from ifscale.pipeline.modes.answers import REPORTING, TUNING, Answers, Sample, draw_rows
+from ifscale.pipeline.modes.graph import Effort, Graph
+from ifscale.pipeline.preparing import Prepared
+from ifscale.pipeline.searching import Neighbourhoods, Searcher
+from ifscale.runtime import tuning
+from ifscale.runtime.arrays import Array, Doubles, Longs
+from ifscale.runtime.progress import Progress
+from ifscale.runtime.workers import Workers
+from ifscale.spec.model import Mode
+
+CHECK_SIZE = 4_000
+_TUNING_SIZE = 1_000
+
+# Each effort, and the highest target that starts with it.
+LADDER = [
+    (0.85, Effort(degree=22, thoroughness=0.16, rounds=4)),
+    (0.96, Effort(degree=30, thoroughness=0.16, rounds=5)),
+    (1.00, Effort(degree=42, thoroughness=0.2, rounds=5)),
+    (1.00, Effort(degree=50, thoroughness=0.5, rounds=5)),
+]
+
+
+def approximate_all(
+    prepared: Prepared,
+    mode: Mode,
+    searchers: Iterable[Searcher],
+    workers: Workers,
+    progress: Progress,
+) -> Answers:
+    rows = draw_rows(prepared.table.rows, mode.sample_size or CHECK_SIZE, mode.seed, REPORTING)
+    done = [_Approximation(prepared, mode, one, workers, progress).run(rows) for one in searchers]
+    everyone, exact, searches = map(list, zip(*done, strict=True))
+    return Answers("approx", everyone, Sample(rows, exact), searches)
+
+
+@dataclass
+class _Approximation:
+    prepared: Prepared
+    mode: Mode
+    searcher: Searcher
+    workers: Workers
+    progress: Progress
+
+    def run(self, checked: Longs) -> tuple[Neighbourhoods, Found, dict[str, Any]]:
+        searcher, mode = self.searcher, self.mode
+        graph = Graph(searcher, self.workers, self.progress)
+        effort, attempts = self._tune(graph)
+        found, repaired = graph.answer()
+        neighbourhoods = Neighbourhoods(searcher.index.point_of_row, found)
+        confirmed = self._flagged_points(neighbourhoods) if mode.confirm_flags else np.empty(0, int)
+        graph.search_exactly(confirmed, found, "Confirming the flags")
+
+        exact = searcher.search_rows(checked, self.workers, self.progress)
+        recall = [mean for mean, _ in self._recall(graph, checked, exact, confirmed)]
+        if min(recall) < mode.target_recall:
+            warning = (
+                f"The approximate search under {searcher.name!r} reached a recall of "
+                f"{min(recall):.3f}, short of the target {mode.target_recall}. The intervals allow "
+                "for that. For an answer without error, use --mode exact."
+            )
+            self.prepared.warnings.append(warning)
+            self.progress.warn(warning)
+        search = {
+            "similarity": searcher.name,
+            "target_recall": mode.target_recall,
+            "recall": recall,
+            **effort._asdict(),
+            "attempts": attempts,
+            "repaired": repaired,
+            "confirmed": len(confirmed),
+        }
+        return neighbourhoods, exact, search
+
+    def _tune(self, graph: Graph) -> tuple[Effort, int]:
+        mode, most_wanted = self.mode, int(self.searcher.question.wanted[-1])
+        rows = draw_rows(self.prepared.table.rows, _TUNING_SIZE, mode.seed, TUNING)
+        exact = self.searcher.search_rows(rows, self.workers, self.progress)
+        efforts = [effort for target, effort in LADDER if target >= mode.target_recall]
+        for attempts, effort in enumerate(efforts, 1):  # noqa: B007
+            effort = effort._replace(degree=effort.degree + max(0, most_wanted - 6))
+            graph.build(effort, mode.seed)
+            recalls = self._recall(graph, rows, exact, np.empty(0, int))
+            # A margin of one standard error, so that the fresh sample will mostly agree.
+            if all(mean - error >= mode.target_recall for mean, error in recalls):
+                break
+        return effort, attempts
+
+    def _recall(
+        self, graph: Graph, rows: Longs, exact: Found, confirmed: Array
+    ) -> list[tuple[float, float]]:
+        """For each k, the share of neighbours within the true k-th distance, and its error."""
+        points = self.searcher.index.point_of_row[rows]
+        candidates, distances, is_exact = graph.candidates(points)
+        is_exact |= np.isin(points, confirmed)
+        before = self.searcher.question.tallies.before[:, 0]
+        sizes, recalls = before[candidates + 1] - before[candidates], []
+        for size, k in enumerate(self.prepared.spec.k):
+            radius = exact.radius[:, size, None]
+            limit = np.minimum(radius + TIE * np.maximum(1, radius), self.searcher.question.reach)
+            within = (sizes * (distances <= limit)).sum(axis=1) - 1
+            counts = exact.counts[:, size]
+            due = np.minimum(k, counts[:, CLOSER, 0] + counts[:, TIED, 0] - 1)
+            shares: Doubles = np.where(is_exact, 1, np.minimum(within / np.maximum(due, 1), 1))
+            shares = shares[due > 0] if (due > 0).any() else np.ones(1)
+            recalls.append((float(shares.mean()), float(shares.std()) / math.sqrt(len(shares))))
+        return recalls
+
+    def _flagged_points(self, neighbourhoods: Neighbourhoods) -> Array:
+        spec, marks = self.prepared.spec, self.prepared.marks
+
+        def find(span: range) -> Array:
+            rows = np.arange(span.start, span.stop)
+            found, is_flagged = neighbourhoods.of_rows(rows), np.zeros(len(rows), bool)
+            for size, k in enumerate(spec.k):
+                for mark in range(marks.shape[1]):
+                    scores = score_rows(found, size, k, rows, marks, mark, spec.delta)
+                    is_flagged |= flagged(scores.consistency, spec.delta)
+            return neighbourhoods.point_of_row[rows[is_flagged]]
+
+        spans = tuning.spans(len(marks), tuning.CHUNK_ROWS)
+        return np.unique(np.concatenate(self.workers.map(find, spans)))

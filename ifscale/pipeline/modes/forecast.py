@@ -1,0 +1,50 @@
+"""Predicts how long each mode would take, from a short pilot of the exact search."""
+
+import numpy as np
+
+from ifscale.neighbours.search import search
+from ifscale.pipeline.searching import Searcher
+from ifscale.runtime.arrays import Words
+from ifscale.runtime.progress import Progress
+from ifscale.runtime.workers import Workers
+
+_STRETCH = 128  # consecutive points, which share their walk as they do in a full search
+_PILOT_SECONDS = 0.5
+_PILOT_SHARE = 0.005
+
+# Thread-seconds, measured on the benchmark's tables. Beside a long search they hardly matter.
+_TO_SCORE_A_RECORD = 2e-7
+_TO_APPROXIMATE_A_POINT = 3e-5
+_TO_APPROXIMATE_A_VALUE = 1.5e-6
+_TO_LOAD_PYNNDESCENT = 5.0
+
+
+def exact_search_seconds(searcher: Searcher, workers: Workers, progress: Progress) -> float:
+    records = searcher.index.tree.records
+
+    def run(queries: Words) -> None:
+        search(searcher.index, searcher.question, queries, searcher.new_found(len(queries)))
+
+    run(records[:0])  # loads the compiled code
+    starts = _STRETCH * np.random.default_rng(0).permutation(-(-len(records) // _STRETCH))
+    started, done, searched, size = progress.clock(), 0, 0, 4 * workers.threads
+    while searched < _PILOT_SHARE * len(records) and progress.clock() - started < _PILOT_SECONDS:
+        points = (starts[done : done + size, None] + np.arange(_STRETCH)).ravel()
+        queries = records[points[points < len(records)]]
+        workers.map(run, np.array_split(queries, workers.threads))
+        done, searched, size = done + size, searched + len(queries), done + size
+    return (progress.clock() - started) * len(records) / max(1, searched)
+
+
+def scoring_seconds(records: int, workers: Workers) -> float:
+    return records * _TO_SCORE_A_RECORD / workers.threads
+
+
+def approximate_seconds(searchers: list[Searcher], workers: Workers) -> float:
+    work = sum(
+        one.index.points
+        * (_TO_APPROXIMATE_A_POINT + _TO_APPROXIMATE_A_VALUE * len(one.measure.layout))
+        * max(1, int(one.question.wanted[-1]) / 10)
+        for one in searchers
+    )
+    return _TO_LOAD_PYNNDESCENT + work / workers.threads
