@@ -8,13 +8,15 @@ from ifscale.errors import DataError, IfscaleError, OutputError, SpecError
 if TYPE_CHECKING:
     from ifscale.pipeline.auditing import audit
     from ifscale.pipeline.comparing import compare
+    from ifscale.pipeline.result import Result, load
     from ifscale.results.comparison import Comparison
-    from ifscale.results.result import Result, load
+    from ifscale.results.explanation import Explanation
 
 __version__ = "0.1.0.dev0"
 __all__ = [
     "Comparison",
     "DataError",
+    "Explanation",
     "IfscaleError",
     "OutputError",
     "Result",
@@ -26,11 +28,12 @@ __all__ = [
 
 # Imported on first use, so that `ifscale --help` loads neither Polars nor Numba.
 _HOMES = {
+    "Explanation": "results.explanation",
     "compare": "pipeline.comparing",
     "Comparison": "results.comparison",
     "audit": "pipeline.auditing",
-    "Result": "results.result",
-    "load": "results.result",
+    "Result": "pipeline.result",
+    "load": "pipeline.result",
 }
 
 

@@ -12,6 +12,7 @@ from ifscale.cli.options import (
     settings_from,
 )
 from ifscale.cli.progress import shown_progress
+from ifscale.errors import SpecError
 from ifscale.spec.model import Resources, Spec
 
 
@@ -22,7 +23,10 @@ from ifscale.spec.model import Resources, Spec
 @printing_options
 def audit(as_json: bool, quiet: bool, **flags: Any) -> None:
     """Audit the decisions in INPUT: files, folders or patterns."""
-    audit_and_print(*settings_from(flags), as_json=as_json, quiet=quiet)
+    spec, resources = settings_from(flags)
+    if (spec.report or spec.keep_input) and not resources.out:
+        raise SpecError("--report and --keep-input write to the result folder. Give --out DIR.")
+    audit_and_print(spec, resources, as_json=as_json, quiet=quiet)
 
 
 def audit_and_print(
@@ -33,7 +37,7 @@ def audit_and_print(
     from ifscale.results.summary import to_json
 
     with shown_progress(quiet=quiet) as progress:
-        result = run_audit(None, spec, resources, progress, rows_in_memory=False)
+        result = run_audit(None, spec, resources, progress, in_memory=False)
     if as_json:
         click.echo(to_json(result.summary), nl=False)
     else:

@@ -18,6 +18,8 @@ decision = "approved"
 favourable = "positive"
 id = "application_id"
 groups = ["sex", "ethnicity"]
+reference = "sex=male"
+report = true
 
 [similarity.gower]
 
@@ -34,7 +36,7 @@ bins.age = [25, 40, 60]
 @debug_option
 def demo(out: str, size: int) -> None:
     """Make a synthetic table of loan applications, and audit it."""
-    from ifscale.results.rows import write_part
+    from ifscale.results.rows import REPORT, write_content
     from ifscale.sources.demo import loan_applications
 
     folder = Path(out)
@@ -47,7 +49,8 @@ def demo(out: str, size: int) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     say(f"Making {size:,} synthetic loan applications")
     spec.write_bytes(_SETTINGS.encode())
-    write_part(loan_applications(size), folder / _TABLE)
+    write_content(loan_applications(size), folder / _TABLE)
     audit_and_print(*settings_from({"spec": spec}))
+    show(f"Open {folder / _RESULT / REPORT} in a browser.", style="bold")
     show(f"The table is {folder / _TABLE}. To try other settings, edit {spec} and run:")
     show(f"  ifscale audit --spec {spec}")

@@ -5,7 +5,17 @@ from pathlib import Path
 
 from ifscale.cli.terminal import show, show_table
 from ifscale.results.summary import SUMMARY
-from ifscale.results.wording import Record, case_name, caveats, finding, number, percent
+from ifscale.results.wording import (
+    Record,
+    case_name,
+    caveats,
+    comparison,
+    direction,
+    finding,
+    number,
+    percent,
+    value_text,
+)
 from ifscale.wording import counted, duration
 
 _MOST_GROUPS = 30
@@ -23,7 +33,7 @@ def show_findings(summary: Record, out: str | None) -> None:
         if record["k"] == spec["k"][0]:
             name = case_name(summary, record)
             show(f"{name}: {finding(record)}" if name else finding(record), style="bold")
-            for caveat in caveats(record):
+            for caveat in filter(None, [direction(summary, record), *caveats(record)]):
                 show(f"  {caveat}")
     show()
     _show_metrics(summary)
@@ -33,6 +43,7 @@ def show_findings(summary: Record, out: str | None) -> None:
     if summary["groups"]:
         show()
         _show_groups(summary)
+    _show_leads(summary)
     show()
     show("A flag is a lead for review, not proof of discrimination.")
     if out:
@@ -68,7 +79,7 @@ def _show_by_decision(
 
 
 def _show_metrics(summary: Record) -> None:
-    names = ["k", "consistency", "licc", "pcs", "bcc", "bcc_penalty"]
+    names = ["k", "consistency", "chance_consistency", "licc", "pcs", "bcc", "bcc_penalty"]
     rows = [
         [
             record["similarity"],
@@ -77,7 +88,13 @@ def _show_metrics(summary: Record) -> None:
         ]
         for record in summary["metrics"]
     ]
-    _show_by_decision(summary, summary["metrics"], ["similarity", *names, "licc_bounds"], rows, 1)
+    _show_by_decision(
+        summary,
+        summary["metrics"],
+        ["similarity", *(name.removesuffix("_consistency") for name in names), "licc_bounds"],
+        rows,
+        1,
+    )
 
 
 def _show_robustness(summary: Record) -> None:
@@ -86,27 +103,41 @@ def _show_robustness(summary: Record) -> None:
     _show_by_decision(summary, records, ["similarity", "against", *names], rows, 2)
 
 
-def _show_groups(summary: Record) -> None:
+def _of_first_case(summary: Record, section: str) -> list[Record]:
+    """The records at the first similarity and k, which is all that a screen has room for."""
     first = summary["metrics"][0]
-    records = [
-        record
-        for record in summary["groups"]
-        if (record["similarity"], record["k"]) == (first["similarity"], first["k"])
-    ]
+    return [r for r in summary[section] if all(r[key] == first[key] for key in ("similarity", "k"))]
+
+
+def _show_groups(summary: Record) -> None:
+    records = _of_first_case(summary, "groups")
+    rates = ["positive_rate", "flag_rate", "flag_rate_positive", "flag_rate_negative"]
     rows = [
         [
             record["column"],
-            "(missing)" if record["value"] is None else record["value"],
+            value_text(record["value"]),
             number(record["rows"]),
-            percent(record["positive_rate"]),
+            *(percent(record[name]) for name in rates),
             number(record["consistency"]),
-            number(record["licc"]),
-            percent(None if record["pcs"] is None else 1 - record["pcs"]),
         ]
         for record in records[:_MOST_GROUPS]
     ]
-    show(f"By group ({first['similarity']}, k = {first['k']}):")
-    headers = ["group", "value", "rows", "positive", "consistency", "licc", "flagged"]
-    _show_by_decision(summary, records[:_MOST_GROUPS], headers, rows, 2)
+    show("By group ({similarity}, k = {k}):".format_map(records[0]))
+    headers = ["rows", "positive", "flagged", "of positives", "of negatives", "consistency"]
+    _show_by_decision(summary, records[:_MOST_GROUPS], ["group", "value", *headers], rows, 2)
     if len(records) > _MOST_GROUPS:
         show(f"{len(records) - _MOST_GROUPS:,} more groups are in {SUMMARY}, and in --json.")
+
+
+def _show_leads(summary: Record) -> None:
+    if comparisons := _of_first_case(summary, "comparisons")[:_MOST_GROUPS]:
+        show()
+        for record in comparisons:
+            show(comparison(summary, record), style="bold" if record["disparity"] else None)
+    if spots := _of_first_case(summary, "hot_spots"):
+        show()
+        rows = [
+            [one["segment"], number(one["rows"]), percent(one["flag_rate"]), f"{one['lift']:.1f} ×"]
+            for one in spots
+        ]
+        _show_by_decision(summary, spots, ["hot spot", "rows", "flagged", "lift"], rows, 1)

@@ -15,8 +15,10 @@ import ifscale
 from ifscale.cli.audit import audit
 from ifscale.cli.compare import compare
 from ifscale.cli.demo import demo
+from ifscale.cli.explain import explain
 from ifscale.cli.init import init
 from ifscale.cli.options import debug_option
+from ifscale.cli.report import report
 from ifscale.cli.terminal import say
 from ifscale.errors import IfscaleError
 from ifscale.runtime.aborting import abort
@@ -25,7 +27,8 @@ _STOPPED_BY = {signal.SIGINT: "Interrupted.", signal.SIGTERM: "Terminated."}
 
 
 @click.group(
-    commands=[audit, compare, demo, init], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[audit, compare, demo, explain, init, report],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(ifscale.__version__, prog_name="ifscale")
 @debug_option
@@ -76,7 +79,7 @@ def _exit_code(debug: bool) -> int:
             return 128 + signal.SIGINT
         with _finishing:
             if debug:
-                traceback.print_exc()
+                say(traceback.format_exc())
             say(f"Error: {_explain(error)}", style="red")
         return error.exit_code if isinstance(error, IfscaleError) else 1
     return code if isinstance(code, int) else 0

@@ -6,6 +6,8 @@ from typing import Any
 import click
 
 from ifscale.cli import flags
+from ifscale.cli.gate_options import gate_options
+from ifscale.cli.origin_options import origin_options
 from ifscale.cli.reading_options import reading_options
 from ifscale.spec.loading import load_settings
 from ifscale.spec.model import Resources, Spec
@@ -50,6 +52,7 @@ setting_options = flags.together(
     flags.number("--max-distance", float, "D", "Rows farther away than this are no neighbours."),
     flags.number("--min-group-size", int, "N", "Smaller groups show their size only. Default: 10."),
     flags.number("--threads", int, "N", "Default: all cores."),
+    origin_options,
     reading_options,
 )
 
@@ -66,9 +69,18 @@ mode_options = flags.together(
     accuracy_options,
 )
 
+cases_option = flags.switch("--no-cases", "Leave all personal rows out of the report.")
+
 output_options = flags.together(
     click.option("--out", metavar="DIR", help="Write the result to this folder."),
     flags.choice("--rows", "all|flagged|none", "Which rows' scores to write. Default: all."),
+    flags.switch("--report", "Also write report.html, and the worst cases."),
+    cases_option,
+    flags.switch("--keep-input", "Also save the columns used, for explaining later."),
+    click.option("--reference", metavar="COL=VALUE", help="Compare other groups with this one."),
+    click.option("--sink", metavar="URI", help="Also write the result to this SQL database."),
+    click.option("--run-id", metavar="TEXT", help="Names the run, so that a retry replaces it."),
+    gate_options,
 )
 
 debug_option = click.option(

@@ -7,10 +7,12 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from ifscale.encoding.columns import Column
 from ifscale.errors import DataError, SpecError
+from ifscale.runtime.arrays import Longs
 from ifscale.spec.values import Scalar
 
 TRUTH_WORDS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -91,3 +93,19 @@ def find_levels(column: Column, values: Sequence[Scalar], key: str) -> list[int 
         sought = [spelled.get(str(v).lower(), v) if isinstance(v, bool) else str(v) for v in values]
     places = {value: place for place, value in enumerate(have)}
     return [places.get(value) for value in sought]
+
+
+def find_rows(column: Column, value: Any) -> Longs:
+    """The rows that have a written value, in a column with too many values for levels."""
+    sought: object = value.hex() if isinstance(value, bytes) else str(value)
+    is_whole = column.physical_type.is_integer() and column.labels is None
+    if is_whole or column.dtype.is_float():
+        number = physical(column, value, "The id")
+        low, high = column.extent or (1, 0)
+        if not low <= number <= high or (is_whole and number.denominator > 1):
+            return np.empty(0, np.int64)
+        sought = pl.Series([int(number) if is_whole else float(number)], dtype=column.physical_type)
+        chunks = (chunk.cast(column.physical_type) for chunk in column.chunks)
+    else:
+        chunks = (as_text(column.logical(chunk)) for chunk in column.chunks)
+    return np.flatnonzero(np.concatenate([(chunk == sought).to_numpy() for chunk in chunks]))

@@ -31,6 +31,10 @@ class Table:
         kept_before = self.dropped - np.arange(len(self.dropped))
         return np.add(rows, np.searchsorted(kept_before, rows, side="right"), dtype=np.int64)
 
+    def rows_at(self, positions: Array) -> Longs:
+        """The audited rows that stood at these places in the input."""
+        return np.subtract(positions, np.searchsorted(self.dropped, positions), dtype=np.int64)
+
     def sample(self, size: int) -> Longs:
         """Up to `size` rows, ascending, and the same ones in every run."""
         if self.rows <= size:

@@ -5,8 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from ifscale.metrics.grid import DELTAS, STEPS, band_of
 from ifscale.metrics.scores import SAME_SCORE, flagged
-from ifscale.runtime.arrays import Doubles
+from ifscale.runtime.arrays import Doubles, Longs
 
 
 @dataclass(frozen=True)
@@ -15,17 +16,24 @@ class Changes:
     crossed: int
     changed: int
     largest: float
+    bands: Longs  # [band under a, band under b]
+    steps: Longs  # rows by their change, rounded to a step of the grid, from -1 to 1
 
     @classmethod
     def of(cls, a: Doubles, b: Doubles, delta: float) -> Self:
         both = ~np.isnan(a + b)
         a, b = a[both], b[both]
-        change = np.abs(a - b)
+        change, size = np.abs(a - b), STEPS + 1
+        steps = np.copysign(np.floor((change + SAME_SCORE) * STEPS + 0.5), b - a).astype(np.int64)
         return cls(
             scored=len(a),
             crossed=int(np.count_nonzero(flagged(a, delta) != flagged(b, delta))),
             changed=int(np.count_nonzero(change > SAME_SCORE)),
             largest=float(change.max(initial=0)),
+            bands=np.bincount(band_of(a) * size + band_of(b), minlength=size**2).reshape(
+                size, size
+            ),
+            steps=np.bincount(steps + STEPS, minlength=2 * STEPS + 1),
         )
 
     def merge(self, other: Self) -> Self:
@@ -34,12 +42,26 @@ class Changes:
             self.crossed + other.crossed,
             self.changed + other.changed,
             max(self.largest, other.largest),
+            self.bands + other.bands,
+            self.steps + other.steps,
         )
 
     def finish(self, scale: float = 1) -> dict[str, Any]:
         return {
             "scored": round(self.scored * scale),
-            "sric": self.crossed / self.scored if self.scored else None,
-            "prop_change": self.changed / self.scored if self.scored else None,
+            "sric": self._share(self.crossed),
+            "prop_change": self._share(self.changed),
             "max_change": self.largest if self.scored else None,
         }
+
+    def distribution(self, scale: float = 1) -> dict[str, Any]:
+        crossed = [self.bands[:i, i:].sum() + self.bands[i:, :i].sum() for i in range(STEPS + 1)]
+        return {
+            "deltas": DELTAS,
+            "sric": [self._share(int(count)) for count in crossed],
+            "changes": [step / STEPS for step in range(-STEPS, STEPS + 1)],
+            "counts": [round(count * scale) for count in self.steps.tolist()],
+        }
+
+    def _share(self, count: int) -> float | None:
+        return count / self.scored if self.scored else None

@@ -33,7 +33,7 @@ def score_rows(
     """
     floats, ints = np.empty((5, len(rows))), np.empty((2, len(rows)), np.int32)
     scores = Scores._make([*floats, *ints])
-    found = Found(frozen(found.radius), frozen(found.counts), frozen(found.listed))
+    found = Found._make(map(frozen, found))
     _score(found, size, k, frozen(rows), frozen(marks), mark, delta, scores)
     return scores
 

@@ -10,14 +10,15 @@ from typing import Any, Self
 
 import numpy as np
 
+from ifscale.metrics.grid import DELTAS
 from ifscale.metrics.scores import Scores, is_flagged
-from ifscale.runtime.arrays import Array, Codes, Longs, frozen
+from ifscale.runtime.arrays import Array, Codes, Doubles, Longs, frozen
 from ifscale.runtime.jit import inlined, kernel
 
 _ROWS, _SCORED, _SHORT, _POSITIVE, _FLAGGED, _FLAGGED_POSITIVE, _FEWEST, _MOST = range(8)
 # Each sum takes two columns, for its upper and lower 30 bits.
-_CONSISTENCY, _UNFLAGGED, _LOWEST, _HIGHEST, _CHANCE = range(8, 18, 2)
-_COLUMNS = 18
+_CONSISTENCY, _UNFLAGGED, _LOWEST, _HIGHEST, _FLAG_CHANCE, _BY_CHANCE = range(8, 20, 2)
+_COLUMNS = 20
 
 
 @dataclass(frozen=True)
@@ -29,15 +30,14 @@ class Totals:
         cls,
         scores: Scores,
         positive: Array,
+        by_chance: Doubles,
         k: int,
         delta: float,
-        group_of_row: Codes | None = None,
-        groups: int = 1,
+        group_of_row: Codes,
+        groups: int,
     ) -> Self:
-        if group_of_row is None:
-            group_of_row = np.zeros(len(positive), np.uint16)
         sums = np.zeros((groups, _COLUMNS), np.int64)
-        _add_up(scores, frozen(positive), frozen(group_of_row), k, delta, sums)
+        _add_up(scores, frozen(positive), frozen(by_chance), frozen(group_of_row), k, delta, sums)
         return cls(sums)
 
     def merge(self, other: Self) -> Self:
@@ -51,6 +51,8 @@ class Totals:
         """A group's metrics. If its rows were a sample, counts are scaled to all its `rows`."""
         sums: list[int] = self.sums[group].tolist()
         scored, flagged = sums[_SCORED], sums[_FLAGGED]
+        positive, flagged_positive = sums[_POSITIVE], sums[_FLAGGED_POSITIVE]
+        negative = scored - positive
         rows = rows or sums[_ROWS]
         scale = Fraction(rows, sums[_ROWS] or 1)
 
@@ -69,15 +71,32 @@ class Totals:
             "unscored": rows - count(_SCORED),
             "positive_rate": mean(sums[_POSITIVE]),
             "consistency": mean(total(_CONSISTENCY)),
+            "chance_consistency": mean(total(_BY_CHANCE)),
+            "flag_rate": mean(flagged),
+            "flag_rate_positive": flagged_positive / positive if positive else None,
+            "flag_rate_negative": (flagged - flagged_positive) / negative if negative else None,
             "licc": count(_FLAGGED),
             "pcs": mean(scored - flagged),
             "bcc": mean(total(_UNFLAGGED)),
             "bcc_penalty": mean(total(_UNFLAGGED) + Fraction(penalty) * flagged),
-            "licc_expected": float(total(_CHANCE) * scale),
+            "licc_expected": float(total(_FLAG_CHANCE) * scale),
             "consistency_bounds": [mean(total(_LOWEST)), mean(total(_HIGHEST))] if scored else None,
             "licc_bounds": [count(_FEWEST), count(_MOST)],
         }
         return {"rows": rows} | (metrics if sums[_ROWS] else dict.fromkeys(metrics))
+
+    def distribution(self, scale: float = 1) -> dict[str, Any]:
+        """For totals whose groups are the bands of the grid: the metrics at each threshold."""
+        counts = self.sums[:, _SCORED].tolist()
+        sums = [(high << 30) + low for high, low in self.sums[:, _CONSISTENCY:_UNFLAGGED].tolist()]
+        scored, steps = sum(counts), range(len(DELTAS))
+        return {
+            "deltas": DELTAS,
+            "counts": [round(count * scale) for count in counts],
+            "licc": [round(sum(counts[:step]) * scale) for step in steps],
+            "pcs": [sum(counts[step:]) / scored if scored else None for step in steps],
+            "bcc": [sum(sums[step:]) / (scored << 60) if scored else None for step in steps],
+        }
 
 
 @inlined
@@ -89,7 +108,13 @@ def _add_fixed(sums: Longs, column: int, value: float) -> None:
 
 @kernel
 def _add_up(
-    scores: Scores, positive: Array, group_of_row: Codes, k: int, delta: float, by_group: Longs
+    scores: Scores,
+    positive: Array,
+    by_chance: Doubles,
+    group_of_row: Codes,
+    k: int,
+    delta: float,
+    by_group: Longs,
 ) -> None:
     for i in range(len(positive)):
         sums = by_group[group_of_row[i]]
@@ -108,4 +133,5 @@ def _add_up(
         _add_fixed(sums, _UNFLAGGED, scores.consistency[i] * (not flagged))
         _add_fixed(sums, _LOWEST, scores.lowest[i])
         _add_fixed(sums, _HIGHEST, scores.highest[i])
-        _add_fixed(sums, _CHANCE, scores.flag_chance[i])
+        _add_fixed(sums, _FLAG_CHANCE, scores.flag_chance[i])
+        _add_fixed(sums, _BY_CHANCE, by_chance[i])

@@ -5,15 +5,14 @@ import numpy as np
 from ifscale.neighbours.records import distance, query_value
 from ifscale.neighbours.search import Question
 from ifscale.neighbours.shells import Found, Shells, add_points, new_shells, report
-from ifscale.neighbours.tree import Tree
 from ifscale.runtime.arrays import Array, Doubles, Ints, Words, frozen, int64
 from ifscale.runtime.jit import kernel
 
 
-def measure_candidates(tree: Tree, points: Ints, candidates: Ints) -> Doubles:
+def measure_candidates(layout: Array, records: Words, points: Ints, candidates: Ints) -> Doubles:
     """The exact distance from each point to each of its candidates; infinite for a -1."""
-    distances, values = np.empty(candidates.shape), np.empty(len(tree.layout))
-    _measure(tree.layout, tree.records, frozen(points), frozen(candidates), values, distances)
+    distances, values = np.empty(candidates.shape), np.empty(len(layout))
+    _measure(layout, frozen(records), frozen(points), frozen(candidates), values, distances)
     return distances
 
 

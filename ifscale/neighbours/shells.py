@@ -11,7 +11,7 @@ import numpy as np
 from ifscale.neighbours.lanes import LANES
 from ifscale.neighbours.records import tie_width
 from ifscale.neighbours.tallies import ROW_BLOCK, Tallies
-from ifscale.runtime.arrays import Array, Doubles, Ints
+from ifscale.runtime.arrays import Array, Doubles, Ints, int64
 from ifscale.runtime.jit import inlined, subroutine
 
 _NO_ROW = np.iinfo(np.int32).max
@@ -32,6 +32,8 @@ class Found(NamedTuple):
     counts: Ints  # [query, wanted, section, rows and then each mark]
     # [query, place]: the nearest rows, then -1s. Only on request, from tallies that keep rows.
     listed: Ints
+    # [query, wanted, 2]: the sum of the rows' distances, and the least. Only on request.
+    lengths: Doubles
 
     def part(self, queries: slice) -> "Found":
         return Found._make(array[queries] for array in self)
@@ -43,13 +45,16 @@ class Found(NamedTuple):
         self.radius[queries], self.counts[queries] = answers.radius, answers.counts
 
 
-def new_found(queries: int, wanted: int, tallies: Tallies, listed: int = 0) -> Found:
+def new_found(
+    queries: int, wanted: int, tallies: Tallies, listed: int = 0, *, lengths: bool = False
+) -> Found:
     sections = 3 if len(tallies.rows) else 2
     shape = (queries, wanted, sections, tallies.before.shape[1])
     return Found(
         np.empty((queries, wanted)),
         np.empty(shape, np.int32),
         np.full((queries, listed), -1, np.int32),
+        np.empty((queries, wanted, 2 * lengths)),
     )
 
 
@@ -151,6 +156,15 @@ def _list_rows(shells: Shells, lane: int, listed: Ints) -> None:
 
 
 @inlined
+def _sum_lengths(shells: Shells, lane: int, wanted: int, lengths: Doubles) -> None:
+    lengths[0], lengths[1], left = 0, shells.distances[lane, 0], int64(wanted)
+    for shell in range(shells.used[lane]):
+        rows = min(left, shells.counts[lane, shells.slots[lane, shell], 0])
+        lengths[0] += rows * shells.distances[lane, shell]
+        left -= rows
+
+
+@inlined
 def report(
     shells: Shells, lane: int, wanted: Ints, tallies: Tallies, found: Found, query: int
 ) -> None:
@@ -173,6 +187,8 @@ def report(
                 counts[section, column] += shells.counts[lane, slot, column]
             for place in range(len(merged) if section == TIED else 0):
                 _keep_if_early(merged, shells.earliest[lane, slot, place])
+        if found.lengths.shape[2]:
+            _sum_lengths(shells, lane, wanted[size], found.lengths[query, size])
         if len(merged):
             for place in range(min(wanted[size] - counts[CLOSER, 0], counts[TIED, 0])):
                 row = counts[EARLIEST, 0] = merged[place]

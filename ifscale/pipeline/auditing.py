@@ -2,20 +2,24 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from typing import Any
 
-import polars as pl
-
+from ifscale.pipeline.delivering import Delivery, delivery
+from ifscale.pipeline.explaining import explain_rows
+from ifscale.pipeline.gating import Gatekeeper
 from ifscale.pipeline.modes.choosing import Run
-from ifscale.pipeline.preparing import prepare
-from ifscale.pipeline.scoring import Keep, score_all
+from ifscale.pipeline.preparing import Prepared, prepare
+from ifscale.pipeline.rereading import keep_input
+from ifscale.pipeline.result import Result
+from ifscale.pipeline.scoring import score_all
+from ifscale.pipeline.situation_testing import SituationTest
+from ifscale.pipeline.spotting import hot_spots
 from ifscale.pipeline.summarising import summarise
-from ifscale.results.folder import Staging, staged
-from ifscale.results.result import Content, Result
-from ifscale.results.rows import write_part
-from ifscale.results.summary import SUMMARY
+from ifscale.results.cases import CASES, cases_frame
+from ifscale.results.rows import REPORT, Content
+from ifscale.results.summary import Summary
 from ifscale.runtime.jit import CompileWatch, cache_folder
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
@@ -32,8 +36,7 @@ def audit(data: object = None, *, spec: SpecSource | None = None, **settings: An
 
         result = ifscale.audit("loans.parquet", decision="approved", id="loan_id", k=[5, 10])
     """
-    frame, checked, resources = split_arguments(data, spec, settings)
-    return run_audit(frame, checked, resources, Progress())
+    return run_audit(*split_arguments(data, spec, settings), Progress())
 
 
 def split_arguments(
@@ -48,32 +51,57 @@ def split_arguments(
 
 
 def run_audit(
-    frame: object,
-    spec: Spec,
-    resources: Resources,
-    progress: Progress,
-    *,
-    rows_in_memory: bool = True,
+    frame: object, spec: Spec, resources: Resources, progress: Progress, *, in_memory: bool = True
 ) -> Result:
-    source = open_source(frame, spec)
+    """Without `out`, the result's files are held in memory, or not made at all."""
+    gatekeeper = Gatekeeper(spec, resources, progress)
+    spec = gatekeeper.spec
     with ExitStack() as stack:
-        out = resources.out
-        staging = stack.enter_context(staged(out, source.paths)) if out else None
+        source = stack.enter_context(closing(open_source(frame, spec)))
+        outputs = stack.enter_context(delivery(spec, resources, source.paths, in_memory=in_memory))
         workers = stack.enter_context(running(resources, progress))
-        prepared = prepare(source, spec, workers, progress)
-        answers, forecast = Run(prepared, workers, progress).answer()
+        prepared = prepare(source, spec, workers, progress, hold_features=frame is not None)
+        groups = {grouping.name: grouping.labels for grouping in prepared.groupings}
+        for warning in gatekeeper.check(prepared.spec, prepared.table.rows, groups):
+            prepared.warnings.append(warning)
+            progress.warn(warning)
 
-        keep: Keep | None = None
-        if spec.rows != "none" and (staging or rows_in_memory):
-            keep = partial(_keep, staging)
-        reduced, files = score_all(prepared, answers, keep, workers, progress)
+        summary, files = _compute(prepared, outputs, workers, progress)
+        summary["run_id"] = resources.run_id
+        summary |= {"threads": workers.threads, "timings": progress.timings()}
+        gatekeeper.judge(summary)
+        if outputs.keeps_files and spec.report:
+            with progress.stage("report", "Drawing the report"):
+                files[REPORT] = outputs.keep(REPORT, Result(summary, files).report())
+        outputs.finish(summary, files)
+    gatekeeper.publish(summary)
+    return Result(summary, files, None if frame is None else prepared)
 
-        summary = summarise(prepared, answers, reduced)
-        summary |= {"forecast": forecast, "threads": workers.threads, "timings": progress.timings()}
-        if staging:
-            summary["files"] = [SUMMARY, *files]
-            staging.commit(summary)
-    return Result(summary, files)
+
+def _compute(
+    prepared: Prepared, outputs: Delivery, workers: Workers, progress: Progress
+) -> tuple[Summary, dict[str, Content]]:
+    spec = prepared.spec
+    keep = outputs.keep if outputs.keeps_files else None
+    keep_rows = outputs.keep if outputs.keeps_rows else None
+    answers, forecast = Run(prepared, workers, progress).answer()
+    reduced, files = score_all(prepared, answers, keep_rows, workers, progress)
+    summary = summarise(prepared, answers, reduced) | {"forecast": forecast}
+    with progress.stage("hot_spots", "Looking for hot spots"):
+        summary["hot_spots"] = hot_spots(prepared, answers, workers)
+    if prepared.reference:
+        sample = answers.sample.rows if answers.sample else None
+        test = SituationTest(prepared, prepared.reference, workers, progress, sample)
+        summary["comparisons"], gaps = test.run(None if spec.rows == "none" else keep)
+        files |= gaps
+    if keep and spec.keep_input:
+        with progress.stage("keep_input", "Saving the input"):
+            files |= keep_input(prepared, keep, workers)
+    if keep and spec.wants_cases:
+        with progress.stage("report", "Explaining the worst cases"):
+            cases = explain_rows(prepared, [row for *_, row in reduced.worst], workers)
+            files[CASES] = keep(CASES, cases_frame(cases))
+    return summary, files
 
 
 @contextmanager
@@ -83,12 +111,6 @@ def running(resources: Resources, progress: Progress) -> Iterator[Workers]:
     progress.compiling = lambda: watch.seconds
     with watch.installed(), Workers(resources.threads) as workers:
         yield workers
-
-
-def _keep(staging: Staging | None, name: str, frame: pl.DataFrame) -> Content:
-    if staging is None:
-        return frame
-    return staging.target / staging.write(name, partial(write_part, frame))
 
 
 def _announce_compiling(progress: Progress) -> None:

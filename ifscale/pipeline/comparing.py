@@ -1,5 +1,6 @@
 """Runs one audit in every mode, and measures each against the exact answer."""
 
+from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
@@ -41,8 +42,8 @@ def compare(data: object = None, *, spec: SpecSource | None = None, **settings: 
 def run_comparison(
     frame: object, spec: Spec, resources: Resources, progress: Progress
 ) -> Comparison:
-    with running(resources, progress) as workers:
-        prepared = prepare(open_source(frame, spec), spec, workers, progress)
+    with closing(open_source(frame, spec)) as source, running(resources, progress) as workers:
+        prepared = prepare(source, spec, workers, progress)
         race = _Race(Run(prepared, workers, progress), list(searchers(prepared, workers, progress)))
         asked, budget = spec.mode, spec.mode.time_budget or _BUDGET
         forecast = race.run.search_seconds(race.indexed)

@@ -6,47 +6,75 @@ from typing import Any
 
 import numpy as np
 
+from ifscale.encoding.blocks import Chance, chance_consistency
 from ifscale.encoding.columns import Column, is_comparable
 from ifscale.encoding.decisions import Outcomes, read_decision
 from ifscale.encoding.groups import Grouping, group_rows
 from ifscale.encoding.identifiers import check_ids
+from ifscale.encoding.literals import find_levels
 from ifscale.encoding.packing import Encoder, plan_encoding
 from ifscale.encoding.table import Table, read_table
 from ifscale.encoding.warnings import find_warnings
-from ifscale.errors import DataError, Problems
-from ifscale.runtime.arrays import Bytes, frozen
+from ifscale.errors import DataError, Problems, SpecError
+from ifscale.insights import hot_spots
+from ifscale.insights.conditions import Banded, band_column
+from ifscale.runtime.arrays import Bytes, Longs, frozen
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
 from ifscale.sources.base import Scan, Source
 from ifscale.spec.model import Spec
-from ifscale.spec.resolving import resolve, unused_settings
-from ifscale.wording import counted
+from ifscale.spec.resolving import resolve, split_reference, unused_settings
+from ifscale.wording import counted, suggestion
 
 
-@dataclass(frozen=True)
+@dataclass
 class Prepared:
     spec: Spec  # with the features and ranges in use
     table: Table
     encoders: list[Encoder]  # for each similarity
     outcomes: list[Outcomes]  # for each decision column
     marks: Bytes  # [row, decision column]: 1 if positive
+    chance: Chance
     groupings: list[Grouping]
+    reference: tuple[Grouping, int] | None
     warnings: list[str]
     guesses: Sequence[str] = ()
     fingerprints: Sequence[dict[str, Any]] = ()
+    hold_features: bool = True
+    banded_sample: tuple[Longs, list[Banded]] | None = None
 
     @property
     def ids(self) -> Column | None:
         return None if self.spec.id is None else self.table.columns[self.spec.id]
 
-    def release_features(self) -> None:
-        """Free the columns that only the encoders need."""
-        self.encoders.clear()
-        for name in self.table.columns.keys() - {self.spec.id, *self.spec.group_columns}:
-            del self.table.columns[name]
+    def band_rows(self, rows: Longs, workers: Workers) -> list[Banded]:
+        spec = self.spec
+        categorical = [name for one in spec.similarities for name in one.categorical]
+        names = dict.fromkeys([*spec.features, *spec.match, *spec.group_columns])
+        columns = [self.table.columns[name] for name in names]
+        return workers.map(lambda column: band_column(column, rows, categorical), columns)
+
+    def band_sample(self, workers: Workers) -> tuple[Longs, list[Banded]]:
+        rows = self.table.sample(hot_spots.SAMPLE_SIZE)
+        return rows, self.band_rows(rows, workers)
+
+    def release_features(self, workers: Workers) -> None:
+        """Free the columns that only the encoders need, keeping a sample for the hot spots."""
+        if not self.hold_features:
+            self.banded_sample = self.band_sample(workers)
+            self.encoders.clear()
+            for name in self.table.columns.keys() - {self.spec.id, *self.spec.group_columns}:
+                del self.table.columns[name]
 
 
-def prepare(source: Source, written: Spec, workers: Workers, progress: Progress) -> Prepared:
+def prepare(
+    source: Source,
+    written: Spec,
+    workers: Workers,
+    progress: Progress,
+    *,
+    hold_features: bool = True,
+) -> Prepared:
     with progress.stage("read", "Opening the input"):
         spec, scan = _start_scan(source, written)
     for guess in scan.guesses:
@@ -66,6 +94,10 @@ def prepare(source: Source, written: Spec, workers: Workers, progress: Progress)
         prepared = _check_values(table, spec, workers)
         prepared.warnings.extend(unused_settings(written, spec))
         prepared = replace(prepared, guesses=scan.guesses, fingerprints=fingerprints())
+    needed_later = spec.reference or spec.wants_cases or spec.keep_input
+    prepared.hold_features = bool(
+        hold_features or needed_later or spec.mode.mode in ("sample", "auto")
+    )
     for warning in prepared.warnings:
         progress.warn(warning)
     return prepared
@@ -116,11 +148,27 @@ def _check_values(table: Table, spec: Spec, workers: Workers) -> Prepared:
             )
         )
     problems.raise_any()
+    reference = None if spec.reference is None else _find_reference(spec, table, groupings)
 
     positives = {d.column: o.positive for d, o in zip(spec.decisions, outcomes, strict=True)}
     warnings = list(find_warnings(table, spec, positives, encoders))
     if len(table.dropped):
         warnings.append(f"Left out {counted(len(table.dropped), 'row')} with no decision.")
     marks = frozen(np.column_stack(list(positives.values())).view(np.uint8))
+    chance = chance_consistency([columns[name] for name in spec.match], list(positives.values()))
     spec = replace(spec, similarities=tuple(encoder.similarity for encoder in encoders))
-    return Prepared(spec, table, encoders, outcomes, marks, groupings, warnings)
+    return Prepared(spec, table, encoders, outcomes, marks, chance, groupings, reference, warnings)
+
+
+def _find_reference(spec: Spec, table: Table, groupings: list[Grouping]) -> tuple[Grouping, int]:
+    name, value = split_reference(str(spec.reference), spec.group_columns)
+    grouping = groupings[spec.groups.index((name,))]
+    (group,) = find_levels(table.columns[name], [value], "reference")
+    if group is None:
+        hint = suggestion(value, filter(None, grouping.labels), "Its values are")
+        raise SpecError(f"reference names {value!r}, which no row has in {name!r}. {hint}")
+    if grouping.sizes[group] < 2:
+        raise DataError(f"The reference group {value!r} has one row. Choose a larger one.")
+    if any(set(one.features) <= {name} for one in spec.similarities):
+        raise SpecError(f"To compare groups, rows need a feature other than {name!r}.")
+    return grouping, group

@@ -5,23 +5,26 @@ from dataclasses import dataclass
 from itertools import combinations, product
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 import polars as pl
 
 from ifscale.metrics.changes import Changes
-from ifscale.metrics.scores import Scores, score_rows
+from ifscale.metrics.grid import DELTAS, band_of
+from ifscale.metrics.scores import Scores, flagged, score_rows
 from ifscale.metrics.totals import Totals
 from ifscale.neighbours.shells import Found
 from ifscale.pipeline.modes.answers import Answers
 from ifscale.pipeline.preparing import Prepared
-from ifscale.results.result import Content
-from ifscale.results.rows import part_name, row_records, without_bounds
+from ifscale.results.rows import Content, part_name, row_records, without_bounds
 from ifscale.runtime import tuning
 from ifscale.runtime.arrays import Longs
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
 from ifscale.spec.model import Spec
 
-Keep = Callable[[str, pl.DataFrame], Content]
+Keep = Callable[[str, Content], Content]
+
+_WORST_CASES = 10
 
 
 class Case(NamedTuple):
@@ -54,8 +57,9 @@ def pairs(spec: Spec) -> Iterator[tuple[Case, Case]]:
 
 @dataclass(frozen=True)
 class Reduced:
-    totals: dict[Case, list[Totals]]  # overall, and then by each grouping
+    totals: dict[Case, list[Totals]]  # by band of consistency, and then by each grouping
     changes: dict[tuple[Case, Case], Changes]
+    worst: list[tuple[float, float, int]]  # consistency, k-th distance and row
 
     def merge(self, other: Self) -> Self:
         totals = {
@@ -63,7 +67,7 @@ class Reduced:
             for case, ours in self.totals.items()
         }
         changes = {pair: ours.merge(other.changes[pair]) for pair, ours in self.changes.items()}
-        return type(self)(totals, changes)
+        return type(self)(totals, changes, _worst_of(self.worst + other.worst))
 
 
 def score_cases(prepared: Prepared, rows: Longs, found: Sequence[Found]) -> dict[Case, Scores]:
@@ -87,16 +91,34 @@ def reduce_scores(prepared: Prepared, rows: Longs, scored: dict[Case, Scores]) -
     spec = prepared.spec
     groups = [(one.group_of_row.take(rows), len(one.labels)) for one in prepared.groupings]
     totals = {}
+    worst: list[Any] = []
     for case, scores in scored.items():
         positive = prepared.outcomes[case.decision].positive.take(rows)
-        common = (scores, positive, spec.k[case.size], spec.delta)
-        by_group = [Totals.of(*common, *group) for group in groups]
-        totals[case] = [by_group[0].pooled() if by_group else Totals.of(*common), *by_group]
+        common = (
+            scores,
+            positive,
+            prepared.chance.of_rows(case.decision, rows),
+            spec.k[case.size],
+            spec.delta,
+        )
+        bands = (band_of(scores.consistency), len(DELTAS))
+        totals[case] = [Totals.of(*common, *group) for group in (bands, *groups)]
+        if spec.wants_cases:
+            at = np.flatnonzero(flagged(scores.consistency, spec.delta))
+            at = at[np.lexsort((scores.radius[at], scores.consistency[at]))[:_WORST_CASES]]
+            worst += zip(
+                *(a[at].tolist() for a in (scores.consistency, scores.radius, rows)), strict=True
+            )
     changes = {
         (a, b): Changes.of(scored[a].consistency, scored[b].consistency, spec.delta)
         for a, b in pairs(spec)
     }
-    return Reduced(totals, changes)
+    return Reduced(totals, changes, _worst_of(worst))
+
+
+def _worst_of(ranked: list[tuple[float, float, int]]) -> list[tuple[float, float, int]]:
+    by_row = {entry[-1]: entry for entry in sorted(ranked, reverse=True)}
+    return sorted(by_row.values())[:_WORST_CASES]
 
 
 def records(prepared: Prepared, rows: Longs, scored: dict[Case, Scores]) -> pl.DataFrame:

@@ -85,7 +85,7 @@ def _searcher(prepared: Prepared, number: int, workers: Workers, progress: Progr
     with progress.stage("encode", f"Encoding ({name})"):
         records = prepared.encoders[number].pack(prepared.table, workers)
     if number == len(spec.similarities) - 1:
-        prepared.release_features()
+        prepared.release_features(workers)
     with progress.stage("build", f"Indexing ({name})"):
         index = build_index(measure.layout, records, workers)
         tallies = count_marks(index, prepared.marks, keep_rows=spec.ties == "first")

@@ -2,6 +2,9 @@
 
 import datetime as dt
 import platform
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -9,6 +12,7 @@ import numpy as np
 import polars as pl
 
 import ifscale
+from ifscale.metrics.disparities import disparities
 from ifscale.pipeline.modes.answers import Answers
 from ifscale.pipeline.modes.estimating import Estimator
 from ifscale.pipeline.preparing import Prepared
@@ -45,7 +49,7 @@ def summarise(prepared: Prepared, answers: Answers, reduced: Reduced) -> Summary
         ],
         **Records(prepared, answers, reduced).by_section(),
         "approximation": answers.searches,
-        "spec": as_keys(spec),
+        "spec": as_keys(replace(spec, input=tuple(map(_absolute, spec.input)))),
         "inputs": list(prepared.fingerprints),
         "created": dt.datetime.now(dt.UTC).isoformat(timespec="seconds"),
         "versions": {
@@ -56,6 +60,11 @@ def summarise(prepared: Prepared, answers: Answers, reduced: Reduced) -> Summary
             "polars": pl.__version__,
         },
     }
+
+
+def _absolute(name: str) -> str:
+    """So that the input can be found again from any working directory."""
+    return name if "://" in name or name.startswith("~") else str(Path(name).absolute())
 
 
 class Records:
@@ -69,14 +78,29 @@ class Records:
 
     def by_section(self) -> dict[str, list[Record]]:
         cases = list(self._reduced.totals)
+        groupings = [(case, records) for case in cases for records in self._groups(case)]
         return {
             "metrics": [self._metrics(case) for case in cases],
             "robustness": [self._robustness(*pair) for pair in self._reduced.changes],
-            "groups": [record for case in cases for record in self._groups(case)],
+            "groups": [record for _, records in groupings for record in records],
+            "disparities": [
+                {"column": records[0]["column"]} | case.names(self._spec) | disparity
+                for case, records in groupings
+                for disparity in disparities(records)
+            ],
+            "comparisons": [],
+            "distributions": [
+                _without_delta(case.names(self._spec)) | totals[0].distribution(self._scale)
+                for case, totals in self._reduced.totals.items()
+            ],
+            "changes": [
+                _without_delta(self._pair_names(*pair)) | changes.distribution(self._scale)
+                for pair, changes in self._reduced.changes.items()
+            ],
         }
 
     def _metrics(self, case: Case) -> Record:
-        totals = self._reduced.totals[case][0]
+        totals = self._reduced.totals[case][0].pooled()
         record = totals.finish(self._spec.penalty, 0, self._prepared.table.rows) | self._unknown
         if self._estimator:
             self._estimator.qualify_metrics(case, [record], None)
@@ -93,8 +117,8 @@ class Records:
         pair = {"decision_column": None, "a": names.pop("similarity"), "b": other["similarity"]}
         return pair | names
 
-    def _groups(self, case: Case) -> list[Record]:
-        spec, named = self._spec, []
+    def _groups(self, case: Case) -> Iterator[list[Record]]:
+        spec = self._spec
         by_grouping = self._reduced.totals[case][1:]
         for grouping, totals in zip(self._prepared.groupings, by_grouping, strict=True):
             records: list[Record] = [
@@ -103,8 +127,13 @@ class Records:
             ]
             if self._estimator:
                 self._estimator.qualify_metrics(case, records, grouping.group_of_row)
+            named = []
             for label, record in zip(grouping.labels, records, strict=True):
                 if (size := record["rows"]) < spec.min_group_size:
                     record = dict.fromkeys(record) | {"rows": size}
                 named.append({"column": grouping.name, "value": label} | case.names(spec) | record)
-        return named
+            yield named
+
+
+def _without_delta(names: Record) -> Record:
+    return {key: value for key, value in names.items() if key != "delta"}

@@ -37,8 +37,8 @@ class Staging:
         self._lock = FileLock(self._work / "lock", thread_local=False)
         self._moving = threading.RLock()
 
-    def write(self, name: str, write_to: Callable[[Path], object]) -> str:
-        """Stage one file, from any thread."""
+    def write(self, name: str, write_to: Callable[[Path], object]) -> Path:
+        """Stage one file, from any thread. Gives its place until the commit."""
         path = self._new / name
         with self._failing():
             if path.parent != self._new:
@@ -46,7 +46,7 @@ class Staging:
             write_to(path)
             with path.open("r+b") as file:
                 os.fsync(file.fileno())
-        return name
+        return path
 
     def commit(self, summary: Summary) -> None:
         """Add the summary, which lists every file, and replace the earlier result."""

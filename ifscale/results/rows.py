@@ -1,6 +1,7 @@
-"""The per-row output: its columns, and its Parquet parts."""
+"""The files of a result beside its summary, and the columns of the per-row ones."""
 
 import io
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,7 +10,10 @@ import polars as pl
 from ifscale.metrics.scores import Scores, flagged
 from ifscale.runtime.arrays import Array, Longs
 
-FOLDER = "rows"
+ROWS, GAPS, KEPT_INPUT, REPORT = "rows", "gaps", "input", "report.html"
+
+# A file of a result: a table or a page in memory, or the place where it was written.
+Content = pl.DataFrame | str | Path
 
 
 def row_records(
@@ -56,12 +60,31 @@ def without_bounds(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.with_columns(consistency_min=unknown, consistency_max=unknown)
 
 
-def part_name(number: int, folder: str = FOLDER) -> str:
+def part_name(number: int, folder: str = ROWS) -> str:
     return f"{folder}/part-{number:05}.parquet"
 
 
-def write_part(frame: pl.DataFrame, path: Path) -> None:
-    # Through memory, so that a full disk is a plain OSError.
-    buffer = io.BytesIO()
-    frame.write_parquet(buffer, compression="snappy")
-    path.write_bytes(buffer.getbuffer())
+def write_content(content: Content, path: Path) -> None:
+    if isinstance(content, Path):
+        shutil.copyfile(content, path)
+    else:
+        path.write_bytes(as_bytes(content))
+
+
+def as_bytes(content: pl.DataFrame | str) -> bytes | memoryview:
+    if isinstance(content, str):
+        return content.encode(errors="replace")
+    buffer = io.BytesIO()  # through memory, so that a full disk is a plain OSError
+    content.write_parquet(buffer, compression="snappy")
+    return buffer.getbuffer()
+
+
+def scan_part(part: Content) -> pl.LazyFrame:
+    if isinstance(part, pl.DataFrame):
+        return part.lazy()
+    return pl.scan_parquet(part, glob=False, hive_partitioning=False)
+
+
+def scan_parts(files: Mapping[str, Content], folder: str) -> pl.LazyFrame | None:
+    parts = [scan_part(part) for name, part in files.items() if name.startswith(f"{folder}/")]
+    return pl.concat(parts) if parts else None

@@ -20,7 +20,8 @@ _METRICS: dict[str, Any] = {
     "k": pl.Int64,
     "delta": pl.Float64,
     **dict.fromkeys(["rows", "scored", "short", "unscored"], pl.Int64),
-    **dict.fromkeys(["positive_rate", "consistency"], pl.Float64),
+    **dict.fromkeys(["positive_rate", "consistency", "chance_consistency"], pl.Float64),
+    **dict.fromkeys(["flag_rate", "flag_rate_positive", "flag_rate_negative"], pl.Float64),
     "licc": pl.Int64,
     **dict.fromkeys(["pcs", "bcc", "bcc_penalty", "licc_expected"], pl.Float64),
     "consistency_bounds": pl.List(pl.Float64),
@@ -30,6 +31,22 @@ _METRICS: dict[str, Any] = {
 _SCHEMAS: dict[str, dict[str, Any]] = {
     "metrics": _METRICS,
     "groups": {"column": pl.String, "value": pl.String, **_METRICS},
+    "comparisons": {
+        **dict.fromkeys(
+            ["column", "value", "reference", "decision_column", "similarity"], pl.String
+        ),
+        **dict.fromkeys(["k", "rows", "compared"], pl.Int64),
+        **dict.fromkeys(["gap", "blind_gap", "adjusted_gap"], pl.Float64),
+        "interval": pl.List(pl.Float64),
+        "disparity": pl.Boolean,
+    },
+    "hot_spots": {
+        **dict.fromkeys(["decision_column", "similarity"], pl.String),
+        "k": pl.Int64,
+        "segment": pl.String,
+        "rows": pl.Int64,
+        **dict.fromkeys(["flag_rate", "lift"], pl.Float64),
+    },
     "robustness": {
         **dict.fromkeys(["decision_column", "a", "b"], pl.String),
         "k": pl.Int64,
@@ -44,6 +61,7 @@ def records_frame(summary: Mapping[str, Any], name: str) -> pl.DataFrame:
     """One of the summary's lists. Its usual columns have their types even if all are null."""
     records, types = summary.get(name, []), _SCHEMAS[name]
     names = dict.fromkeys([*types, *(key for record in records for key in record)])
+    names.pop("conditions", None)  # its records have no one shape
     return pl.DataFrame(
         pl.Series(key, [record.get(key) for record in records], types.get(key), strict=False)
         for key in names

@@ -54,6 +54,91 @@ def caveats(record: Record) -> list[str]:
     return notes
 
 
+def outcome(summary: Record, record: Record, *, positive: bool) -> str:
+    """A decision in words that suit "people who got ...". Only `favourable` allows a judgement."""
+    column = record["decision_column"]
+    decision = next(one for one in summary["decisions"] if one["decision_column"] == column)
+    side = "positive" if positive else "negative"
+    return _outcome(column, decision[side] or side, positive, decision["favourable"])
+
+
+def _outcome(column: str, label: str, positive: bool, favourable: str | None) -> str:
+    plain = (
+        f"{column} {label}" if label.startswith(("at least", "below")) else f"{column} = {label}"
+    )
+    if favourable is None:
+        return plain
+    is_good = positive == (favourable == "positive")
+    return f"the {'favourable' if is_good else 'unfavourable'} decision ({plain})"
+
+
+def direction(summary: Record, record: Record) -> str:
+    """Which decision the flags fall on; empty if the record has only one."""
+    rates = {True: record["flag_rate_positive"], False: record["flag_rate_negative"]}
+    if None in rates.values():
+        return ""
+    first, second = sorted(rates, key=lambda positive: -rates[positive])
+    return (
+        f"Flags fall on {rates[first]:.1%} of those who got "
+        f"{outcome(summary, record, positive=first)}, and on {rates[second]:.1%} of those who got "
+        f"{outcome(summary, record, positive=second)}."
+    )
+
+
+def comparison(summary: Record, record: Record) -> str:
+    """What one record of `comparisons` shows. Only the adjusted gap supports a claim."""
+    group, reference = (
+        f"{record['column']} = {value_text(record[key])}" for key in ("value", "reference")
+    )
+    if record["adjusted_gap"] is None:
+        return f"{group} has too few comparable rows to set against {reference}."
+    low, high = (100 * end for end in record["interval"])
+    interval = f"95% interval {low:+.1f} to {high:+.1f}"
+    points = 100 * record["adjusted_gap"]
+    if not record["disparity"]:
+        verdict = f"{group} shows no clear disparity against {reference}"
+        return f"{verdict}: {points:+.1f} points, {interval}."
+    return (
+        f"People with {group} got {outcome(summary, record, positive=True)} {abs(points):.1f} "
+        f"percentage points {'less' if points < 0 else 'more'} often than similar people with "
+        f"{reference}, beyond what their features explain ({interval})."
+    )
+
+
+def case_sentence(case: Record, favourable: str | None, neighbours: int) -> str:
+    got = _outcome(case["decision_column"], case["decision"], case["positive"], favourable)
+    if not neighbours:
+        return f"This person got {got}, and has nobody to be compared with."
+    agreeing = case["consistency"] * neighbours
+    is_whole = abs(agreeing - round(agreeing)) < 1e-9
+    count = (str(round(agreeing) or "none")) if is_whole else f"on average {agreeing:.1f}"
+    return (
+        f"This person got {got}, as did {count} of the {counted(neighbours, 'person', 'people')} "
+        f"most like them: consistency {case['consistency']:.2f}, "
+        f"{'flagged' if case['flagged'] else 'not flagged'}."
+    )
+
+
+def tie_note(case: Record) -> str:
+    """The counts of a tie that has more rows than places; otherwise empty."""
+    tie = case["tie"]
+    if tie["rows"] <= tie["places"]:
+        return ""
+    alike = tie["positive"] if case["positive"] else tie["rows"] - tie["positive"]
+    shown = f" {tie['shown']} of them are shown." * (tie["shown"] < tie["rows"])
+    low, high = case["consistency_min"], case["consistency_max"]
+    open_range = f" A choice among them gives {low:.2f} to {high:.2f}." * (low < high)
+    return (
+        f"{tie['rows']:,} people tie at distance {case['kth_distance']:.3f} for "
+        f"{counted(tie['places'], 'place')}, and {alike:,} of them got the same decision."
+        f"{shown}{open_range}"
+    )
+
+
+def value_text(value: str | None) -> str:
+    return "(missing)" if value is None else value
+
+
 def case_name(summary: Record, record: Record) -> str:
     """What sets a record apart from the others of its summary; empty if it is the only one."""
     spec = summary["spec"]

@@ -50,3 +50,13 @@ class Progress:
 
     def warn(self, text: str) -> None:
         _log.warning(text)
+
+
+class Silence(Progress):
+    """For work whose notes and warnings were already given once."""
+
+    def note(self, text: str) -> None:
+        """Says nothing."""
+
+    def warn(self, text: str) -> None:
+        """Says nothing."""

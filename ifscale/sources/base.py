@@ -58,6 +58,9 @@ class Source(ABC):
     def fingerprints(self) -> list[dict[str, Any]]:
         """What identifies the input, for the summary."""
 
+    def close(self) -> None:  # noqa: B027 (most sources hold nothing open)
+        """Let go of any connection."""
+
     @property
     def paths(self) -> list[Path]:
         """The local files and folders that hold the input."""

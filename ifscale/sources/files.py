@@ -78,11 +78,21 @@ class FileSource(PartitionedSource):
 
     def fingerprints(self) -> list[dict[str, Any]]:
         prints = []
-        for file, (size, _) in zip(self._listing.files, self._stamps, strict=True):
+        for file, (size, _), partition in zip(
+            self._listing.files, self._stamps, self._partitions.by_file, strict=True
+        ):
             with file.open("rb") as opened:
                 digest = hashlib.file_digest(opened, "sha256").hexdigest()
             path = str(file.absolute())
-            prints.append({"kind": "file", "path": path, "bytes": size, "sha256": digest})
+            prints.append(
+                {
+                    "kind": "file",
+                    "path": path,
+                    "bytes": size,
+                    "sha256": digest,
+                    "partition": partition,
+                }
+            )
         self._check_unchanged()
         return prints
 

@@ -17,24 +17,24 @@ _WHOLE = r"-?(0|[1-9][0-9]*)"  # a leading zero marks a code
 class Partitions:
     def __init__(self, files: Sequence[PurePath], root: PurePath) -> None:
         self._files = files
-        self._by_file = [
+        self.by_file = [
             {
                 unquote(name): unquote(value)
                 for name, _, value in (part.partition("=") for part in folders if "=" in part[1:])
             }
             for folders in (file.relative_to(root).parts[:-1] for file in files)
         ]
-        self.columns = list(dict.fromkeys(name for found in self._by_file for name in found))
+        self.columns = list(dict.fromkeys(name for found in self.by_file for name in found))
 
     def values(self, name: str) -> pl.Series:
         """The column's value for each file."""
-        for file, found in zip(self._files, self._by_file, strict=True):
+        for file, found in zip(self._files, self.by_file, strict=True):
             if name not in found:
                 raise DataError(
                     f"{file} is in no {name}=... folder, as the other parts are. "
                     f"Move it into one, or leave the column out with --exclude {name}."
                 )
-        texts = [None if found[name] == _MISSING else found[name] for found in self._by_file]
+        texts = [None if found[name] == _MISSING else found[name] for found in self.by_file]
         return _typed(pl.Series(texts, dtype=pl.String))
 
 

@@ -5,6 +5,8 @@ from typing import Any
 
 from ifscale.errors import SpecError
 from ifscale.spec import limits
+from ifscale.spec.gates import GATE_KEYS
+from ifscale.spec.origin import ORIGIN_KEYS
 from ifscale.spec.reading import READING_KEYS
 from ifscale.spec.values import (
     Check,
@@ -85,6 +87,8 @@ MODE_KEYS: dict[str, Check[Any]] = {
 
 RESOURCE_KEYS: dict[str, Check[Any]] = {
     "out": path,
+    "sink": text,
+    "run_id": lambda key, value: str(scalar(key, value)),
     "threads": whole(1, limits.THREADS),
 }
 
@@ -92,6 +96,8 @@ KEYS: dict[str, Check[Any]] = {
     "format": _format,
     "input": several(path),
     **READING_KEYS,
+    **ORIGIN_KEYS,
+    **GATE_KEYS,
     "decision": several(text, least=1, most=limits.DECISIONS),
     "decisions": by_name(table(DECISION_KEYS)),
     **DECISION_KEYS,
@@ -108,6 +114,10 @@ KEYS: dict[str, Check[Any]] = {
     "penalty": number(-1, 0),
     "ties": choice("share", "first"),
     "rows": choice("all", "flagged", "none"),
+    "reference": text,
+    "report": switch,
+    "no_cases": switch,
+    "keep_input": switch,
     **MODE_KEYS,
     **RESOURCE_KEYS,
 }

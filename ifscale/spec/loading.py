@@ -7,15 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from ifscale.errors import Problems, SpecError
+from ifscale.spec.gates import GATE_KEYS, gates_from
 from ifscale.spec.keys import DECISION_KEYS, KEYS, MODE_KEYS, RESOURCE_KEYS, SIMILARITY_KEYS
 from ifscale.spec.model import Decision, Mode, Resources, Similarity, Spec
+from ifscale.spec.origin import ORIGIN_KEYS, Origin
 from ifscale.spec.reading import READING_KEYS, Reading
 from ifscale.spec.values import table, wrong
+from ifscale.spec.variables import expand
 from ifscale.wording import suggestion
 
 SpecSource = str | os.PathLike[str] | Mapping[str, Any]
 
-_PATH_KEYS = ("input", "out")
+_PATH_KEYS = ("input", "out", "baseline", "junit")
 _TREATMENTS = ("categorical", "bins", "ordered")
 
 
@@ -38,8 +41,9 @@ def load_settings(spec: SpecSource | None, overrides: Mapping[str, Any]) -> tupl
     if "decision" in given and "decisions" in keys.keys() - given.keys():
         # A flag may narrow a spec to some of its decisions.
         keys["decisions"] = {c: v for c, v in keys["decisions"].items() if c in keys["decision"]}
-    resources = Resources(**_take(keys, RESOURCE_KEYS))
+    resources = Resources(gates=gates_from(_take(keys, GATE_KEYS)), **_take(keys, RESOURCE_KEYS))
     keys["reading"] = Reading(**_take(keys, READING_KEYS))
+    keys["origin"] = Origin(**_take(keys, ORIGIN_KEYS))
     keys["mode"] = Mode(**_take(keys, MODE_KEYS))
     decisions = _decisions(keys, problems)
     similarities = _similarities(keys, problems)
@@ -64,6 +68,7 @@ def _read_file(file: Path) -> dict[str, Any]:
         raise SpecError(f"The spec {file} is not UTF-8 text. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
         raise SpecError(f"The spec {file} is not valid TOML: {error}.") from error
+    keys = expand(keys)
     for key in _PATH_KEYS:
         if key in keys:
             keys[key] = _relative_to(file.parent, keys[key])

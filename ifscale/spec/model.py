@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from ifscale.spec.gates import Gates
+from ifscale.spec.origin import Origin
 from ifscale.spec.reading import Reading
 from ifscale.spec.values import Scalar
 
@@ -47,6 +49,7 @@ class Spec:
     similarities: tuple[Similarity, ...]
     input: tuple[str, ...] = ()
     reading: Reading = field(default_factory=Reading)
+    origin: Origin = field(default_factory=Origin)
     id: str | None = None
     groups: tuple[tuple[str, ...], ...] = ()
     exclude: tuple[str, ...] = ()
@@ -57,8 +60,16 @@ class Spec:
     ties: str = "share"
     drop_undecided: bool = False
     min_group_size: int = 10
+    reference: str | None = None  # COLUMN=VALUE
     rows: str = "all"
+    report: bool = False
+    no_cases: bool = False
+    keep_input: bool = False
     mode: Mode = field(default_factory=Mode)
+
+    @property
+    def wants_cases(self) -> bool:
+        return self.report and not self.no_cases
 
     @property
     def group_columns(self) -> tuple[str, ...]:
@@ -83,4 +94,7 @@ class Resources:
     """Where and with what an audit runs. None of it changes a result."""
 
     out: str | None = None
+    sink: str | None = None
+    run_id: str | None = None
+    gates: Gates = field(default_factory=Gates)
     threads: int | None = None

@@ -7,6 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from ifscale.errors import Problems, SpecError
+from ifscale.redaction import redact
 from ifscale.spec import limits
 from ifscale.spec.keys import FORMAT
 from ifscale.spec.model import Similarity, Spec
@@ -18,6 +19,10 @@ _BY_FEATURE = ("categorical", "bins", "weights", "ranges", "ordered")
 def resolve(spec: Spec, columns: Sequence[str], problems: Problems) -> Spec:
     """Give each similarity its features, and note every name that the table lacks."""
     spec = replace(spec, groups=tuple(_split_plus(group, columns) for group in spec.groups))
+    if spec.reference is not None:
+        with problems:
+            group = (split_reference(spec.reference, columns)[0],)
+            spec = replace(spec, groups=tuple(dict.fromkeys([*spec.groups, group])))
     known = set(columns)
     for key, name in _named_columns(spec):
         if name not in known:
@@ -45,6 +50,15 @@ def unused_settings(written: Spec, resolved: Spec) -> Iterator[str]:
     for key, name in dict.fromkeys(_feature_settings(written)):
         if name not in resolved.features and name not in written.exclude:
             yield f"{key} names {name!r}, which is not a feature, so it has no effect."
+
+
+def split_reference(reference: str, columns: Sequence[str]) -> tuple[str, str]:
+    """The column and the value of COLUMN=VALUE. Either may hold an equals sign itself."""
+    for name in sorted(columns, key=len, reverse=True):
+        if reference.startswith(f"{name}="):
+            return name, reference[len(name) + 1 :]
+    hint = suggestion(reference.partition("=")[0], columns, "The columns are")
+    raise SpecError(f"reference must be COLUMN=VALUE, not {reference!r}. {hint}")
 
 
 def _split_plus(group: tuple[str, ...], columns: Sequence[str]) -> tuple[str, ...]:
@@ -103,11 +117,12 @@ def as_keys(spec: Spec) -> dict[str, Any]:
     keys = asdict(spec)
     decisions = {one.pop("column"): one for one in keys.pop("decisions")}
     similarities = {one.pop("name"): one for one in keys.pop("similarities")}
-    keys |= {key: value for key, value in keys.pop("reading").items() if value is not None}
+    optional = keys.pop("reading") | keys.pop("origin")
+    keys |= {key: value for key, value in optional.items() if value is not None}
     keys |= keys.pop("mode")
     named = {"decision": list(decisions), "decisions": decisions, "similarity": similarities}
     plain: dict[str, Any] = _plain({"format": FORMAT, **named, **keys})
-    return plain
+    return redact(plain)
 
 
 def _plain(value: Any) -> Any:

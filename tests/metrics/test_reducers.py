@@ -11,7 +11,7 @@ FIRST, SECOND = [0.67, 0.59, 0.65, 0.81, 0.48], [0.96, 0.89, 0.45, 0.42, 0.48]
 def totals(values):
     c, counts = np.array(values, float), np.full(len(values), 5, np.int32)
     scores = Scores(c, c, c, (c < 0.5).astype(float), c, counts, counts)
-    return Totals.of(scores, np.ones(len(c), bool), 5, 0.5)
+    return Totals.of(scores, np.ones(len(c), bool), c, 5, 0.5, np.zeros(len(c), np.uint16), 1)
 
 
 @pytest.mark.parametrize(

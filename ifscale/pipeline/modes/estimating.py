@@ -25,7 +25,8 @@ class _Values:
     by_metric: dict[str, Array]
 
     def rows(self, metric: str, chosen: Array | slice) -> Rows:
-        return Rows(self.by_metric[metric][chosen], self.scored[chosen])
+        values = self.by_metric[metric][chosen]  # NaN where the metric leaves the row out
+        return Rows(values, self.scored[chosen] & ~np.isnan(values))
 
 
 class Estimator:
@@ -72,12 +73,16 @@ class Estimator:
     def _values(self, case: Case, scores: Scores) -> _Values:
         spec, c = self._prepared.spec, scores.consistency
         is_flagged, scored = flagged(c, spec.delta), scores.neighbours > 0
+        positive = self._prepared.outcomes[case.decision].positive[self._rows]
         by_metric = {
             "consistency": c,
             "pcs": ~is_flagged,
             "bcc": np.where(is_flagged, 0, c),
             "bcc_penalty": np.where(is_flagged, spec.penalty, c),
-            "positive_rate": self._prepared.outcomes[case.decision].positive[self._rows],
+            "positive_rate": positive,
+            "flag_rate": is_flagged,
+            "flag_rate_positive": np.where(positive, is_flagged, np.nan),
+            "flag_rate_negative": np.where(positive, np.nan, is_flagged),
             "licc": is_flagged,
             "scored": scored,
             "short": scored & (scores.neighbours < spec.k[case.size]),
@@ -134,6 +139,12 @@ def _mean_interval(
     total: int,
     least: float = 0,
 ) -> list[float]:
-    start = Known(record[name] or 0, record["scored"], known.rows(name, chosen)) if known else None
+    positive = record.get("positive_rate") or 0
+    share = {"flag_rate_positive": positive, "flag_rate_negative": 1 - positive}.get(name, 1)
+    start = (
+        Known(record[name] or 0, round(share * (record["scored"] or 0)), known.rows(name, chosen))
+        if known
+        else None
+    )
     estimate = estimate_mean(exact.rows(name, chosen), total, least, start)
     return [estimate.low, estimate.high]

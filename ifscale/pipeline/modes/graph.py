@@ -78,7 +78,7 @@ class Graph:
         candidates = np.column_stack([points, self._links[points]])
         return (
             candidates,
-            measure_candidates(self._tree, points, candidates),
+            measure_candidates(self._tree.layout, self._tree.records, points, candidates),
             are_faulty(candidates),
         )
 

@@ -1,0 +1,63 @@
+"""`ifscale explain`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import click
+
+from ifscale.cli.options import debug_option
+from ifscale.cli.terminal import show, show_table
+
+
+@click.command()
+@click.argument("folder", metavar="DIR")
+@click.argument("ids", metavar="ID...", nargs=-1)
+@click.option("--worst", type=click.IntRange(1), metavar="N", help="Explain the N worst cases.")
+@click.option("--input", metavar="PATH", multiple=True, help="Where the input has moved to.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON and nothing else.")
+@debug_option
+def explain(
+    folder: str, ids: tuple[str, ...], worst: int | None, input: tuple[str, ...], as_json: bool
+) -> None:
+    """Show people from the audit in DIR beside the people they were compared with."""
+    from ifscale.pipeline.result import load
+    from ifscale.results.summary import to_json
+
+    cases = load(folder).explain(*ids, worst=worst, input=input).cases
+    if as_json:
+        click.echo(to_json({"cases": cases}), nl=False)
+        return
+    for number, case in enumerate(cases):
+        _show_case(case, with_person=not number or case["person"] != cases[number - 1]["person"])
+    if not cases:
+        show("Nobody is flagged.")
+
+
+def _show_case(case: Mapping[str, Any], *, with_person: bool) -> None:
+    from ifscale.results.explanation import case_heading
+    from ifscale.results.wording import tie_note, value_text
+
+    show(case_heading(case), style="bold")
+    if with_person:
+        show("; ".join(f"{one['column']} {value_text(one['value'])}" for one in case["person"]))
+    show(case["sentence"])
+    rows = [
+        [
+            str(neighbour["id"]),
+            neighbour["decision"],
+            "; ".join(
+                f"{one['column']} {value_text(one['value'])} (+{one['distance']:.3f})"
+                for one in neighbour["differences"]
+            )
+            or "nothing",
+            f"{neighbour['distance']:.3f}",
+            f"{neighbour['weight']:.3g}",
+        ]
+        for neighbour in case["neighbours"]
+    ]
+    if rows:
+        headers = ["neighbour", case["decision_column"], "differs in", "distance", "place"]
+        show_table(headers, rows, 3)
+    if note := tie_note(case):
+        show(note)
+    show()

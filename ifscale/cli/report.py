@@ -1,0 +1,18 @@
+"""`ifscale report`."""
+
+import click
+
+from ifscale.cli.options import cases_option, debug_option
+from ifscale.cli.terminal import show
+
+
+@click.command()
+@click.argument("folder", metavar="DIR")
+@click.option("--out", metavar="FILE", help="Default: DIR/report.html.")
+@cases_option
+@debug_option
+def report(folder: str, out: str | None, no_cases: bool | None) -> None:
+    """Write the audit in DIR as one HTML file that works offline."""
+    from ifscale.pipeline.reporting import write_report
+
+    show(f"Wrote {write_report(folder, out, no_cases=bool(no_cases))}")

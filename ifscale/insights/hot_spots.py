@@ -1,0 +1,146 @@
+"""Segments of one or two conditions in which flags concentrate.
+
+They are sought in one half of the rows. Since the best of thousands of segments looks good by
+luck alone, each must hold up in the other half, which also gives its rate.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ifscale.insights.conditions import Banded, Condition
+from ifscale.runtime.arrays import Array, Words
+
+SAMPLE_SIZE = 100_000
+
+_MOST_SPOTS = 5
+_FEWEST_ROWS = 20  # in each half
+_LEAST_SHARE = 0.002
+_LEAST_LIFT = 1.25
+_LEAST_EVIDENCE = 6.0  # a log likelihood ratio; chance reaches it once in some 4,000 tries
+_CONDITIONS_A_COLUMN = 8
+_CONDITIONS = 120
+_SHORTLIST = 100
+_PRICE_OF_A_CONDITION = 4.0
+
+
+def _evidence(flags: Any, rows: Any, all_flags: int, all_rows: int) -> Any:
+    """The log likelihood ratio of a segment having a higher rate than the rest."""
+
+    def fit(hits: Any, trials: Any) -> Any:
+        rate = np.clip(hits / np.maximum(trials, 1), 1e-12, 1 - 1e-12)
+        return hits * np.log(rate) + (trials - hits) * np.log1p(-rate)
+
+    ratio = fit(flags, rows) + fit(all_flags - flags, all_rows - rows) - fit(all_flags, all_rows)
+    return np.where(flags * all_rows > rows * all_flags, ratio, 0)
+
+
+def _bits(mask: Array) -> Words:
+    return np.packbits(np.pad(mask, (0, -len(mask) % 64))).view(np.uint64)
+
+
+def _count(bits: Words) -> Any:
+    return np.bitwise_count(bits).sum(axis=-1, dtype=np.int64)
+
+
+def _promising(
+    columns: Sequence[Banded], flagged: Array, half: Array
+) -> list[tuple[Banded, Condition]]:
+    hits, ranked = flagged & half, []
+    totals = int(hits.sum()), int(half.sum())
+    for column in columns:
+        kinds = column.band_of_row * np.uint8(3) + half + hits
+        counts = np.bincount(kinds, minlength=3 * column.bands).reshape(-1, 3).cumsum(axis=0)
+        counts, conditions = np.vstack([[0, 0, 0], counts]), list(column.conditions())
+        first, last = np.array(conditions).T
+        inside = counts[last + 1] - counts[first]
+        evidence = _evidence(inside[:, 2], inside[:, 1] + inside[:, 2], *totals)
+        for best in np.argsort(-evidence, kind="stable")[:_CONDITIONS_A_COLUMN]:
+            if evidence[best] > 0:
+                ranked.append((-evidence[best], column.name, conditions[best], column))
+    return [(column, condition) for *_, condition, column in sorted(ranked)[:_CONDITIONS]]
+
+
+def find_hot_spots(
+    columns: Sequence[Banded],
+    flagged: Array,
+    scored: Array,
+    population: int,
+    fewest: int,
+    seed: int,
+) -> Iterator[dict[str, Any]]:
+    """`flagged` and `scored` are for the columns' rows: a uniform sample of the population."""
+    in_first = np.random.default_rng(seed).permutation(len(flagged)) % 2 == 0
+    conditions = _promising(columns, flagged, scored & in_first)
+    if not conditions:
+        return
+    fewest = max(_FEWEST_ROWS, fewest, math.ceil(_LEAST_SHARE * len(flagged) / 2))
+    met = [column.meets(condition) for column, condition in conditions]
+    seeking, checking = (
+        _Half(met, flagged, np.flatnonzero(scored & half)) for half in (in_first, ~in_first)
+    )
+    pairs = seeking.shortlist(fewest)
+    for _ in range(_MOST_SPOTS):
+        merit = seeking.evidence(pairs, fewest) - _PRICE_OF_A_CONDITION * (pairs[0] != pairs[1])
+        best = pairs[:, [np.argmax(merit)]]
+        if merit.max() < _LEAST_EVIDENCE:
+            return
+        flags, rows = (int(count[0]) for count in checking.counts(best))
+        lift = flags / max(1, rows) / max(checking.flag_rate, 1e-12)
+        if checking.evidence(best, fewest)[0] >= _LEAST_EVIDENCE and lift >= _LEAST_LIFT:
+            chosen = [conditions[number] for number in dict.fromkeys(best[:, 0])]
+            described = [column.describe(condition) for column, condition in chosen]
+            share = float((rows + seeking.counts(best)[1][0]) / len(flagged))
+            yield {
+                "segment": " and ".join(one.pop("text") for one in described),
+                "conditions": described,
+                "rows": round(share * population),
+                "flag_rate": flags / rows,
+                "lift": lift,
+            }
+        seeking.set_aside(best)
+        checking.set_aside(best)
+
+
+class _Half:
+    """Rows as bit sets. A segment is two conditions' numbers; the same twice is one condition."""
+
+    def __init__(self, met: Sequence[Array], flagged: Array, rows: Array) -> None:
+        # Flagged rows come first, so that they can be counted without reading the others.
+        hits, misses = rows[flagged[rows]], rows[~flagged[rows]]
+        self._hit_words = -(-len(hits) // 64)
+        self._met = np.array([np.append(_bits(m.take(hits)), _bits(m.take(misses))) for m in met])
+        self._open = np.append(_bits(np.ones(len(hits), bool)), _bits(np.ones(len(misses), bool)))
+        self.flag_rate = len(hits) / max(1, len(rows))
+
+    def _tally(self, bits: Words) -> tuple[Any, Any]:
+        flags = _count(bits[..., : self._hit_words])
+        return flags, flags + _count(bits[..., self._hit_words :])
+
+    def counts(self, pairs: Array) -> tuple[Any, Any]:
+        return self._tally(self._met[pairs[0]] & self._met[pairs[1]])
+
+    def evidence(self, pairs: Array, fewest: int) -> Any:
+        """Among the rows that no earlier segment holds."""
+        return self._judge(self._met[pairs[0]] & self._met[pairs[1]] & self._open, fewest)
+
+    def _judge(self, bits: Words, fewest: int) -> Any:
+        flags, rows = self._tally(bits)
+        return np.where(rows >= fewest, _evidence(flags, rows, *self._tally(self._open)), 0)
+
+    def shortlist(self, fewest: int) -> Array:
+        """Every single condition with its best partner and alone, and the best pairs of all."""
+        size = len(self._met)
+        evidence = np.zeros((size, size))
+        for one in range(size):
+            evidence[one, one:] = self._judge(self._met[one] & self._met[one:], fewest)
+        best = np.unravel_index(
+            np.argsort(-evidence.ravel(), kind="stable")[:_SHORTLIST], evidence.shape
+        )
+        singles, partners = np.arange(size), np.maximum(evidence, evidence.T).argmax(axis=1)
+        return np.hstack([[singles, singles], best, [singles, partners]])
+
+    def set_aside(self, pair: Array) -> None:
+        self._open = self._open & ~(self._met[pair[0, 0]] & self._met[pair[1, 0]])

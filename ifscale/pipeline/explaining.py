@@ -1,0 +1,179 @@
+"""Shows a row beside its neighbours. One pass over the table does it, so it needs no index."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ifscale.encoding import literals
+from ifscale.encoding.packing import Encoder
+from ifscale.errors import SpecError
+from ifscale.metrics.scores import SAME_SCORE
+from ifscale.neighbours.candidates import measure_candidates
+from ifscale.neighbours.records import TIE
+from ifscale.pipeline.preparing import Prepared
+from ifscale.results.wording import case_sentence
+from ifscale.runtime import tuning
+from ifscale.runtime.arrays import Array, Doubles, Longs, Words, frozen
+from ifscale.runtime.workers import Workers
+from ifscale.spec.values import Scalar
+
+_MOST_TIED_SHOWN = 10
+
+Record = dict[str, Any]
+
+
+def find_rows(prepared: Prepared, ids: Sequence[Scalar]) -> list[int]:
+    """The audited rows that have these ids, or without an id column these input positions."""
+    table, column, rows = prepared.table, prepared.ids, []
+    for wanted in ids:
+        if column is None:
+            positions = table.positions(np.arange(table.rows))
+            found = np.flatnonzero(
+                positions == (int(str(wanted)) if str(wanted).isdecimal() else -1)
+            )
+        else:
+            found = literals.find_rows(column, wanted)
+        if not len(found):
+            name = f"{column.name} is" if column else "number, from 0, is"
+            undecided = " It may have had no decision." * bool(len(table.dropped))
+            raise SpecError(f"No audited row's {name} {str(wanted)!r}.{undecided}")
+        rows.append(int(found[0]))
+    return rows
+
+
+def explain_rows(prepared: Prepared, rows: Sequence[int], workers: Workers) -> list[Record]:
+    """A case for each row, decision column, similarity and k."""
+    by_row: dict[int, list[Record]] = {row: [] for row in rows}
+    for encoder in prepared.encoders:
+        explainer = _Explainer(prepared, encoder, encoder.pack(prepared.table, workers))
+        for row, found in zip(by_row, workers.map(explainer.cases, by_row), strict=True):
+            by_row[row] += found
+    return [case for found in by_row.values() for case in found]
+
+
+@dataclass(frozen=True)
+class _Explainer:
+    prepared: Prepared
+    encoder: Encoder
+    records: Words
+
+    def cases(self, row: int) -> list[Record]:
+        others, distances = self._nearest(row)
+        return [
+            case for k in self.prepared.spec.k for case in self._at_k(row, others, distances, k)
+        ]
+
+    def _measure(self, layout: Array, row: int, others: Array) -> Doubles:
+        points, candidates = np.array([row], np.int32), others.astype(np.int32)[None]
+        distances: Doubles = measure_candidates(frozen(layout), self.records, points, candidates)[0]
+        return distances
+
+    def _nearest(self, row: int) -> tuple[Longs, Doubles]:
+        """The rows up to the last tie at the largest k, ascending, and their distances."""
+        k, limit = self.prepared.spec.k[-1], self.encoder.measure.reach
+        kept, nearest = [], np.empty(0)
+        for span in tuning.spans(len(self.records), tuning.CHUNK_ROWS):
+            others = np.arange(span.start, span.stop)
+            distances = self._measure(self.encoder.measure.layout, row, others)
+            near = (distances <= limit) & (others != row)
+            nearest = np.append(nearest, distances[near])
+            if len(nearest) >= k:
+                nearest = np.partition(nearest, k - 1)[:k]
+                limit = min(limit, nearest.max() + 2 * TIE * max(1, nearest.max()))
+                near &= distances <= limit
+            kept.append((others[near], distances[near]))
+        return np.concatenate([one for one, _ in kept]), np.concatenate([one for _, one in kept])
+
+    def _at_k(self, row: int, others: Longs, distances: Doubles, k: int) -> Iterator[Record]:
+        prepared, spec, count = self.prepared, self.prepared.spec, min(k, len(others))
+        radius = float(np.partition(distances, count - 1)[count - 1]) if count else 0.0
+        closer = np.flatnonzero(distances - radius < -TIE * max(1, radius))
+        tied = np.flatnonzero(np.abs(distances - radius) <= TIE * max(1, radius))
+        places = count - len(closer)
+        sharing = tied[:places] if spec.ties == "first" else tied
+        share = places / len(sharing) if count else 0.0
+        shown = sharing[: max(places, _MOST_TIED_SHOWN)]
+        shown = np.append(closer[np.argsort(distances[closer], kind="stable")], shown)
+        person, *neighbours = self._describe(row, others[shown])
+        for decision, outcomes in zip(spec.decisions, prepared.outcomes, strict=True):
+            positive = outcomes.positive
+            agree, alike, sharing_alike = (
+                int(np.count_nonzero(positive[others[some]] == positive[row]))
+                for some in (closer, tied, sharing)
+            )
+            consistency = (agree + share * sharing_alike) / count if count else None
+            words = {True: outcomes.positive_label, False: outcomes.negative_label}
+            case = {
+                "id": person["id"],
+                "row": person["row"],
+                "decision_column": decision.column,
+                "similarity": self.encoder.similarity.name,
+                "k": k,
+                "positive": bool(positive[row]),
+                "decision": words[bool(positive[row])],
+                "consistency": consistency,
+                "consistency_min": (agree + max(0, places - len(tied) + alike)) / count
+                if count
+                else None,
+                "consistency_max": (agree + min(places, alike)) / count if count else None,
+                "flagged": None if consistency is None else consistency < spec.delta - SAME_SCORE,
+                "kth_distance": radius if count else None,
+                "person": person["values"],
+                "neighbours": [
+                    {
+                        "id": neighbour["id"],
+                        "row": neighbour["row"],
+                        "distance": float(distances[at]),
+                        "weight": 1.0 if place < len(closer) else share,
+                        "positive": bool(positive[others[at]]),
+                        "decision": words[bool(positive[others[at]])],
+                        "differences": neighbour["differences"],
+                    }
+                    for place, (at, neighbour) in enumerate(zip(shown, neighbours, strict=True))
+                ],
+                "tie": {
+                    "rows": len(tied),
+                    "positive": int(np.count_nonzero(positive[others[tied]])),
+                    "places": places,
+                    "shown": len(shown) - len(closer),
+                },
+            }
+            yield case | {"sentence": case_sentence(case, decision.favourable, count)}
+
+    def _describe(self, row: int, others: Longs) -> list[Record]:
+        """The person, and then each of the others with the fields in which it differs."""
+        prepared, similarity = self.prepared, self.encoder.similarity
+        rows = np.append(row, others)
+        ascending, place = np.unique(rows, return_inverse=True)
+
+        def texts(name: str) -> list[str | None]:
+            return literals.as_text(
+                prepared.table.columns[name].values_at(ascending)[place]
+            ).to_list()
+
+        positions = prepared.table.positions(rows).tolist()
+        ids = prepared.ids.values_at(ascending)[place] if prepared.ids else pl.Series(positions)
+        ids = ids if ids.dtype.is_integer() else literals.as_text(ids)
+        values = {name: texts(name) for name in (*similarity.features, *prepared.spec.match)}
+        layout = self.encoder.measure.layout
+        terms = {
+            feature.name: self._measure(layout[position : position + 1], row, rows).tolist()
+            for position, feature in enumerate(self.encoder.features)
+            if feature.name not in prepared.spec.match
+        }
+        return [
+            {
+                "id": ids[i],
+                "row": positions[i],
+                "values": [{"column": name, "value": one[i]} for name, one in values.items()],
+                "differences": [
+                    {"column": name, "value": values[name][i], "distance": terms[name][i]}
+                    for name in similarity.features
+                    if name in terms and terms[name][i]
+                ],
+            }
+            for i in range(len(rows))
+        ]

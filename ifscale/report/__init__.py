@@ -1,0 +1,1 @@
+"""The HTML report, from a saved result alone."""
