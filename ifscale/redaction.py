@@ -1,10 +1,80 @@
 """Keeps passwords and tokens out of everything that ifscale prints or stores."""
 
-from typing import TypeVar
+import re
+from collections.abc import Mapping
+from typing import Any, TypeVar
+from urllib.parse import unquote
 
 T = TypeVar("T")
+
+MASK = "***"
+
+_SECRET_NAME = re.compile(
+    r"password|passwd|passphrase|passcode|secret|token|credential|signature"
+    r"|(?:private|access|account|api|sas|master)[_.-]?key|(?<![a-z])(?:pwd|pass|sig)$",
+    re.IGNORECASE,
+)
+# People paste passwords unescaped, so one may hold "@", "/" or, unless it is a port, a space.
+_PASSWORD = re.compile(r"(://[^\s:/\[]*:)(\S+|(?!\d+\b)[^\n@]+)(?=@)")
+_OPTION = re.compile(r"(?<=[?&;])([\w.-]+)=([^&\s]+)")
+# A shorter secret may well be a column's name too, so it is masked only where a URI has it.
+_LEAST_MASKED_ANYWHERE = 8
+
+_remembered: set[str] = set()
 
 
 def redact(value: T) -> T:
     """Text, or JSON-like data that holds text, without its secrets."""
-    return value
+    found: Any = value
+    if isinstance(value, str):
+        found = _masked(_mask_uris(value), set(_remembered))
+    elif isinstance(value, Mapping):
+        found = {
+            key: MASK if isinstance(one, str) and is_secret_name(str(key)) else redact(one)
+            for key, one in value.items()
+        }
+    elif isinstance(value, list | tuple):
+        found = (list if isinstance(value, list) else tuple)(map(redact, value))
+    redacted: T = found
+    return redacted
+
+
+def is_secret_name(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name))
+
+
+def remember(*secrets: str) -> None:
+    """Mask these from now on, wherever they turn up."""
+    _remembered.update(one for one in secrets if len(one) >= _LEAST_MASKED_ANYWHERE)
+
+
+def remember_environment(variables: Mapping[str, str], prefixes: tuple[str, ...]) -> None:
+    named = (name for name in variables if name.startswith(prefixes) and is_secret_name(name))
+    remember(*(variables[name] for name in named))
+
+
+def secrets_in(uri: str) -> set[str]:
+    """A URI's passwords and tokens, both as written and decoded."""
+    written = {found[2] for found in _PASSWORD.finditer(uri)}
+    written |= {value for name, value in _OPTION.findall(uri) if is_secret_name(name)}
+    return written | set(map(unquote, written))
+
+
+def redact_reply(text: str, uri: str) -> str:
+    """What a client said of `uri`. One that misreads a password quotes pieces of it."""
+    secrets = secrets_in(uri)
+    pieces = {piece for secret in secrets for piece in re.split(r"[@/:?&#=\s]", secret) if piece}
+    return redact(_masked(text, secrets | pieces))
+
+
+def _mask_uris(text: str) -> str:
+    def option(found: re.Match[str]) -> str:
+        return f"{found[1]}={MASK}" if is_secret_name(found[1]) else found[0]
+
+    return _PASSWORD.sub(rf"\1{MASK}", _OPTION.sub(option, text))
+
+
+def _masked(text: str, secrets: set[str]) -> str:
+    for secret in sorted(secrets, key=len, reverse=True):
+        text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", MASK, text)
+    return text

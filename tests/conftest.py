@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+pytest_plugins = ["tests.servers"]
+
 # The same examples on every run and machine. The first one may wait for the kernels to compile.
 settings.register_profile(
     "repeatable",

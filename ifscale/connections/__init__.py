@@ -1,0 +1,1 @@
+"""Databases and object stores, for sources and sinks alike."""

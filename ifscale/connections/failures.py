@@ -1,0 +1,42 @@
+"""Turns a client's errors into ifscale's, without the secrets that they may quote."""
+
+from types import TracebackType
+
+from ifscale.errors import DataError, IfscaleError
+from ifscale.redaction import redact, redact_reply, remember, secrets_in
+
+_MOST_CHARACTERS = 600
+
+
+class Failures:
+    """In its block, any error becomes "Cannot <action> <uri>: <cause>. <advice>".
+
+    Clients share no exception family, so keep the block to their calls.
+    """
+
+    def __init__(
+        self, action: str, uri: str, advice: str = "", kind: type[IfscaleError] = DataError
+    ) -> None:
+        self._action, self._uri, self._advice, self._kind = action, uri, advice, kind
+        remember(*secrets_in(uri))
+
+    def __enter__(self) -> None:
+        """The same object may guard many blocks."""
+
+    def __exit__(
+        self, kind: object, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        is_panic = type(error).__name__ == "PanicException"
+        if isinstance(error, IfscaleError | MemoryError):
+            return
+        if not (isinstance(error, Exception) or is_panic):
+            return
+        said = redact_reply(str(error), self._uri).partition("\n\nDebug source")[0]
+        cause = " ".join(said.split())[:_MOST_CHARACTERS].rstrip(".") or type(error).__name__
+        failure = self._kind(
+            f"Cannot {self._action} {redact(self._uri)}: {cause}. {self._advice}".strip()
+        )
+        try:
+            raise failure.with_traceback(trace) from None
+        finally:
+            failure.__context__ = None  # `from None` only hides it, and error trackers look

@@ -1,0 +1,46 @@
+"""Object stores: S3, Google Cloud Storage and Azure."""
+
+import os
+from datetime import timedelta
+from typing import Any
+from urllib.parse import quote
+
+from ifscale.connections.extras import import_extra
+from ifscale.connections.failures import Failures
+from ifscale.errors import SpecError
+from ifscale.redaction import redact, remember_environment
+
+_EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "az": "azure", "abfs": "azure", "abfss": "azure"}
+# The client's own default keeps a job waiting for minutes on a store that is down.
+_RETRIES = {"max_retries": 4, "retry_timeout": timedelta(seconds=60)}
+
+STORE_SCHEMES = tuple(_EXTRAS)
+STORE_ADVICE = "Check the address, and the credentials in the environment."
+
+
+def is_store_uri(uri: str) -> bool:
+    scheme, separator, _ = uri.partition("://")
+    return bool(separator) and scheme in _EXTRAS
+
+
+def split_store_uri(uri: str) -> tuple[str, str]:
+    """The bucket's URI, and the key or prefix within it."""
+    scheme, _, rest = uri.partition("://")
+    bucket, _, key = rest.partition("/")
+    if not bucket or ":" in bucket:
+        raise SpecError(
+            f"{redact(uri)} must have the form {scheme}://BUCKET/PATH. "
+            "Credentials go in the environment."
+        )
+    return f"{scheme}://{bucket}", key.strip("/")
+
+
+def open_store(uri: str) -> Any:
+    """An obstore store whose keys are relative to `uri`. This sends no request."""
+    bucket, prefix = split_store_uri(uri)
+    scheme = uri.partition("://")[0]
+    stores = import_extra("obstore.store", _EXTRAS[scheme], f"Using {scheme}://")
+    remember_environment(os.environ, ("AWS_", "GOOGLE_", "AZURE_"))
+    kind = {"s3": stores.S3Store, "gcs": stores.GCSStore, "azure": stores.AzureStore}
+    with Failures("open", uri, STORE_ADVICE):
+        return kind[_EXTRAS[scheme]].from_url(f"{bucket}/{quote(prefix)}", retry_config=_RETRIES)
