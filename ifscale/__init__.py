@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from ifscale.pipeline.auditing import audit
     from ifscale.pipeline.comparing import compare
     from ifscale.pipeline.result import Result, load
+    from ifscale.pipeline.scorers import scorer
+    from ifscale.pipeline.selection import Neighbours
     from ifscale.results.comparison import Comparison
     from ifscale.results.explanation import Explanation
 
@@ -18,12 +20,14 @@ __all__ = [
     "DataError",
     "Explanation",
     "IfscaleError",
+    "Neighbours",
     "OutputError",
     "Result",
     "SpecError",
     "audit",
     "compare",
     "load",
+    "scorer",
 ]
 
 # Imported on first use, so that `ifscale --help` loads neither Polars nor Numba.
@@ -34,6 +38,8 @@ _HOMES = {
     "audit": "pipeline.auditing",
     "Result": "pipeline.result",
     "load": "pipeline.result",
+    "Neighbours": "pipeline.selection",
+    "scorer": "pipeline.scorers",
 }
 
 
