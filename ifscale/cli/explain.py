@@ -27,8 +27,10 @@ def explain(
     if as_json:
         click.echo(to_json({"cases": cases}), nl=False)
         return
-    for number, case in enumerate(cases):
-        _show_case(case, with_person=not number or case["person"] != cases[number - 1]["person"])
+    shown = None
+    for case in cases:
+        _show_case(case, with_person=shown != (case["row"], case["person"]))
+        shown = case["row"], case["person"]
     if not cases:
         show("Nobody is flagged.")
 

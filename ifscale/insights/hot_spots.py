@@ -1,7 +1,8 @@
 """Segments of one or two conditions in which flags concentrate.
 
 They are sought in one half of the rows. Since the best of thousands of segments looks good by
-luck alone, each must hold up in the other half, which also gives its rate.
+luck alone, each must hold up in the other half, which also gives its rate. Equal rows
+share their luck across the halves, so it must hold up too if tied neighbours are drawn by lot.
 """
 
 import math
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ifscale.insights.conditions import Banded, Condition
-from ifscale.runtime.arrays import Array, Words
+from ifscale.runtime.arrays import Array, Doubles, Words
 
 SAMPLE_SIZE = 100_000
 
@@ -35,6 +36,10 @@ def _evidence(flags: Any, rows: Any, all_flags: int, all_rows: int) -> Any:
 
     ratio = fit(flags, rows) + fit(all_flags - flags, all_rows - rows) - fit(all_flags, all_rows)
     return np.where(flags * all_rows > rows * all_flags, ratio, 0)
+
+
+def _evidence_of(inside: Array, flagged: Array) -> Any:
+    return _evidence(flagged[inside].sum(), inside.sum(), int(flagged.sum()), len(flagged))
 
 
 def _bits(mask: Array) -> Words:
@@ -66,13 +71,14 @@ def _promising(
 def find_hot_spots(
     columns: Sequence[Banded],
     flagged: Array,
-    scored: Array,
+    flag_chance: Doubles,
     population: int,
     fewest: int,
     seed: int,
 ) -> Iterator[dict[str, Any]]:
-    """`flagged` and `scored` are for the columns' rows: a uniform sample of the population."""
-    in_first = np.random.default_rng(seed).permutation(len(flagged)) % 2 == 0
+    """The columns' rows are a uniform sample of the population. An unscored one has NaN chance."""
+    rng, scored = np.random.default_rng(seed), ~np.isnan(flag_chance)
+    in_first = rng.permutation(len(flagged)) % 2 == 0
     conditions = _promising(columns, flagged, scored & in_first)
     if not conditions:
         return
@@ -81,6 +87,8 @@ def find_hot_spots(
     seeking, checking = (
         _Half(met, flagged, np.flatnonzero(scored & half)) for half in (in_first, ~in_first)
     )
+    checked = np.flatnonzero(scored & ~in_first)
+    by_lot = rng.random(len(flagged)) < flag_chance
     pairs = seeking.shortlist(fewest)
     for _ in range(_MOST_SPOTS):
         merit = seeking.evidence(pairs, fewest) - _PRICE_OF_A_CONDITION * (pairs[0] != pairs[1])
@@ -89,7 +97,9 @@ def find_hot_spots(
             return
         flags, rows = (int(count[0]) for count in checking.counts(best))
         lift = flags / max(1, rows) / max(checking.flag_rate, 1e-12)
-        if checking.evidence(best, fewest)[0] >= _LEAST_EVIDENCE and lift >= _LEAST_LIFT:
+        inside = (met[best[0, 0]] & met[best[1, 0]])[checked]
+        evidence = min(checking.evidence(best, fewest)[0], _evidence_of(inside, by_lot[checked]))
+        if evidence >= _LEAST_EVIDENCE and lift >= _LEAST_LIFT:
             chosen = [conditions[number] for number in dict.fromkeys(best[:, 0])]
             described = [column.describe(condition) for column, condition in chosen]
             share = float((rows + seeking.counts(best)[1][0]) / len(flagged))

@@ -33,7 +33,7 @@ def keep_input(prepared: Prepared, keep: Keep, workers: Workers) -> dict[str, Co
         start = table.positions(rows[:1] - 1)[0] + 1 if span.start else 0
         places = table.positions(rows) - start
         if places[-1] >= len(rows):
-            sources = pl.repeat(None, places[-1] + 1, dtype=pl.Int64, eager=True)
+            sources = pl.repeat(None, int(places[-1]) + 1, dtype=pl.Int64, eager=True)
             frame = frame.gather(sources.scatter(places, np.arange(len(rows))))
         return name, keep(name, frame)
 

@@ -23,8 +23,9 @@ def hot_spots(prepared: Prepared, answers: Answers, workers: Workers) -> list[di
     def search(case: Case) -> list[dict[str, Any]]:
         is_flagged = flagged(scored[case].consistency, spec.delta)
         sizes = (prepared.table.rows, spec.min_group_size, spec.mode.seed)
-        spots = find_hot_spots(columns, is_flagged, scored[case].neighbours > 0, *sizes)
-        return [case.names(spec) | spot for spot in spots]
+        spots = find_hot_spots(columns, is_flagged, scored[case].flag_chance, *sizes)
+        # By lift, since the wide band where a sound rule is undecided has the most flags.
+        return [case.names(spec) | spot for spot in sorted(spots, key=lambda one: -one["lift"])]
 
     by_case = workers.map(search, [case for case in scored if case.size == 0])
     return [spot for spots in by_case for spot in spots]

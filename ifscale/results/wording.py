@@ -17,11 +17,12 @@ def finding(record: Record) -> str:
     if not scored:
         return "Nobody has a neighbour, so nobody is scored. Loosen match or max_distance."
     share = "half" if record["delta"] == 0.5 else f"{record['delta']:.0%}"
-    others = f"the {k} people" if k > 1 else "the person"
+    reason = f"fewer than {share} of the {k} people most like them got the same decision"
+    if k == 1:
+        reason = "the person most like them got a different decision"
     return (
         f"{'About ' * ('intervals' in record)}{flagged:,} of {counted(scored, 'person', 'people')} "
-        f"({flagged / scored:.1%}) {'is' if flagged == 1 else 'are'} flagged: "
-        f"fewer than {share} of {others} most like them got the same decision."
+        f"({flagged / scored:.1%}) {'is' if flagged == 1 else 'are'} flagged: {reason}."
     )
 
 
