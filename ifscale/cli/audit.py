@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from ifscale.cli.json_log import log_format_option
 from ifscale.cli.options import (
     mode_options,
     output_options,
@@ -12,8 +13,12 @@ from ifscale.cli.options import (
     settings_from,
 )
 from ifscale.cli.progress import shown_progress
+from ifscale.cli.terminal import say_error
 from ifscale.errors import SpecError
+from ifscale.results.verdicts import alerts
 from ifscale.spec.model import Resources, Spec
+
+_GATE_FAILED = 3
 
 
 @click.command()
@@ -21,6 +26,7 @@ from ifscale.spec.model import Resources, Spec
 @mode_options
 @output_options
 @printing_options
+@log_format_option
 def audit(as_json: bool, quiet: bool, **flags: Any) -> None:
     """Audit the decisions in INPUT: files, folders or patterns."""
     spec, resources = settings_from(flags)
@@ -42,3 +48,7 @@ def audit_and_print(
         click.echo(to_json(result.summary), nl=False)
     else:
         show_findings(result.summary, resources.out)
+    if not result.summary["passed"]:
+        for alert in alerts(result.summary["gates"], "fail"):
+            say_error(alert, _GATE_FAILED)
+        raise click.exceptions.Exit(_GATE_FAILED)

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from ifscale.cli.json_log import log_format_option
 from ifscale.cli.options import accuracy_options, printing_options, setting_options, settings_from
 from ifscale.cli.progress import shown_progress
 from ifscale.cli.terminal import show, show_table
@@ -14,6 +15,7 @@ from ifscale.cli.terminal import show, show_table
 @setting_options
 @accuracy_options
 @printing_options
+@log_format_option
 def compare(as_json: bool, quiet: bool, **flags: Any) -> None:
     """Audit INPUT exactly, approximately and by sample, and compare time and error."""
     spec, resources = settings_from(flags)

@@ -1,10 +1,10 @@
 """Prints the result of an audit for a person to read."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from ifscale.cli.terminal import show, show_table
 from ifscale.results.summary import SUMMARY
+from ifscale.results.verdicts import scope, tripped
 from ifscale.results.wording import (
     Record,
     case_name,
@@ -19,6 +19,7 @@ from ifscale.results.wording import (
 from ifscale.wording import counted, duration
 
 _MOST_GROUPS = 30
+_MOST_VERDICTS = 30
 
 
 def show_findings(summary: Record, out: str | None) -> None:
@@ -44,13 +45,16 @@ def show_findings(summary: Record, out: str | None) -> None:
         show()
         _show_groups(summary)
     _show_leads(summary)
+    if summary["gates"]:
+        show()
+        _show_gates(summary)
     show()
     show("A flag is a lead for review, not proof of discrimination.")
     if out:
         folders = dict.fromkeys(
             name.split("/")[0] + "/" * ("/" in name) for name in summary["files"]
         )
-        show(f"Wrote {', '.join(folders)} to {Path(out)}")
+        show(f"Wrote {', '.join(folders)} to {out}")
     else:
         show("Add --out DIR to save each person's score.")
 
@@ -127,6 +131,25 @@ def _show_groups(summary: Record) -> None:
     _show_by_decision(summary, records[:_MOST_GROUPS], ["group", "value", *headers], rows, 2)
     if len(records) > _MOST_GROUPS:
         show(f"{len(records) - _MOST_GROUPS:,} more groups are in {SUMMARY}, and in --json.")
+
+
+def _show_gates(summary: Record) -> None:
+    verdicts = summary["gates"]
+    worst_first = sorted(verdicts, key=lambda one: (one["verdict"] == "pass", one["severity"]))
+    rows = [
+        [f"{one['severity']} if {one['when']}", scope(one), _outcome(one), number(one["value"], 4)]
+        for one in worst_first[:_MOST_VERDICTS]
+    ]
+    show_table(["gate", "for", "verdict", "value"], rows, 3)
+    if len(verdicts) > _MOST_VERDICTS:
+        show(f"{len(verdicts) - _MOST_VERDICTS:,} more verdicts are in {SUMMARY}, and in --json.")
+    failed, warned = (len(tripped(verdicts, severity)) for severity in ("fail", "warn"))
+    tally = f"{len(verdicts) - failed - warned:,} passed, {warned:,} warned, {failed:,} failed"
+    show(f"Gates: {tally}.", style="bold red" if failed else "bold")
+
+
+def _outcome(verdict: Record) -> str:
+    return str(verdict["severity" if verdict["verdict"] == "fail" else "verdict"])
 
 
 def _show_leads(summary: Record) -> None:

@@ -17,9 +17,10 @@ from ifscale.cli.compare import compare
 from ifscale.cli.demo import demo
 from ifscale.cli.explain import explain
 from ifscale.cli.init import init
+from ifscale.cli.json_log import json_log, start_if_asked
 from ifscale.cli.options import debug_option
 from ifscale.cli.report import report
-from ifscale.cli.terminal import say
+from ifscale.cli.terminal import say, say_error
 from ifscale.errors import IfscaleError
 from ifscale.runtime.aborting import abort
 
@@ -39,6 +40,7 @@ def main() -> None:
 def run() -> NoReturn:
     """Run the command on a thread of its own, so that no long native call can delay a signal."""
     debug = "--debug" in sys.argv
+    log = start_if_asked(sys.argv[1:])
     endings: queue.SimpleQueue[int | signal.Signals] = queue.SimpleQueue()
     for number in _STOPPED_BY:
         signal.signal(number, lambda received, _: endings.put(signal.Signals(received)))
@@ -49,16 +51,23 @@ def run() -> NoReturn:
         # A signal that lands on another thread is only noticed when this one wakes.
         with suppress(queue.Empty):
             ending = endings.get(timeout=0.1)
+        if log:
+            log.relay()
     if isinstance(ending, signal.Signals):
         _finishing.acquire(timeout=0.2)  # what the clean-up breaks in the command is no news
         if debug and (frame := sys._current_frames().get(command.ident or 0)):
-            traceback.print_stack(frame)
+            say("".join(traceback.format_stack(frame)), level="debug")
         abort()
-        say(_STOPPED_BY[ending])
+        if log:
+            say_error(_STOPPED_BY[ending], 128 + ending)
+        else:
+            say(_STOPPED_BY[ending])
         ending = 128 + ending
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError):
             stream.flush()
+    if log:
+        log.relay(last=True)
     os._exit(ending)  # threads inside compiled code cannot be joined
 
 
@@ -71,17 +80,21 @@ def _exit_code(debug: bool) -> int:
     except SystemExit as stop:  # click's answer to a closed pipe
         return stop.code if isinstance(stop.code, int) else 1
     except click.ClickException as error:
-        error.show()
+        if json_log():
+            say_error(error.format_message(), error.exit_code)
+        else:
+            error.show()
         return error.exit_code
     except BaseException as error:  # a panic in Polars is no Exception
         if isinstance(error, click.Abort | KeyboardInterrupt):
             threading.Event().wait(1)  # Polars saw the Ctrl-C first; the main thread ends the run
             return 128 + signal.SIGINT
+        exit_code = error.exit_code if isinstance(error, IfscaleError) else 1
         with _finishing:
             if debug:
-                say(traceback.format_exc())
-            say(f"Error: {_explain(error)}", style="red")
-        return error.exit_code if isinstance(error, IfscaleError) else 1
+                say(traceback.format_exc(), level="debug")
+            say_error(_explain(error), exit_code)
+        return exit_code
     return code if isinstance(code, int) else 0
 
 

@@ -5,7 +5,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ifscale.cli.terminal import console, inert, say
+from ifscale.cli.json_log import json_log
+from ifscale.cli.terminal import console, inert, say, say_warning
 from ifscale.runtime.aborting import on_abort
 from ifscale.runtime.progress import Progress
 from ifscale.wording import duration
@@ -18,7 +19,7 @@ class _Quiet(Progress):
         """Only warnings are shown."""
 
     def warn(self, text: str) -> None:
-        say(f"Warning: {text}", style="yellow")
+        say_warning(text)
 
 
 class _Lines(_Quiet):
@@ -36,7 +37,8 @@ class _Lines(_Quiet):
         if self._total and self._done and now - self._last_line >= _SECONDS_BETWEEN_LINES:
             self._last_line, share = now, self._done / self._total
             left = (now - self._started) * (1 - share) / share
-            say(f"{self._description}: {share:.0%}, about {duration(left)} left")
+            line = f"{self._description}: {share:.0%}, about {duration(left)} left"
+            say(line, done=int(self._done), total=int(self._total))
 
 
 class _Bar(_Quiet):
@@ -70,7 +72,7 @@ class _Bar(_Quiet):
 
 @contextmanager
 def shown_progress(*, quiet: bool) -> Iterator[Progress]:
-    if quiet or not sys.stderr.isatty():
+    if quiet or json_log() or not sys.stderr.isatty():
         yield _Quiet() if quiet else _Lines()
         return
     progress = _Bar()

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
+from ifscale.cli.json_log import json_log
 from ifscale.redaction import redact
 
 if TYPE_CHECKING:
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 
 # Control characters other than the line feed, and those that reorder text.
 _UNSAFE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_PREFIXES = {"warning": "Warning: ", "error": "Error: "}
 
 
 def inert(text: str) -> str:
@@ -30,9 +32,20 @@ def console(*, stderr: bool) -> "Console":
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
 
 
-def say(text: str, style: str | None = None) -> None:
-    """Tell the user something on standard error."""
-    console(stderr=True).print(inert(text), style=style)
+def say(text: str, style: str | None = None, *, level: str = "info", **fields: object) -> None:
+    """Tell the user something on standard error. Only the JSON log shows the `fields`."""
+    if log := json_log():
+        log.write(level, text, **fields)
+    else:
+        console(stderr=True).print(inert(_PREFIXES.get(level, "") + text), style=style)
+
+
+def say_warning(text: str) -> None:
+    say(text, "yellow", level="warning")
+
+
+def say_error(text: str, exit_code: int) -> None:
+    say(text, "red", level="error", exit_code=exit_code)
 
 
 def show(text: str = "", style: str | None = None) -> None:

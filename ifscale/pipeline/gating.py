@@ -1,22 +1,78 @@
 """Holds a result to its gates, and to its baseline."""
 
+from typing import Any
+
+from ifscale.errors import Problems
+from ifscale.pipeline.gates.baseline import Baseline
+from ifscale.pipeline.gates.judging import verdict
+from ifscale.pipeline.gates.selecting import (
+    Labels,
+    check_groups,
+    check_settings,
+    refusal,
+    selected,
+)
+from ifscale.results.junit import check_junit_path, write_junit
 from ifscale.results.summary import Summary
+from ifscale.results.verdicts import alerts, tripped
 from ifscale.runtime.progress import Progress
+from ifscale.spec.gates import Gate
 from ifscale.spec.model import Resources, Spec
 
 
 class Gatekeeper:
     def __init__(self, spec: Spec, resources: Resources, progress: Progress) -> None:
-        self.spec = spec
+        gates, problems = resources.gates, Problems()
+        self._gates, self._junit, self._progress = gates.conditions, gates.junit, progress
+        self._baseline: Baseline | None = None
+        self._labels: Labels = {}
+        for gate in self._gates:
+            with problems:
+                check_settings(gate, spec)
+            if gate.is_change and not gates.baseline:
+                problems.add(refusal(gate, "is on a change. Give --baseline DIR to measure from."))
+        if gates.junit:
+            with problems:
+                check_junit_path(gates.junit, resources.out)
+        if gates.baseline:
+            with problems:
+                self._baseline = Baseline(gates.baseline, resources.out)
+        problems.raise_any()
+        self.spec = self._baseline.lend_ranges(spec) if self._baseline else spec
         """The spec to audit with."""
 
     def check(self, resolved: Spec, rows: int, groups: dict[str, list[str | None]]) -> list[str]:
         """Refuse what cannot be judged, before the search starts. Gives warnings."""
-        return []
+        self._labels, problems = groups, Problems()
+        if self._baseline:
+            self._baseline.check(resolved)
+        for gate in self._gates:
+            with problems:
+                check_groups(gate, resolved, groups)
+                if self._baseline and gate.is_change:
+                    self._baseline.check_covers(gate, groups)
+        problems.raise_any()
+        return list(self._baseline.warnings(rows)) if self._baseline else []
 
     def judge(self, summary: Summary) -> None:
         """Add the verdicts to the summary."""
-        summary["gates"] = []
+        summary["baseline"] = self._baseline.described() if self._baseline else None
+        summary["gates"] = [one for gate in self._gates for one in self._verdicts(gate, summary)]
+        summary["passed"] = not tripped(summary["gates"], "fail")
+
+    def _verdicts(self, gate: Gate, summary: Summary) -> list[dict[str, Any]]:
+        records = selected(gate, summary, self._labels)
+        if not records:  # the reference itself, under another spelling
+            raise refusal(gate, "matches nothing. Choose a group other than the reference.")
+        baseline = self._baseline if gate.is_change else None
+        return [
+            verdict(gate, record, summary, baseline.reading(gate, record) if baseline else None)
+            for record in records
+        ]
 
     def publish(self, summary: Summary) -> None:
         """Called once the other outputs are written."""
+        if self._junit:
+            write_junit(summary, self._junit)
+        for alert in alerts(summary["gates"], "warn"):
+            self._progress.warn(alert)

@@ -1,19 +1,135 @@
 """The settings of gates: conditions on a result that fail or warn."""
 
-from dataclasses import dataclass
+import math
+import operator
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
-from ifscale.spec.values import Check, path
+from ifscale.errors import Problems, SpecError
+from ifscale.spec import limits
+from ifscale.spec.values import Check, choice, path, several, table, text, whole, wrong
+from ifscale.wording import suggestion
+
+SCORES = ("consistency", "chance_consistency", "pcs", "bcc", "bcc_penalty")
+RATES = ("positive_rate", "flag_rate", "flag_rate_positive", "flag_rate_negative")
+FLAG_COUNTS = ("licc", "licc_expected")
+COUNTS = (*FLAG_COUNTS, "rows", "scored", "short", "unscored", "missed_flags", "false_flags")
+APPROX_ONLY = ("recall", "missed_flags", "false_flags")
+ROBUSTNESS = ("sric", "prop_change", "max_change")
+COMPARISONS = ("gap", "blind_gap", "adjusted_gap")
+METRICS = (*SCORES, *RATES, *COUNTS, "recall", *ROBUSTNESS, *COMPARISONS)
+
+_OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_CONDITION = re.compile(
+    r"(?:change\s*\(\s*(?P<changed>\w+)\s*\)|(?P<metric>\w+))\s*(?P<operator>[<>]=?)\s*"
+    r"(?P<threshold>[-+]?(?:\d+(?:_\d+)*\.?\d*|\.\d+)(?:e[-+]?\d+)?)"
+)
+
+
+@dataclass(frozen=True)
+class Gate:
+    when: str
+    metric: str
+    is_change: bool
+    operator: str
+    threshold: float
+    severity: str = "fail"
+    decision: str | None = None
+    similarity: str | None = None
+    k: int | None = None
+    group: str | None = None  # COLUMN, or COLUMN=VALUE
+
+    @property
+    def section(self) -> str:
+        """The list in the summary that holds the gate's metric."""
+        if self.metric in ROBUSTNESS:
+            return "robustness"
+        if self.metric in COMPARISONS:
+            return "comparisons"
+        return "metrics" if self.group is None else "groups"
+
+    def trips(self, value: float) -> bool:
+        return bool(_OPERATORS[self.operator](value, self.threshold))
 
 
 @dataclass(frozen=True)
 class Gates:
+    conditions: tuple[Gate, ...] = ()
     baseline: str | None = None
     junit: str | None = None
 
 
-GATE_KEYS: dict[str, Check[Any]] = {"baseline": path, "junit": path}
+def _condition(key: str, value: object) -> Gate:
+    when = text(key, value).strip()
+    parts = _CONDITION.fullmatch(when.lower())
+    if not parts or not math.isfinite(threshold := float(parts["threshold"])):
+        raise SpecError(
+            f"{key} cannot be {when!r}. Write a metric, one of < <= > >= and a number, as in "
+            "'pcs < 0.9' or 'change(pcs) < -0.01'. In a shell, put it in quotes."
+        )
+    metric, is_change = parts["changed"] or parts["metric"], bool(parts["changed"])
+    if metric not in METRICS:
+        hint = suggestion(metric, METRICS)
+        raise SpecError(f"The gate {when!r} names {metric!r}, which is not a metric. {hint}")
+    if is_change and metric in FLAG_COUNTS:
+        raise SpecError(
+            f"The gate {when!r} is on a change in LICC, which grows with the table. "
+            "Use change(flag_rate) or change(pcs)."
+        )
+    if metric not in COUNTS and abs(threshold) > 1:
+        raise SpecError(
+            f"The gate {when!r} has a threshold beyond 1, but {metric} is a fraction. "
+            "Write 90% as 0.9."
+        )
+    return Gate(when, metric, is_change, parts["operator"], threshold)
+
+
+_GATE_TABLE = table(
+    {
+        "when": _condition,
+        "severity": choice("fail", "warn"),
+        "decision": text,
+        "similarity": text,
+        "k": whole(1, limits.K),
+        "group": text,
+    }
+)
+
+
+def _gate(key: str, value: object) -> Gate:
+    if not isinstance(value, Mapping) or value.get("when") is None:
+        raise wrong(key, value, 'a table with a condition, as in when = "pcs < 0.9"')
+    keys = _GATE_TABLE(key, value)
+    gate: Gate = keys.pop("when")
+    return replace(gate, **keys)
+
+
+def _each(check: Check[Gate]) -> Check[tuple[Gate, ...]]:
+    """A list of gates, all of whose mistakes are shown at once."""
+
+    def checked(key: str, value: object) -> tuple[Gate, ...]:
+        gates, problems = [], Problems()
+        for one in several(lambda _, item: item, repeats=True)(key, value):
+            with problems:
+                gates.append(check(key, one))
+        problems.raise_any()
+        return tuple(gates)
+
+    return checked
+
+
+GATE_KEYS: dict[str, Check[Any]] = {
+    "gate": _each(_gate),
+    "fail_if": _each(_condition),
+    "warn_if": _each(_condition),
+    "baseline": path,
+    "junit": path,
+}
 
 
 def gates_from(keys: dict[str, Any]) -> Gates:
-    return Gates(**keys)
+    warnings = (replace(gate, severity="warn") for gate in keys.get("warn_if", ()))
+    conditions = dict.fromkeys([*keys.get("gate", ()), *keys.get("fail_if", ()), *warnings])
+    return Gates(tuple(conditions), keys.get("baseline"), keys.get("junit"))

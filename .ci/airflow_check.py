@@ -1,0 +1,18 @@
+"""Runs the example DAG on a steady day and on one when fairness slips. `.ci/airflow` calls it."""
+
+import datetime as dt
+import json
+import os
+from pathlib import Path
+
+from fairness_dag import fairness_dag
+
+folder = Path(os.environ["AIRFLOW_VAR_FAIRNESS_FOLDER"])
+
+for day, passed, state in [("2025-03-01", True, "success"), ("2025-03-02", False, "failed")]:
+    run = fairness_dag.test(logical_date=dt.datetime.fromisoformat(f"{day}T00:00Z"))
+    summary = json.loads((folder / "results" / day / "summary.json").read_text())
+    (audit,) = run.get_task_instances()
+    found = (run.state, audit.try_number, summary["passed"], summary["run_id"])
+    assert found == (state, 1, passed, day), found
+print("The DAG succeeded on the steady day, and failed without a retry on the other.")

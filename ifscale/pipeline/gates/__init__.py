@@ -1,0 +1,1 @@
+"""Gates: what they apply to, their baseline and their verdicts."""

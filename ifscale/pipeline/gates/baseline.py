@@ -1,0 +1,104 @@
+"""An earlier result, which lends its ranges and which changes are measured from."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ifscale.errors import OutputError, SpecError
+from ifscale.pipeline.gates.differences import differences
+from ifscale.pipeline.gates.judging import Reading, read
+from ifscale.pipeline.gates.selecting import Labels, Record, refusal, selected, subject
+from ifscale.redaction import redact
+from ifscale.results.destinations import open_stored
+from ifscale.results.summary import SUMMARY
+from ifscale.spec.gates import Gate
+from ifscale.spec.model import Similarity, Spec
+from ifscale.spec.resolving import as_keys
+
+_ROWS_TOLERANCE = 0.2
+
+
+class Baseline:
+    def __init__(self, location: str, out: str | None) -> None:
+        self._location = _canonical(location)
+        if out is not None and self._location == _canonical(out):
+            raise SpecError(
+                f"The baseline {redact(location)} is also --out, so this run would replace it. "
+                "Write to another folder."
+            )
+        try:
+            self._summary, _ = open_stored(location)
+        except OutputError as error:
+            raise OutputError(f"The baseline cannot be used. {error}") from error
+
+    def lend_ranges(self, spec: Spec) -> Spec:
+        """Otherwise one new outlier would rescale a feature, and move every score."""
+        lent = tuple(self._with_ranges(one, spec) for one in spec.similarities)
+        return replace(spec, similarities=lent)
+
+    def _with_ranges(self, similarity: Similarity, spec: Spec) -> Similarity:
+        earlier = self._summary["spec"]["similarity"].get(similarity.name)
+        if earlier is None:
+            return similarity
+        # A column that is treated otherwise now is left alone, for `check` to name.
+        ranges = {
+            column: tuple(ends)
+            for column, ends in earlier["ranges"].items()
+            if column in (similarity.features or [column])
+            and column not in spec.exclude
+            and (column in similarity.ordered) == (column in earlier["ordered"])
+        }
+        return replace(similarity, ranges={**ranges, **similarity.ranges})
+
+    def check(self, resolved: Spec) -> None:
+        if found := list(differences(as_keys(resolved), self._summary["spec"])):
+            raise SpecError(
+                f"The baseline was audited with other settings: {'; '.join(found)}. "
+                "Use its settings, or make a new baseline."
+            )
+
+    def check_covers(self, gate: Gate, labels: Labels) -> None:
+        if not selected(gate, self._summary, labels):
+            raise refusal(
+                gate,
+                "matches nothing in the baseline. "
+                "Make a baseline that has the gate's group or reference.",
+            )
+
+    def warnings(self, rows: int) -> Iterator[str]:
+        earlier = self._summary["rows"]
+        if abs(rows - earlier) > _ROWS_TOLERANCE * earlier:
+            yield (
+                f"The baseline has {earlier:,} rows and this audit has {rows:,}, a difference of "
+                f"more than {_ROWS_TOLERANCE:.0%}. Consistency rises with the row count, so part "
+                "of any change is due to size alone."
+            )
+
+    def reading(self, gate: Gate, record: Record) -> Reading | None:
+        """The gate's metric in the record that is about the same thing as `record`."""
+        earlier = self._records.get(_identity(gate.section, record))
+        return None if earlier is None else read(gate.metric, earlier, self._summary["mode"])
+
+    @cached_property
+    def _records(self) -> dict[tuple[object, ...], Record]:
+        sections = ("metrics", "groups", "robustness", "comparisons")
+        return {_identity(name, one): one for name in sections for one in self._summary[name]}
+
+    def described(self) -> dict[str, Any]:
+        facts = {key: self._summary.get(key) for key in ("run_id", "created", "rows", "mode")}
+        return {"location": redact(self._location), **facts}
+
+
+def _identity(section: str, record: Record) -> tuple[object, ...]:
+    names = subject(record)
+    pair = frozenset([names.pop("similarity"), names.pop("against")])  # declared in either order
+    return (section, pair, *names.values())
+
+
+def _canonical(location: str) -> str:
+    if "://" in location:
+        return location.removesuffix(f"/{SUMMARY}").rstrip("/")
+    folder = Path(location).resolve()
+    return str(folder.parent if folder.name == SUMMARY else folder)

@@ -1,0 +1,107 @@
+"""Gives a gate's verdict on one record."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+from ifscale.pipeline.gates.selecting import Record, subject
+from ifscale.spec.gates import COMPARISONS, Gate
+
+_DIGITS = 12  # of a change, so that 0.89 - 0.90 is not below -0.01
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A metric, and the interval for its exact value if it was estimated."""
+
+    value: float
+    interval: tuple[float, float] | None
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        return self.interval or (self.value, self.value)
+
+    def since(self, earlier: Self) -> Self:
+        (low, high), (earlier_low, earlier_high) = self.ends, earlier.ends
+        widest = (round(low - earlier_high, _DIGITS), round(high - earlier_low, _DIGITS))
+        change = round(self.value - earlier.value, _DIGITS)
+        return type(self)(change, widest if self.interval or earlier.interval else None)
+
+
+def read(metric: str, record: Record, mode: str) -> Reading | None:
+    """None if the record does not define the metric."""
+    if (value := record.get(metric)) is None:
+        return None
+    if mode == "exact":
+        return Reading(value, None)
+    if metric == "adjusted_gap":
+        interval = record["interval"]
+    elif metric in COMPARISONS:
+        interval = _any_mean_interval(value, -1, record["compared"], record["rows"])
+    elif metric == "chance_consistency" and mode == "sample":
+        interval = _any_mean_interval(value, 0, record["sampled"], record["rows"])
+    else:
+        interval = record["intervals"].get(metric)
+    if interval and None in interval:
+        return None
+    return Reading(value, (interval[0], interval[1]) if interval else None)
+
+
+def _any_mean_interval(mean: float, least: float, sampled: int, rows: int) -> list[float]:
+    """Hoeffding's 95% bound, for a mean whose record has no interval of its own."""
+    margin = 0 if sampled >= rows else (1 - least) * math.sqrt(math.log(2 / 0.05) / (2 * sampled))
+    return [max(least, mean - margin), min(1, mean + margin)]
+
+
+def verdict(
+    gate: Gate, record: Record, summary: Record, earlier: Reading | None = None
+) -> dict[str, Any]:
+    """`earlier` is the baseline's reading, for a gate on a change."""
+    reading = now = read(gate.metric, record, summary["mode"])
+    if gate.is_change:
+        reading = now.since(earlier) if now and earlier else None
+    if reading:
+        outcome, reason = _compare(gate, reading)
+    elif now:
+        outcome, reason = "fail", f"the baseline has no {gate.metric} for this"
+    else:
+        outcome, reason = "fail", f"{gate.metric} is undefined: {_why_undefined(record, summary)}"
+    return {
+        "when": gate.when,
+        "severity": gate.severity,
+        "verdict": outcome,
+        "reason": reason,
+        "metric": gate.metric,
+        "value": reading.value if reading else None,
+        "interval": list(reading.interval) if reading and reading.interval else None,
+        "baseline_value": earlier.value if earlier else None,
+        **subject(record),
+    }
+
+
+def _compare(gate: Gate, reading: Reading) -> tuple[str, str]:
+    name = f"the change in {gate.metric}" if gate.is_change else gate.metric
+    found = f"{name} is {_shown(reading.value, gate)}"
+    low, high = reading.ends
+    if low != high or low != reading.value:
+        found += f" (95% interval {_shown(low, gate)} to {_shown(high, gate)})"
+    if gate.trips(low) != gate.trips(high):
+        fix = "Use a larger --sample-size, or --mode exact"
+        return "inconclusive", f"{found}, too uncertain to tell. {fix}"
+    return "fail" if gate.trips(low) else "pass", found
+
+
+def _shown(value: float, gate: Gate) -> str:
+    """Rounded, but never onto the threshold or across it."""
+    if isinstance(value, int):
+        return f"{value:,}"
+    rounded = round(value, 4)
+    keeps_side = (rounded - gate.threshold) * (value - gate.threshold) > 0
+    return f"{rounded if keeps_side else value:,}"
+
+
+def _why_undefined(record: Record, summary: Record) -> str:
+    least = summary["spec"]["min_group_size"]
+    if "column" in record and record["rows"] < least:
+        return f"the group is smaller than min_group_size, {least:,}"
+    return "too few of the rows that it is about were scored"

@@ -1,0 +1,94 @@
+import datetime as dt
+
+import polars as pl
+import pytest
+
+from ifscale.errors import OutputError, SpecError
+from ifscale.pipeline.gates.judging import Reading
+
+
+@pytest.fixture
+def baseline(audit, tmp_path):
+    audit(out=tmp_path / "baseline", run_id="first")
+    return tmp_path / "baseline"
+
+
+def test_a_change_is_measured_for_each_record(audit, loans, baseline):
+    before, arbitrary = audit(), loans.with_columns(pl.col("approved").shuffle(seed=0))
+    gates = [{"when": "change(pcs) < -0.05"}, {"when": "change(bcc) > 0", "group": "sex=male"}]
+    after = audit(arbitrary, gate=gates, baseline=baseline)
+    overall, men = after["gates"]
+    assert (overall["verdict"], men["verdict"], after["passed"]) == ("fail", "pass", False)
+    change = after["metrics"][0]["pcs"] - before["metrics"][0]["pcs"]
+    assert overall["value"] == pytest.approx(change)
+    assert men["baseline_value"] == before["groups"][1]["bcc"]
+    assert (after["baseline"]["run_id"], after["baseline"]["rows"]) == ("first", 600)
+
+
+def test_a_change_allows_for_both_intervals_and_for_rounding():
+    change = Reading(0.89, (0.87, 0.91)).since(Reading(0.9, (0.89, 0.92)))
+    assert change == Reading(-0.01, (-0.05, 0.02))
+
+
+def test_ranges_of_every_type_are_reused(audit, loans, tmp_path):
+    table = loans.with_columns(
+        day=pl.lit(dt.date(2025, 1, 1)) + pl.duration(days="age"),
+        wait=pl.duration(hours="age"),
+        price=pl.col("loan_amount").cast(pl.Decimal(12, 2)),
+        ratio=(pl.col("income") / 7).cast(pl.Float32),
+    )
+    first = audit(table, out=tmp_path / "first")
+    assert audit(table, baseline=tmp_path / "first")["metrics"] == first["metrics"]
+    narrower = table.filter(pl.col("age") > pl.col("age").min())
+    reused = audit(narrower, baseline=tmp_path / "first")["spec"]["similarity"]
+    assert reused == first["spec"]["similarity"] != audit(narrower)["spec"]["similarity"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "named"),
+    [
+        ({"k": 7}, r"k is \[7\] here, but \[5\] in the baseline"),
+        ({"delta": 0.6}, "delta is 0.6"),
+        ({"ties": "first"}, "ties is"),
+        ({"mode": "sample"}, "mode is"),
+        ({"match": "region"}, "match is"),
+        ({"exclude": "age"}, "gower.features is"),
+        ({"similarity": "hamming"}, "similarity is"),
+        ({"positive": False}, "approved.positive is"),
+        ({"weights": {"age": 2}}, "weights.age is 2"),
+        ({"bins": {"age": [40]}}, "bins.age is"),
+        ({"ranges": {"age": [0, 200]}}, "ranges.age is"),
+    ],
+)
+def test_other_settings_are_refused_by_name(audit, baseline, monkeypatch, settings, named):
+    monkeypatch.delattr("ifscale.pipeline.auditing._compute")
+    with pytest.raises(SpecError, match=named):
+        audit(baseline=baseline, **settings)
+
+
+def test_settings_that_change_no_metric_may_differ(audit, baseline):
+    settings = {"rows": "none", "seed": 4, "weights": {"age": 1}, "reference": "sex=male"}
+    summary = audit(baseline=baseline, fail_if="change(pcs) < 0", **settings)
+    assert (summary["gates"][0]["value"], summary["passed"]) == (0, True)
+    with pytest.raises(SpecError, match="matches nothing in the baseline"):
+        audit(baseline=baseline, fail_if="change(gap) < 0", **settings)
+
+
+def test_a_group_that_is_new_fails_its_change_gate(audit, loans, baseline):
+    renamed = loans.with_columns(pl.col("sex").replace("male", "man"))
+    summary = audit(renamed, baseline=baseline, gate={"when": "change(pcs) < -1", "group": "sex"})
+    assert [one["verdict"] for one in summary["gates"]] == ["pass", "fail"]
+
+
+@pytest.mark.parametrize(("rows", "warns"), [(480, False), (479, True)])
+def test_a_fifth_fewer_rows_gives_a_warning(audit, loans, baseline, rows, warns):
+    warnings = audit(loans.head(rows), baseline=baseline)["warnings"]
+    assert any("more than 20%" in warning for warning in warnings) is warns
+
+
+def test_the_baseline_must_exist_and_not_be_the_output(audit, baseline, tmp_path):
+    (tmp_path / "latest").symlink_to(baseline)
+    with pytest.raises(SpecError, match="also --out"):
+        audit(baseline=tmp_path / "latest" / "summary.json", out=baseline)
+    with pytest.raises(OutputError, match="The baseline cannot be used"):
+        audit(baseline=tmp_path / "absent")
