@@ -1,23 +1,24 @@
 """Where a result's files go."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Protocol
 
+from ifscale.connections.stores import is_store_uri
 from ifscale.errors import OutputError
+from ifscale.redaction import redact
 from ifscale.results.folder import Staging, finish_interrupted, staged
+from ifscale.results.prefix import Prefix, StoredFile
 from ifscale.results.rows import Content, write_content
-from ifscale.results.summary import FORMAT, SUMMARY, Summary, read_summary
+from ifscale.results.summary import SUMMARY, Summary, check_format, read_summary
+from ifscale.results.uploading import plain_name, uploading
 
 
 class Destination(Protocol):
     def add(self, name: str, content: Content) -> Content:
         """Stage a file, from any thread. Gives its place once committed."""
-
-    def staged(self, name: str) -> Content:
-        """A file that was added, as it can be read before the commit."""
 
     def commit(self, summary: Summary) -> None:
         """Set the summary's `files`, and replace any earlier result with this one."""
@@ -26,14 +27,12 @@ class Destination(Protocol):
 class _Folder:
     def __init__(self, staging: Staging) -> None:
         self._staging = staging
-        self._written: dict[str, Path] = {}
+        self._written: set[str] = set()
 
     def add(self, name: str, content: Content) -> Content:
-        self._written[name] = self._staging.write(name, partial(write_content, content))
+        self._staging.write(name, partial(write_content, content))
+        self._written.add(name)
         return self._staging.target / name
-
-    def staged(self, name: str) -> Content:
-        return self._written[name]
 
     def commit(self, summary: Summary) -> None:
         summary["files"] = [SUMMARY, *sorted(self._written)]
@@ -42,26 +41,51 @@ class _Folder:
 
 @contextmanager
 def open_destination(out: str, inputs: Iterable[Path] = ()) -> Iterator[Destination]:
-    with staged(out, inputs) as staging:
-        yield _Folder(staging)
+    if _on_store(out):
+        with uploading(Prefix(out)) as upload:
+            yield upload
+    else:
+        with staged(out, inputs) as staging:
+            yield _Folder(staging)
 
 
 def open_stored(location: str) -> tuple[Summary, dict[str, Content]]:
     """The summary of a saved result, and its other files by name."""
+    if _on_store(location):
+        return _open_prefix(Prefix(location.removesuffix(f"/{SUMMARY}")))
     folder = Path(location).absolute()
     if folder.name == SUMMARY and folder.is_file():
         folder = folder.parent
     finish_interrupted(folder)
     summary = read_summary(folder / SUMMARY)
-    if summary["format"] > FORMAT:
+    names = _listed_files(summary, str(folder), lambda name: (folder / name).is_file())
+    return summary, {plain_name(name): folder / name for name in names}
+
+
+def _open_prefix(prefix: Prefix) -> tuple[Summary, dict[str, Content]]:
+    found = prefix.summary()
+    if found is None:
         raise OutputError(
-            f"{folder} has format {summary['format']}, and this ifscale reads up to {FORMAT}. "
-            "Upgrade ifscale."
+            f"There is no {SUMMARY} in {prefix.shown}. Name a place that an audit wrote with --out."
         )
-    files = {name: folder / name for name in summary["files"] if name != SUMMARY}
-    if lost := [name for name, file in files.items() if not file.is_file()]:
+    names = _listed_files(found.content, prefix.shown, prefix.names().__contains__)
+    return found.content, {plain_name(name): StoredFile(prefix, name) for name in names}
+
+
+def _listed_files(summary: Summary, where: str, exists: Callable[[str], bool]) -> list[str]:
+    names = [name for name in check_format(summary, where)["files"] if name != SUMMARY]
+    if lost := [name for name in names if not exists(name)]:
         raise OutputError(
-            f"{folder} lacks {len(lost)} of its files, such as {lost[0]}. "
+            f"{where} lacks {len(lost)} of its files, such as {lost[0]}. "
             "Copy the whole folder, or run the audit again."
         )
-    return summary, dict(files)
+    return names
+
+
+def _on_store(location: str) -> bool:
+    if "://" in location and not is_store_uri(location):
+        raise OutputError(
+            f"{redact(location)} is neither a folder nor on an object store. Give a path, or a "
+            "URI that starts with s3://, gs:// or az://. A database is named with --sink."
+        )
+    return is_store_uri(location)

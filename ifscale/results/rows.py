@@ -2,18 +2,20 @@
 
 import io
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import polars as pl
+from polars.io.plugins import register_io_source
 
 from ifscale.metrics.scores import Scores, flagged
+from ifscale.results.prefix import StoredFile
 from ifscale.runtime.arrays import Array, Longs
 
 ROWS, GAPS, KEPT_INPUT, REPORT = "rows", "gaps", "input", "report.html"
 
 # A file of a result: a table or a page in memory, or the place where it was written.
-Content = pl.DataFrame | str | Path
+Content = pl.DataFrame | str | Path | StoredFile
 
 
 def row_records(
@@ -71,7 +73,9 @@ def write_content(content: Content, path: Path) -> None:
         path.write_bytes(as_bytes(content))
 
 
-def as_bytes(content: pl.DataFrame | str) -> bytes | memoryview:
+def as_bytes(content: Content) -> bytes | memoryview:
+    if isinstance(content, Path | StoredFile):
+        return content.read_bytes()
     if isinstance(content, str):
         return content.encode(errors="replace")
     buffer = io.BytesIO()  # through memory, so that a full disk is a plain OSError
@@ -82,9 +86,31 @@ def as_bytes(content: pl.DataFrame | str) -> bytes | memoryview:
 def scan_part(part: Content) -> pl.LazyFrame:
     if isinstance(part, pl.DataFrame):
         return part.lazy()
+    if isinstance(part, StoredFile):
+        return _scan_stored([part])
     return pl.scan_parquet(part, glob=False, hive_partitioning=False)
 
 
 def scan_parts(files: Mapping[str, Content], folder: str) -> pl.LazyFrame | None:
-    parts = [scan_part(part) for name, part in files.items() if name.startswith(f"{folder}/")]
-    return pl.concat(parts) if parts else None
+    parts = [part for name, part in files.items() if name.startswith(f"{folder}/")]
+    if not parts:
+        return None
+    stored = [part for part in parts if isinstance(part, StoredFile)]
+    return _scan_stored(stored) if len(stored) == len(parts) else pl.concat(map(scan_part, parts))
+
+
+def _scan_stored(parts: Sequence[StoredFile]) -> pl.LazyFrame:
+    """A part at a time, by the client that wrote it: Polars would look for its own credentials."""
+
+    def batches(
+        columns: list[str] | None, wanted: pl.Expr | None, most: int | None, _: int | None
+    ) -> Iterator[pl.DataFrame]:
+        for part in parts:
+            frame = pl.read_parquet(part.read_bytes(), n_rows=most)
+            most = None if most is None else most - len(frame)
+            frame = frame if wanted is None else frame.filter(wanted)
+            yield frame if columns is None else frame.select(columns)
+            if most == 0:
+                return
+
+    return register_io_source(batches, schema=pl.read_parquet_schema(parts[0].read_bytes()))

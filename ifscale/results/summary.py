@@ -75,17 +75,30 @@ def to_json(summary: Mapping[str, Any]) -> str:
 def read_summary(file: Path) -> Summary:
     """The summary of an audit, of any format."""
     try:
-        summary = json.loads(file.read_text(encoding="utf-8"))
+        return parse_summary(file.read_bytes(), str(file))
     except OSError as error:
         raise OutputError(
             f"Cannot open {file}: {error.strerror}. Name a folder that an audit wrote with --out."
         ) from error
+
+
+def parse_summary(content: bytes, where: str) -> Summary:
+    try:
+        summary: Summary = json.loads(content)
     except ValueError as error:
-        raise OutputError(f"{file} is damaged ({error}). Run the audit again.") from error
+        raise OutputError(f"{where} is damaged ({error}). Run the audit again.") from error
     if not _is_ours(summary):
-        raise OutputError(f"{file} was not written by ifscale.")
-    found: Summary = summary
-    return found
+        raise OutputError(f"{where} was not written by ifscale.")
+    return summary
+
+
+def check_format(summary: Summary, where: str) -> Summary:
+    if summary["format"] > FORMAT:
+        raise OutputError(
+            f"{where} has format {summary['format']}, and this ifscale reads up to {FORMAT}. "
+            "Upgrade ifscale."
+        )
+    return summary
 
 
 def _is_ours(summary: Any) -> bool:

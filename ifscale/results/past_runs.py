@@ -1,0 +1,51 @@
+"""Finds the runs in result folders, on object stores and in sinks."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from ifscale.connections.stores import is_store_uri
+from ifscale.errors import OutputError
+from ifscale.redaction import redact
+from ifscale.results.folder import finish_interrupted
+from ifscale.results.history import PastRun, in_order
+from ifscale.results.prefix import Prefix
+from ifscale.results.sinks.sink import Sink
+from ifscale.results.summary import SUMMARY, Summary, check_format, read_summary
+
+
+def find_runs(places: Iterable[str]) -> list[PastRun]:
+    """Oldest first. A run found twice, as in its folder and in a sink, counts once."""
+    found = {(run.run_id, run.created): run for place in places for run in _runs_at(place)}
+    return in_order(found.values())
+
+
+def _runs_at(place: str) -> list[PastRun]:
+    if "://" in place and not is_store_uri(place):
+        runs, fix = Sink(place).runs(), f"Write one with: ifscale audit --sink {redact(place)}"
+    else:
+        summaries = _in_store(Prefix(place)) if is_store_uri(place) else _in_folder(Path(place))
+        runs = [
+            PastRun.of(check_format(summary, where), Path(where).name)
+            for where, summary in summaries.items()
+        ]
+        fix = "Name folders that audits wrote with --out, or the folder that holds them."
+    if not runs:
+        raise OutputError(f"There is no audit in {redact(place)}. {fix}")
+    return runs
+
+
+def _in_folder(folder: Path) -> dict[str, Summary]:
+    folder = (folder.parent if folder.name == SUMMARY else folder).resolve()
+    finish_interrupted(folder)
+    files = [folder / SUMMARY] if (folder / SUMMARY).exists() else folder.glob(f"[!.]*/{SUMMARY}")
+    return {str(file.parent): read_summary(file) for file in sorted(files)}
+
+
+def _in_store(prefix: Prefix) -> dict[str, Summary]:
+    if found := prefix.summary():
+        return {prefix.shown: found.content}
+    return {
+        f"{prefix.shown}/{folder}": found.content
+        for folder in prefix.folders()
+        if (found := prefix.summary(f"{folder}/{SUMMARY}"))
+    }

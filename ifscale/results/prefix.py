@@ -1,0 +1,83 @@
+"""A prefix on an object store, as the folder of a result."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ifscale.connections.failures import Failures
+from ifscale.connections.stores import STORE_ADVICE, open_store
+from ifscale.errors import OutputError
+from ifscale.redaction import redact
+from ifscale.results.summary import SUMMARY, Summary, parse_summary
+
+_REPLACED_ADVICE = "If a later run has replaced the result, load it again."
+
+
+@dataclass(frozen=True)
+class StoredSummary:
+    content: Summary
+    version: dict[str, Any]  # by which the store can tell that it is still the same
+
+
+class Prefix:
+    def __init__(self, uri: str) -> None:
+        self._uri = uri.rstrip("/")
+        self.shown = redact(self._uri)
+        self._store = open_store(self._uri)
+        self._reading = Failures("read", self._uri, STORE_ADVICE, OutputError)
+        self._writing = Failures("write to", self._uri, STORE_ADVICE, OutputError)
+
+    def names(self) -> set[str]:
+        with self._reading:
+            found = [one for page in self._store.list() for one in page]
+        # A console marks a new folder with an empty object, which is listed without a name.
+        return {one["path"] for one in found} - {""}
+
+    def folders(self) -> list[str]:
+        with self._reading:
+            return sorted(self._store.list_with_delimiter()["common_prefixes"])
+
+    def read(self, name: str) -> bytes:
+        with Failures("read", f"{self._uri}/{name}", _REPLACED_ADVICE, OutputError):
+            return bytes(self._store.get(name).bytes())
+
+    def write(self, name: str, content: bytes | memoryview) -> None:
+        with self._writing:
+            self._store.put(name, io.BytesIO(content))
+
+    def remove(self, names: Sequence[str]) -> None:
+        with self._writing:
+            if names:
+                self._store.delete(list(names))
+
+    def summary(self, name: str = SUMMARY) -> StoredSummary | None:
+        with self._reading:
+            try:
+                reply = self._store.get(name)
+            except FileNotFoundError:
+                return None
+            version = {key: reply.meta[key] for key in ("e_tag", "version") if reply.meta[key]}
+            content = bytes(reply.bytes())
+        return StoredSummary(parse_summary(content, f"{self.shown}/{name}"), version)
+
+    def replace_summary(self, content: bytes, earlier: StoredSummary | None) -> bool:
+        """Write the summary, unless another has taken the place of `earlier`."""
+        from obstore.exceptions import AlreadyExistsError, PreconditionError
+
+        with self._writing:
+            try:
+                self._store.put(SUMMARY, content, mode=earlier.version if earlier else "create")
+            except (AlreadyExistsError, PreconditionError):
+                # If only the answer was lost, the client's retry is refused by our own summary.
+                return self.read(SUMMARY) == content
+        return True
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    prefix: Prefix
+    name: str
+
+    def read_bytes(self) -> bytes:
+        return self.prefix.read(self.name)

@@ -1,0 +1,1 @@
+"""Writes results to SQL tables, and reads their history back."""

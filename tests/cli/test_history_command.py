@@ -1,0 +1,96 @@
+import json
+from urllib.parse import urlsplit
+
+import pytest
+from click.testing import CliRunner
+
+import ifscale
+from ifscale.cli.history import history
+from ifscale.errors import IfscaleError
+
+
+def run(*arguments):
+    return CliRunner().invoke(history, list(map(str, arguments)), catch_exceptions=False)
+
+
+def found(*places):
+    return json.loads(run(*places, "--json").stdout)
+
+
+def audit(table, **settings):
+    return ifscale.audit(table, decision="approved", id="application_id", **settings).summary
+
+
+def test_folders_stores_and_sinks_tell_one_history(loans, tmp_path, s3, postgres):
+    for day in ("1", "2"):
+        summary = audit(loans, k=[3, 5], run_id=day, out=tmp_path / day, sink=postgres)
+        ifscale.load(tmp_path / day).save(f"{s3}/runs/{day}")
+    told = found(tmp_path)
+    assert told["warnings"] == []
+    assert [(one["run_id"], one["k"]) for one in told["history"]] == [
+        (day, k) for day in ("1", "2") for k in (3, 5)
+    ]
+    keys = [
+        "decision_column",
+        "similarity",
+        "k",
+        "consistency",
+        "licc",
+        "pcs",
+        "bcc",
+        "bcc_penalty",
+    ]
+    assert told["history"][-1] == {key: summary[key] for key in ("run_id", "created", "rows")} | {
+        key: summary["metrics"][1][key] for key in keys
+    }
+    assert found(f"{s3}/runs") == found(f"{s3}/runs/2", tmp_path / "1") == told
+    assert found(postgres) == found(postgres, tmp_path) == told
+
+
+def test_runs_go_by_time_and_are_named_by_their_folders(loans, tmp_path):
+    for name, created in (("march", "2026-03-01"), ("april", "2026-04-01")):
+        summary = audit(loans, out=tmp_path / name) | {"created": f"{created}T00:00:00+00:00"}
+        (tmp_path / name / "summary.json").write_text(json.dumps(summary))
+    lines = [line.split() for line in run(tmp_path).stdout.splitlines()]
+    assert [line[0] for line in lines[2:]] == ["march", "april"]
+    assert lines[2][lines[0].index("pcs")] == f"{summary['metrics'][0]['pcs']:.3f}"
+
+
+@pytest.mark.parametrize(
+    ("rows", "settings", "warning"),
+    [
+        (600, {"k": [5, 9], "groups": ["income"], "rows": "none"}, None),
+        (480, {}, None),
+        (479, {}, "have 600 and 479 rows"),
+        (600, {"delta": 0.7}, "differ in delta"),
+        (600, {"mode": "sample", "sample_size": 200}, "differ in mode"),
+        (600, {"ranges": {"income": [0, 5]}}, "Audit with --baseline"),
+    ],
+)
+def test_incomparable_runs_are_warned_of(loans, tmp_path, rows, settings, warning):
+    common = {"features": ["income"], "ranges": {"income": [0, 10**6]}}
+    audit(loans, out=tmp_path / "a", **common)
+    audit(loans.head(rows), out=tmp_path / "b", **common | settings)
+    assert [warning in one for one in found(tmp_path)["warnings"]] == [True] * bool(warning)
+    assert ("Warning: Runs 'a' and 'b'" in run(tmp_path).stderr) == bool(warning)
+
+
+def test_places_without_runs_are_errors(tmp_path, postgres):
+    for place in (tmp_path, tmp_path / "absent", postgres):
+        with pytest.raises(IfscaleError, match="There is no audit in") as caught:
+            run(place)
+        assert urlsplit(postgres).password not in str(caught.value)
+    with pytest.raises(IfscaleError, match="does not exist"):
+        run(f"sqlite:///{tmp_path}/absent.db")
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_the_chart_is_written(loans, tmp_path):
+    for day in ("first-run", "second-run"):
+        audit(loans, out=tmp_path / day)
+    run(tmp_path, "--report", tmp_path / "history.html")
+    page = (tmp_path / "history.html").read_text()
+    assert "<svg" in page
+    assert "second-run" in page
+    with pytest.raises(IfscaleError, match="Cannot write"):
+        run(tmp_path, "--report", tmp_path / "absent/history.html")

@@ -1,0 +1,145 @@
+import os
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import ifscale
+from ifscale.connections.stores import open_store
+from ifscale.errors import OutputError
+from ifscale.pipeline.delivering import delivery
+from ifscale.results.destinations import open_destination
+from ifscale.results.prefix import Prefix
+from ifscale.spec.loading import load_settings
+from tests.servers import cutting_proxy
+
+
+def objects(uri):
+    store = open_store(uri)
+    return {one["path"]: bytes(store.get(one["path"]).bytes()) for one in store.list().collect()}
+
+
+@pytest.mark.parametrize("path", ["", "/audits/día 1/"])
+def test_a_result_opens_from_the_store(audit, s3, shrink_chunks, path):
+    shrink_chunks(chunk_rows=200)
+    local, written = audit(), audit(out=s3 + path, keep_input=True)
+    loaded = ifscale.load(s3 + path)
+    assert loaded.summary == written.summary
+    assert f"{path}/summary.json".replace("//", "/")[1:] in objects(s3)
+    for result in (written, loaded):
+        assert_frame_equal(result.rows.collect(), local.rows.collect())
+    for query in (
+        lambda rows: rows.filter("flagged").select("id"),
+        lambda rows: rows.head(250).filter("flagged"),
+        lambda rows: rows.filter("flagged").head(30),
+        lambda rows: rows.select(pl.len()),
+    ):
+        assert_frame_equal(query(loaded.rows).collect(), query(local.rows).collect())
+    assert loaded.explain(worst=2).cases == local.explain(worst=2).cases
+
+
+def test_a_result_moves_between_store_and_disk(audit, s3, tmp_path):
+    rows = audit(out=s3).rows.collect()
+    ifscale.load(f"{s3}/summary.json").save(tmp_path / "saved")
+    assert (tmp_path / "saved/rows/part-00000.parquet").is_file()
+    for name, content in objects(s3).items():
+        (tmp_path / "copied" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "copied" / name).write_bytes(content)
+    ifscale.load(tmp_path / "copied").save(s3)
+    for place in (tmp_path / "saved", tmp_path / "copied", s3):
+        assert_frame_equal(ifscale.load(place).rows.collect(), rows)
+
+
+def test_a_rerun_removes_the_files_of_runs_and_no_others(audit, s3):
+    first = audit(out=s3).summary["files"]
+    foreign = {"notes.txt", "rows/part-00009.parquet", f"backup/{first[1]}"}
+    for name in [*foreign, "rows/part-00003.run-0123456789abcdef.parquet"]:
+        open_store(s3).put(name, b"left here")
+    second = audit(out=s3).summary["files"]
+    assert set(first) & set(second) == {"summary.json"}
+    assert set(objects(s3)) == foreign | set(second)
+
+
+def test_the_result_is_whole_at_every_step(audit, s3, monkeypatch, shrink_chunks):
+    shrink_chunks(chunk_rows=300)
+    audit(out=s3, k=3)
+    seen = []
+
+    def watched(step):
+        def run(*arguments):
+            outcome, result = step(*arguments), ifscale.load(s3)
+            seen.append((result.metrics["k"][0], *result.rows.collect()["k"].value_counts().row(0)))
+            return outcome
+
+        return run
+
+    for name in ("write", "replace_summary", "remove"):
+        monkeypatch.setattr(Prefix, name, watched(getattr(Prefix, name)))
+    audit(out=s3, k=5)
+    assert list(dict.fromkeys(seen)) == [(3, 3, 600), (5, 5, 600)]
+
+
+def test_a_failed_run_takes_its_files_away(audit, s3):
+    audit(out=s3)
+    before = objects(s3)
+    with pytest.raises(ZeroDivisionError), open_destination(s3) as destination:
+        destination.add("report.html", "a page")
+        raise ZeroDivisionError
+    assert objects(s3) == before
+
+
+def test_a_cut_during_the_upload_keeps_the_earlier_result(audit, s3, monkeypatch):
+    audit(out=s3)
+    before = objects(s3)
+    with cutting_proxy(os.environ["AWS_ENDPOINT_URL"], 40_000) as uri, monkeypatch.context() as env:
+        env.setenv("AWS_ENDPOINT_URL", uri)
+        with pytest.raises(OutputError, match="Cannot write to s3://") as caught:
+            audit(out=s3, k=list(range(1, 11)))
+    assert os.environ["AWS_SECRET_ACCESS_KEY"] not in str(caught.value)
+    assert objects(s3) == before
+
+
+@pytest.mark.parametrize("earlier", [False, True])
+def test_of_two_overlapping_runs_the_first_to_finish_stays(audit, s3, earlier):
+    summary = audit(out=s3 if earlier else None).summary
+    with pytest.raises(OutputError, match="Another run wrote"), open_destination(s3) as slow:
+        audit(out=s3, k=3)
+        winner = objects(s3)
+        slow.add("report.html", "a page")
+        slow.commit(summary)
+    assert objects(s3) == winner
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("data.csv", "neither empty nor"), ("summary.json", "not written by")]
+)
+def test_a_prefix_in_other_use_is_refused_before_the_search(audit, s3, no_search, name, message):
+    open_store(s3).put(name, b"{}")
+    no_search()
+    with pytest.raises(OutputError, match=message):
+        audit(out=s3)
+    assert objects(s3) == {name: b"{}"}
+
+
+def test_places_that_hold_no_whole_result_are_named(audit, s3):
+    with pytest.raises(OutputError, match=r"no summary\.json in s3://"):
+        ifscale.load(s3)
+    with pytest.raises(OutputError, match="NoSuchBucket"):
+        audit(out=f"{s3}-absent")
+    open_store(s3).delete(audit(out=s3).summary["files"][1])
+    with pytest.raises(OutputError, match="lacks 1 of its files"):
+        ifscale.load(s3)
+
+
+def test_out_may_not_lie_in_the_input(s3):
+    settings = {"decision": "approved", "input": f"{s3}/loans/", "out": f"{s3}/loans/audit"}
+    with (
+        pytest.raises(OutputError, match="is inside the input"),
+        delivery(*load_settings(None, settings), (), in_memory=False),
+    ):
+        pass
+
+
+def test_a_database_is_no_place_for_out(audit, tmp_path):
+    with pytest.raises(OutputError, match="named with --sink"):
+        audit(out=f"sqlite:///{tmp_path}/sink.db")

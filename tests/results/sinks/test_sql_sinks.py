@@ -1,0 +1,195 @@
+import json
+import re
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import polars as pl
+import pytest
+
+import ifscale
+from ifscale.errors import IfscaleError, OutputError, SpecError
+from ifscale.pipeline.delivering import delivery
+from ifscale.results.sinks.sink import Sink
+from ifscale.results.sinks.tables import TABLES, flagged_rows
+from ifscale.spec.loading import load_settings
+from tests.servers import cutting_proxy
+
+
+@pytest.fixture
+def contents(sql):
+    def read(uri):
+        columns = {t.name: ", ".join(c for c in t.columns if c != "created") for t in TABLES}
+        found = {name: sql(uri, f"SELECT {columns[name]} FROM {name}") for name in columns}
+        return {name: sorted(rows, key=repr) for name, rows in found.items()}
+
+    return read
+
+
+def test_the_sink_holds_the_result(audit, sink, sql, shrink_chunks):
+    shrink_chunks()
+    result = audit(sink=sink, k=[3, 5])
+    run_id = result.summary["run_id"]
+
+    found = sql(sink, "SELECT run_id, k, consistency, licc, licc_max FROM ifscale_metrics")
+    assert sorted(found) == [
+        (run_id, one["k"], one["consistency"], one["licc"], one["licc_bounds"][1])
+        for one in result.summary["metrics"]
+    ]
+    found = sql(sink, "SELECT group_column, group_value, k, row_count FROM ifscale_group_metrics")
+    assert sorted(found) == sorted(result.groups.select("column", "value", "k", "rows").rows())
+    flagged = result.rows.filter("flagged").with_columns(pl.col("id").cast(pl.String)).collect()
+    found = sql(sink, "SELECT id, row_position, k, positive, consistency FROM ifscale_flagged_rows")
+    assert len(found) > 20
+    assert sorted(found) == sorted(flagged["id", "row", "k", "positive", "consistency"].rows())
+    [(summary,)] = sql(sink, "SELECT summary FROM ifscale_runs")
+    assert json.loads(summary)["metrics"] == result.summary["metrics"]
+
+
+def test_a_retry_replaces_its_own_rows_alone(audit, sink, contents):
+    audit(sink=sink, run_id="mon'day")
+    monday = contents(sink)
+    audit(sink=sink, run_id="tuesday", k=[3, 7])
+    audit(sink=sink, run_id="tuesday")
+    for name, rows in contents(sink).items():
+        assert [row for row in rows if row[0] == "mon'day"] == monday[name]
+        assert len(rows) == 2 * len(monday[name]) > 0
+
+
+@pytest.mark.parametrize("sink", ["postgres", "sqlite"], indirect=True)
+def test_tries_at_the_same_time_do_not_double(audit, sink, sql):
+    result = audit(run_id="r")
+    flagged = [flagged_rows(result.rows.collect(), "r")]
+
+    def write(_):
+        with Sink(sink).writing(result.summary, flagged):
+            pass
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(write, range(8)))
+    assert sql(sink, "SELECT count(*) FROM ifscale_flagged_rows") == [(len(flagged[0]),)]
+
+
+def test_rows_none_still_sends_flagged_rows(audit, sink, sql, tmp_path):
+    result = audit(sink=sink, rows="none", groups=[], mode="sample", out=tmp_path / "out")
+    assert sql(sink, "SELECT count(*) FROM ifscale_flagged_rows") == [(result.metrics["licc"][0],)]
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["summary.json"]
+    assert sql(sink, "SELECT run_id FROM ifscale_runs") == [
+        (ifscale.load(tmp_path / "out").summary["run_id"],)
+    ]
+    with pytest.raises(OutputError, match="kept no rows"):
+        result.rows.collect()
+
+
+@pytest.mark.parametrize(
+    ("changes", "fault"),
+    [
+        (["DROP COLUMN pcs", "ADD COLUMN note TEXT"], "pcs is missing, note is not ifscale's"),
+        (["DROP COLUMN licc", "ADD COLUMN licc REAL"], "licc is .* and must be (BIGINT|INTEGER)"),
+    ],
+)
+def test_a_wrong_shape_is_found_before_the_search(audit, sink, sql, no_search, changes, fault):
+    audit(sink=sink)
+    for change in changes:
+        sql(sink, f"ALTER TABLE ifscale_metrics {change}")
+    no_search()
+    with pytest.raises(OutputError, match=f"ifscale_metrics has the wrong shape: {fault}"):
+        audit(sink=sink)
+
+
+def test_columns_may_be_in_any_order(audit, sink, sql):
+    audit(sink=sink, run_id="r")
+    sql(sink, "ALTER TABLE ifscale_metrics DROP COLUMN licc")
+    kind = "INTEGER" if sink.startswith("sqlite") else "BIGINT"
+    sql(sink, f"ALTER TABLE ifscale_metrics ADD COLUMN licc {kind}")
+    metrics = audit(sink=sink, run_id="r").metrics
+    assert sql(sink, "SELECT licc, pcs FROM ifscale_metrics") == metrics["licc", "pcs"].rows()
+
+
+def test_a_missing_right_is_found_before_the_search(audit, postgres, sql, no_search):
+    audit(sink=postgres)
+    sql(postgres, "CREATE ROLE no_insert LOGIN PASSWORD 'only-for-this-test'")
+    sql(postgres, "GRANT SELECT, DELETE ON ALL TABLES IN SCHEMA public TO no_insert")
+    no_search()
+    with pytest.raises(OutputError, match="permission denied"):
+        audit(sink=re.sub("//.*@", "//no_insert:only-for-this-test@", postgres))
+
+
+def test_the_search_path_chooses_the_schema(audit, postgres, sql):
+    audit(sink=postgres, run_id="public")
+    sql(postgres, "CREATE SCHEMA fairness")
+    audit(sink=f"{postgres}?options=-csearch_path%3Dfairness,public", run_id="own")
+    assert sql(postgres, "SELECT run_id FROM fairness.ifscale_metrics") == [("own",)]
+    assert sql(postgres, "SELECT run_id FROM public.ifscale_metrics") == [("public",)]
+
+
+def test_files_that_cannot_be_committed_undo_the_sink(audit, sink, contents, tmp_path):
+    audit(sink=sink, run_id="r", out=tmp_path / "out", rows="none")
+    before = contents(sink)
+    (tmp_path / "out/rows").mkdir()
+    (tmp_path / "out/rows/part-00000.parquet").write_text("the user's own")
+    with pytest.raises(OutputError, match="did not write"):
+        audit(sink=sink, run_id="r", out=tmp_path / "out", k=3)
+    assert contents(sink) == before
+
+
+def test_a_cut_during_the_write_changes_nothing(audit, postgres, contents, cli, loans, tmp_path):
+    audit(sink=postgres, run_id="r", out=tmp_path / "out")
+    before, saved = contents(postgres), (tmp_path / "out/summary.json").read_text()
+    many = loans.sample(20_000, with_replacement=True, seed=1).drop("application_id")
+    many.with_columns(approved=pl.int_range(20_000) % 2).write_parquet(tmp_path / "many.parquet")
+    flags = ["--decision", "approved", "--run-id", "r", "--out", "out"]
+    with cutting_proxy(postgres, after_bytes=500_000) as uri:
+        done = cli("audit", "many.parquet", *flags, "--sink", uri, "--debug", code=1)
+    assert "Cannot write to the sink" in done.stderr
+    assert "FLAGGED_ROWS" in done.stderr  # the traceback shows that the other rows had gone in
+    assert urlsplit(postgres).password not in done.stdout + done.stderr
+    assert contents(postgres) == before
+    assert (tmp_path / "out/summary.json").read_text() == saved
+
+
+def test_the_command_needs_no_out_and_keeps_no_password(postgres, contents, cli, loans_file):
+    done = cli("audit", loans_file, "--decision", "approved", "--sink", postgres, "--json")
+    stored = contents(postgres)
+    assert len(stored["ifscale_flagged_rows"]) == json.loads(done.stdout)["metrics"][0]["licc"]
+    assert urlsplit(postgres).password not in f"{done.stdout}{done.stderr}{stored}"
+
+
+def test_a_refused_password_is_not_shown(audit, postgres):
+    wrong = postgres.replace(urlsplit(postgres).password, "a-mistyped-one")
+    with pytest.raises(IfscaleError, match="Cannot connect") as caught:
+        audit(sink=wrong)
+    assert "mistyped" not in "".join(traceback.format_exception(caught.value))
+
+
+@pytest.mark.parametrize(
+    ("uri", "message"),
+    [
+        ("snowflake://me:word@account/db", "Snowflake cannot be a sink"),
+        ("bigquery://project/dataset", "BigQuery cannot be a sink"),
+        ("results.db", "is no database URI"),
+        ("sqlite:///:memory:", "Name a file"),
+    ],
+)
+def test_what_cannot_be_a_sink_is_refused_unopened(audit, monkeypatch, uri, message):
+    monkeypatch.delattr("ifscale.results.sinks.databases.connect")
+    with pytest.raises(SpecError, match=message):
+        audit(sink=uri)
+
+
+def test_history_leaves_out_an_earlier_try_of_this_run(audit, sink):
+    spec, resources = load_settings(None, {"decision": "approved", "sink": sink, "run_id": "b"})
+    with delivery(spec, resources, (), in_memory=False) as outputs:
+        assert outputs.history() == []
+        first, second = (audit(sink=sink, run_id=name).summary for name in "ab")
+        [record] = outputs.history()
+        assert [one["run_id"] for one in outputs.history(second)] == ["a", "b"]
+    assert (record["run_id"], record["created"], record["rows"]) == ("a", first["created"], 600)
+    assert record["pcs"] == first["metrics"][0]["pcs"]
+
+
+def test_the_manual_names_every_table_and_column():
+    manual = (Path(__file__).parents[3] / "docs/sinks.md").read_text()
+    names = {name for table in TABLES for name in (table.name, *table.columns)}
+    assert {name for name in names if f"`{name}`" not in manual} == set()
