@@ -16,6 +16,7 @@ from ifscale.cli.audit import audit
 from ifscale.cli.compare import compare
 from ifscale.cli.demo import demo
 from ifscale.cli.explain import explain
+from ifscale.cli.history import history
 from ifscale.cli.init import init
 from ifscale.cli.json_log import json_log, start_if_asked
 from ifscale.cli.options import debug_option
@@ -28,7 +29,7 @@ _STOPPED_BY = {signal.SIGINT: "Interrupted.", signal.SIGTERM: "Terminated."}
 
 
 @click.group(
-    commands=[audit, compare, demo, explain, init, report],
+    commands=[audit, compare, demo, explain, history, init, report],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(ifscale.__version__, prog_name="ifscale")
