@@ -23,7 +23,10 @@ def _codes(column: pl.Series) -> NDArray[np.unsignedinteger[Any]]:
     """Equal codes for equal values, and one code for null and NaN."""
     if column.dtype.is_float():
         column = column.fill_nan(None)
-    codes = column.rank("dense").fill_null(0).to_numpy()
+    if column.dtype == pl.Categorical and not column.has_nulls():  # coded already, and maybe huge
+        codes = column.to_physical().to_numpy()
+    else:
+        codes = column.rank("dense").fill_null(0).to_numpy()
     return codes.astype(np.min_scalar_type(codes.max()))
 
 
@@ -31,7 +34,7 @@ def _number(column: pl.Series, bounds: Sequence[float] | None, weight: float) ->
     if not column.dtype.is_float():
         # Take the offset away while the values are still exact integers.
         whole = column.to_physical().cast(pl.Int128)
-        column = whole - whole.sort(nulls_last=True).head(1)
+        column = whole - whole.to_frame().min().to_series()
     values = column.cast(pl.Float64).to_numpy()
     missing = np.isnan(values)
     spread = np.ptp(values[~missing]) if not missing.all() else 0.0

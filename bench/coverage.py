@@ -14,12 +14,13 @@ from typing import Any
 import polars as pl
 
 from bench import workloads
-from ifscale.pipeline.auditing import running, split_arguments
+from ifscale.pipeline.auditing import split_arguments
 from ifscale.pipeline.modes import approximate
 from ifscale.pipeline.modes.answers import REPORTING, Answers, Sample, draw_rows
 from ifscale.pipeline.modes.choosing import Run
 from ifscale.pipeline.modes.graph import Effort
 from ifscale.pipeline.preparing import prepare
+from ifscale.pipeline.running import running
 from ifscale.pipeline.scoring import Reduced, score_all
 from ifscale.pipeline.searching import searchers
 from ifscale.pipeline.summarising import Records
@@ -58,7 +59,8 @@ def main() -> None:
 
     frame, spec, resources = split_arguments(table(args.rows), None, SETTINGS)
     approximate.LADDER[:] = [(1.0, Effort(degree=10, thoroughness=0.16, rounds=3))]
-    with running(resources, progress := Progress()) as workers:
+    with running(resources, progress := Progress()) as facilities:
+        workers = facilities.workers
         prepared = prepare(open_source(frame, spec), spec, workers, progress)
         run, indexed = (
             Run(prepared, workers, progress),

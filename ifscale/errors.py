@@ -25,6 +25,10 @@ class OutputError(IfscaleError):
     """The result cannot be written or opened."""
 
 
+class ResourceError(IfscaleError):
+    """The audit does not fit in memory or on disk."""
+
+
 class Problems:
     """Gathers errors, so that one run shows everything there is to fix."""
 

@@ -52,6 +52,8 @@ setting_options = flags.together(
     flags.number("--max-distance", float, "D", "Rows farther away than this are no neighbours."),
     flags.number("--min-group-size", int, "N", "Smaller groups show their size only. Default: 10."),
     flags.number("--threads", int, "N", "Default: all cores."),
+    click.option("--memory-limit", metavar="SIZE", help="Spill to disk beyond this, as in 4GB."),
+    click.option("--work-dir", metavar="DIR", help="Spill here, and keep work to resume from."),
     origin_options,
     reading_options,
 )
@@ -67,6 +69,8 @@ accuracy_options = flags.together(
 mode_options = flags.together(
     flags.choice("--mode", "exact|approx|sample|auto", "How to find neighbours. Default: exact."),
     accuracy_options,
+    flags.choice("--engine", "local|spark", "Where to search and score. Default: local."),
+    click.option("--spark-master", metavar="URL", help="Default: Spark's own configuration."),
 )
 
 cases_option = flags.switch("--no-cases", "Leave all personal rows out of the report.")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -10,9 +10,11 @@ import numpy as np
 import polars as pl
 
 from ifscale.runtime.arrays import Array, Longs
+from ifscale.runtime.storage import Storage
 
 # Whole numbers that span no more than this are counted in an array, without sorting.
 _DIRECT_SPAN = 1 << 20
+_TO_RANK_A_ROW = 48  # bytes
 
 
 def is_text(dtype: pl.DataType) -> bool:
@@ -55,6 +57,7 @@ class Column:
     # Physical values: codes into `labels` if there are any. Each chunk has its own width.
     chunks: list[pl.Series]
     labels: pl.Series | None = None
+    storage: Storage = field(default_factory=Storage)
 
     @cached_property
     def rows(self) -> int:
@@ -154,11 +157,16 @@ class Column:
                 count = high - low + 1
                 span = pl.int_range(count, eager=True).cast(pl.Int128)
                 candidates = (span + pl.Series([low], dtype=pl.Int128)).cast(kind)
-                keys = self.chunks
-                if low or self.missing or kind == pl.Int128:
-                    offsets = (self.offsets(i, low).fill_null(count) for i in range(len(keys)))
-                    keys = [chunk.cast(pl.UInt32).shrink_dtype() for chunk in offsets]
-                return candidates, lambda chunk: keys[chunk].to_numpy()
+                if not (low or self.missing or kind == pl.Int128):
+                    chunks = self.chunks
+                    return candidates, lambda chunk: chunks[chunk].to_numpy()
+                keys = self.storage.zeros(self.rows, np.min_scalar_type(count), sequential=True)
+                pieces = np.split(keys, self._starts[1:-1])
+                for chunk, piece in enumerate(pieces):
+                    piece[:] = self.offsets(chunk, low).fill_null(count).cast(pl.UInt32).to_numpy()
+                return candidates, pieces.__getitem__
+        purpose = f"Numbering the many values of {self.name!r} as categories"
+        self.storage.require(_TO_RANK_A_ROW * self.rows, purpose, "put them in bins")
         whole = pl.concat(chunk.cast(kind) for chunk in self.chunks)
         distinct = whole.drop_nulls().unique().sort()
         ranks = (whole.rank("dense") - 1).fill_null(len(distinct)).to_numpy()

@@ -19,9 +19,9 @@ def check_ids(column: Column) -> None:
     if _ascending(column):
         return
     # Sorting hashes takes a fraction of the memory of a hash table of the ids.
-    hashes = np.concatenate(
-        [chunk.cast(column.physical_type).hash().to_numpy() for chunk in column.chunks]
-    )
+    hashes, start = column.storage.zeros(column.rows, np.uint64), 0
+    for chunk in column.chunks:
+        hashes[start : (start := start + len(chunk))] = chunk.cast(column.physical_type).hash()
     hashes.sort()
     suspect = pl.Series(hashes[1:][hashes[1:] == hashes[:-1]]).implode()
     chunks = (chunk.cast(column.physical_type) for chunk in column.chunks)

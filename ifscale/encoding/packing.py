@@ -33,7 +33,7 @@ class Encoder:
     measure: Measure
 
     def pack(self, table: Table, workers: Workers) -> Words:
-        records = np.empty((table.rows, word_count(self.measure.layout)), np.uint64)
+        records = workers.storage.zeros((table.rows, word_count(self.measure.layout)), np.uint64)
 
         def pack_chunk(chunk: int) -> None:
             span = table.spans[chunk]

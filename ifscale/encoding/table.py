@@ -11,6 +11,7 @@ from ifscale.errors import DataError
 from ifscale.runtime import tuning
 from ifscale.runtime.arrays import Array, Longs
 from ifscale.runtime.progress import Progress
+from ifscale.runtime.storage import Storage
 from ifscale.runtime.workers import Workers
 from ifscale.sources.base import Scan
 from ifscale.spec import limits
@@ -70,14 +71,19 @@ def read_table(
         if lacking:
             is_gone = np.any([mask.to_numpy() for mask in lacking], axis=0)
             columns, gone = [s.filter(~is_gone) for s in columns], np.flatnonzero(is_gone)
-        return batch.height, list(map(_narrowed, columns, map(vocabularies.get, schema))), gone
+        return (
+            batch.height,
+            _stored(list(map(_narrowed, columns, map(vocabularies.get, schema))), workers.storage),
+            gone,
+        )
 
+    size = min(tuning.CHUNK_ROWS, tuning.CHUNK_VALUES // len(schema))
     # Polars forgets a vocabulary once no series uses it.
     anchors = [pl.Series(dtype=pl.Categorical(one)) for one in vocabularies.values()]
     chunks: list[list[pl.Series]] = []
     spans: list[range] = []
     dropped, read, kept = [np.empty(0, np.int64)], 0, 0
-    for height, columns, gone in workers.stream(compact, _even_batches(scan.batches)):
+    for height, columns, gone in workers.stream(compact, _even_batches(scan.batches, size)):
         dropped.append(gone + read)
         read += height
         _check_size(read)
@@ -96,6 +102,7 @@ def read_table(
             pl.String() if dtype == pl.Null else dtype,
             [chunk[position] for chunk in chunks],
             labels.get(name),
+            workers.storage,
         )
         for position, (name, dtype) in enumerate(schema.items())
     }
@@ -110,17 +117,17 @@ def _check_size(rows: int) -> None:
         )
 
 
-def _even_batches(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+def _even_batches(batches: Iterator[pl.DataFrame], size: int) -> Iterator[pl.DataFrame]:
     """Batches of the chunk size, however the source cuts them."""
     waiting: list[pl.DataFrame] = []
     rows = 0
     for batch in batches:
         waiting.append(batch)
         rows += batch.height
-        if rows >= tuning.CHUNK_ROWS:
+        if rows >= size:
             joined = pl.concat(waiting, rechunk=False)
-            whole = rows - rows % tuning.CHUNK_ROWS
-            for span in tuning.spans(whole, tuning.CHUNK_ROWS):
+            whole = rows - rows % size
+            for span in tuning.spans(whole, size):
                 yield joined.slice(span.start, len(span))
             waiting, rows = [joined.slice(whole)], rows - whole
     if rows:
@@ -147,3 +154,21 @@ def _narrowed(series: pl.Series, vocabulary: pl.Categories | None) -> pl.Series:
         series = series.cast(pl.Int8)
     physical = series.to_physical()
     return (physical.shrink_dtype() if physical.dtype.is_integer() else physical).rechunk()
+
+
+def _stored(columns: list[pl.Series], storage: Storage) -> list[pl.Series]:
+    """The columns as they are if the budget has room, or else mapped from a file."""
+    if storage.fits(sum(int(one.estimated_size()) for one in columns), sequential=True):
+        for series in columns:
+            storage.count(series, int(series.estimated_size()))
+        return columns
+    import pyarrow as pa
+
+    frame = pl.DataFrame({str(i): one for i, one in enumerate(columns) if one.dtype != pl.Int128})
+    written = frame.write_ipc(None, compat_level=pl.CompatLevel.newest()).getbuffer()
+    mapped = storage.zeros(len(written), np.uint8, sequential=True)
+    mapped[:] = written
+    table = pa.ipc.open_file(pa.py_buffer(mapped)).read_all()
+    return [
+        pl.Series("", table[str(i)]) if str(i) in frame else one for i, one in enumerate(columns)
+    ]

@@ -14,7 +14,7 @@ from ifscale.neighbours.records import CODE
 from ifscale.neighbours.tiles import fill_nodes
 from ifscale.neighbours.tree import BOX, RIGHT, SPLIT, START, STOP, Index, Tree, cuts_of
 from ifscale.runtime import tuning
-from ifscale.runtime.arrays import Array, Doubles, Ints, Words, aligned_zeros, frozen
+from ifscale.runtime.arrays import Array, Doubles, Ints, Words, frozen
 from ifscale.runtime.workers import Workers
 
 
@@ -44,8 +44,14 @@ def build_index(layout: Array, records: Words, workers: Workers) -> Index:
 class _Builder:
     def __init__(self, layout: Array, records: Words, workers: Workers) -> None:
         self.layout, self.records, self.workers = layout, records, workers
-        self.rows = np.arange(len(records), dtype=np.int32)
-        self.point_in_part = np.zeros(len(records), np.int32)
+        self.zeros = workers.storage.zeros
+        self.rows = self.zeros(len(records), np.int32)
+        for span in tuning.spans(len(records), tuning.CHUNK_ROWS):
+            self.rows[span.start : span.stop] = np.arange(span.start, span.stop, dtype=np.int32)
+        # Written at random, so it asks for memory first.
+        self.point_of_row = self.zeros(len(records), np.int32)
+        narrow = np.min_scalar_type(tuning.SUBTREE_ROWS)
+        self.point_in_part = self.zeros(len(records), narrow, sequential=True)
 
     def build(self) -> Index:
         root = _Part(slice(0, len(self.records)), depth=0)
@@ -54,11 +60,11 @@ class _Builder:
             level = [side for sides in self.workers.map(self._divide, level) for side in sides]
         parts = _preorder(root)
         subtrees = [part for part in parts if not part.sides]
-        tree = self._empty_tree(*_join(parts), self._close_gaps(subtrees))
-        point_of_row = np.empty(len(self.rows), np.int32)
+        self.workers.map(self._number_rows, subtrees)
+        del self.rows, self.point_in_part
+        tree = self._empty_tree(parts, self._close_gaps(subtrees))
 
         def finish(part: _Part) -> None:
-            point_of_row[self.rows[part.span]] = self.point_in_part[part.span] + part.first_point
             last = part.first_node + len(part.nodes) - 1
             fill_nodes(tree, np.arange(last, part.first_node - 1, -1, dtype=np.int32))
 
@@ -66,7 +72,11 @@ class _Builder:
         upper = [part.first_node for part in reversed(parts) if part.sides]
         fill_nodes(tree, np.array(upper, np.int32))
         depth = max(part.depth for part in subtrees)
-        return Index(Tree._make(map(frozen, tree)), frozen(point_of_row), depth)
+        return Index(Tree._make(map(frozen, tree)), frozen(self.point_of_row), depth)
+
+    def _number_rows(self, part: _Part) -> None:
+        points = np.add(self.point_in_part[part.span], part.first_point, dtype=np.int32)
+        self.point_of_row[self.rows[part.span]] = points
 
     def _divide(self, part: _Part) -> tuple[_Part, ...]:
         records = self.records[part.span]
@@ -88,7 +98,7 @@ class _Builder:
         return part.sides
 
     def _grow(self, part: _Part, records: Words, scratch: splitting.Scratch) -> None:
-        point_of_record = self.point_in_part[part.span]
+        point_of_record = np.empty(part.size, np.int32)
         table = np.full(2 << part.size.bit_length(), -1, np.int32)
         points = part.points = splitting.collapse(records, table, point_of_record)
         order = np.arange(points, dtype=np.int32)
@@ -102,7 +112,7 @@ class _Builder:
         records[:points] = records.take(order, axis=0)
         rank = np.empty(points, np.int32)
         rank[order] = np.arange(points, dtype=np.int32)
-        point_of_record[:] = rank.take(point_of_record)
+        self.point_in_part[part.span] = rank.take(point_of_record)
 
     def _close_gaps(self, subtrees: list[_Part]) -> Words:
         """Move the points together, over the space that their duplicates held."""
@@ -112,23 +122,24 @@ class _Builder:
                 self.records[to : to + part.points] = self.records[start : start + part.points]
         return self.records[: subtrees[-1].first_point + subtrees[-1].points]
 
-    def _empty_tree(self, nodes: Ints, cuts: Doubles, records: Words) -> Tree:
-        leaves = int(np.count_nonzero(nodes[:, RIGHT] < 0))
+    def _empty_tree(self, parts: list[_Part], records: Words) -> Tree:
+        nodes = parts[-1].first_node + len(parts[-1].nodes)
+        leaves = (nodes + 1) // 2
         narrow = self.layout[self.layout["kind"] == CODE]
         caps = self.layout["weight"][len(narrow) :]
         run_ends = narrow[np.flatnonzero(np.diff(narrow["run"], append=-1))]
         run_stops = np.column_stack([run_ends["slot"], run_ends["set_stop"] - 1]) // 4 + 1
-        quads, set_quads = run_stops.max(axis=0, initial=0)
+        quads, set_quads = run_stops.max(axis=0, initial=0).tolist()
         columns = BOX + 2 * len(caps) + set_quads
-        wide = aligned_zeros((len(nodes), columns + columns % 2), np.int32)
-        wide[:, :BOX], cuts_of(wide)[:] = nodes, cuts
+        wide = self.zeros((nodes, columns + columns % 2), np.int32)
+        _join(parts, wide)
         return Tree(
             layout=self.layout,
             records=records,
             nodes=wide,
-            code_tiles=aligned_zeros((leaves, quads, LANES, 4), np.uint8),
-            real_tiles=aligned_zeros((leaves, len(caps), LANES), np.float32),
-            code_boxes=aligned_zeros((len(nodes), quads, 2, 4), np.uint8),
+            code_tiles=self.zeros((leaves, quads, LANES, 4), np.uint8),
+            real_tiles=self.zeros((leaves, len(caps), LANES), np.float32),
+            code_boxes=self.zeros((nodes, quads, 2, 4), np.uint8),
             run_stops=run_stops.astype(np.int32),
             run_weights=run_ends["weight"].astype(np.float32),
             caps=caps.astype(np.float32),
@@ -148,7 +159,7 @@ def _preorder(root: _Part) -> list[_Part]:
     return parts
 
 
-def _join(parts: list[_Part]) -> tuple[Ints, Doubles]:
+def _join(parts: list[_Part], table: Ints) -> None:
     """Renumber the parts' nodes into one table."""
     for part in reversed(parts):
         nodes = part.nodes
@@ -159,7 +170,10 @@ def _join(parts: list[_Part]) -> tuple[Ints, Doubles]:
         else:
             nodes[:, START : STOP + 1] += part.first_point
             nodes[nodes[:, RIGHT] >= 0, RIGHT] += part.first_node
-    nodes = np.concatenate([part.nodes for part in parts])
-    is_leaf = nodes[:, RIGHT] < 0
-    nodes[is_leaf, RIGHT] = ~np.arange(np.count_nonzero(is_leaf), dtype=np.int32)
-    return nodes, np.concatenate([part.cuts for part in parts])
+    leaves = 0
+    for part in parts:
+        is_leaf = part.nodes[:, RIGHT] < 0
+        first, leaves = leaves, leaves + int(np.count_nonzero(is_leaf))
+        part.nodes[is_leaf, RIGHT] = ~np.arange(first, leaves, dtype=np.int32)
+        rows = table[part.first_node : part.first_node + len(part.nodes)]
+        rows[:, :BOX], cuts_of(rows)[:] = part.nodes, part.cuts

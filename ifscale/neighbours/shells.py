@@ -11,7 +11,7 @@ import numpy as np
 from ifscale.neighbours.lanes import LANES
 from ifscale.neighbours.records import tie_width
 from ifscale.neighbours.tallies import ROW_BLOCK, Tallies
-from ifscale.runtime.arrays import Array, Doubles, Ints, int64
+from ifscale.runtime.arrays import Array, Doubles, Ints, Zeros, int64
 from ifscale.runtime.jit import inlined, subroutine
 
 _NO_ROW = np.iinfo(np.int32).max
@@ -41,18 +41,24 @@ class Found(NamedTuple):
     def take(self, queries: Array) -> "Found":
         return Found._make(array.take(queries, axis=0) for array in self)
 
-    def put(self, queries: Array, answers: "Found") -> None:
+    def put(self, queries: Array | slice, answers: "Found") -> None:
         self.radius[queries], self.counts[queries] = answers.radius, answers.counts
 
 
 def new_found(
-    queries: int, wanted: int, tallies: Tallies, listed: int = 0, *, lengths: bool = False
+    queries: int,
+    wanted: int,
+    tallies: Tallies,
+    listed: int = 0,
+    *,
+    lengths: bool = False,
+    zeros: Zeros = np.zeros,
 ) -> Found:
     sections = 3 if len(tallies.rows) else 2
     shape = (queries, wanted, sections, tallies.before.shape[1])
     return Found(
-        np.empty((queries, wanted)),
-        np.empty(shape, np.int32),
+        zeros((queries, wanted), np.float64),
+        zeros(shape, np.int32),
         np.full((queries, listed), -1, np.int32),
         np.empty((queries, wanted, 2 * lengths)),
     )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ifscale.neighbours.tree import Index
-from ifscale.runtime.arrays import Bytes, Ints, frozen
+from ifscale.runtime.arrays import Bytes, Ints, Zeros, frozen
 from ifscale.runtime.jit import kernel
 
 ROW_BLOCK = 256
@@ -21,14 +21,15 @@ class Tallies(NamedTuple):
     block_minima: Ints  # the least of every ROW_BLOCK entries of `rows`
 
 
-def count_marks(index: Index, marks: Bytes, *, keep_rows: bool) -> Tallies:
+def count_marks(index: Index, marks: Bytes, *, keep_rows: bool, zeros: Zeros = np.zeros) -> Tallies:
     marks = frozen(marks)
-    before = np.zeros((index.points + 1, 1 + marks.shape[1]), np.int32)
+    before = zeros((index.points + 1, 1 + marks.shape[1]), np.int32)
     _accumulate(index.point_of_row, marks, before)
     rows = minima = np.empty(0, np.int32)
     if keep_rows:
-        rows = np.empty(len(marks), np.int32)
-        _sort_by_point(index.point_of_row, before[:, 0].copy(), rows)
+        rows, next_place = zeros(len(marks), np.int32), zeros(len(before), np.int32)
+        next_place[:] = before[:, 0]
+        _sort_by_point(index.point_of_row, next_place, rows)
         minima = np.minimum.reduceat(rows, np.arange(0, len(rows), ROW_BLOCK))
     return Tallies(frozen(before), marks, frozen(rows), frozen(minima))
 

@@ -1,10 +1,8 @@
 """Runs an audit from start to finish."""
 
 import os
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
-from functools import partial
-from typing import Any
+from contextlib import ExitStack, closing
+from typing import TYPE_CHECKING, Any
 
 from ifscale.pipeline.delivering import Delivery, delivery
 from ifscale.pipeline.explaining import explain_rows
@@ -13,6 +11,7 @@ from ifscale.pipeline.modes.choosing import Run
 from ifscale.pipeline.preparing import Prepared, prepare
 from ifscale.pipeline.rereading import keep_input
 from ifscale.pipeline.result import Result
+from ifscale.pipeline.running import Facilities, chosen_engine, running, source_for
 from ifscale.pipeline.scoring import score_all
 from ifscale.pipeline.situation_testing import SituationTest
 from ifscale.pipeline.spotting import hot_spots
@@ -20,23 +19,26 @@ from ifscale.pipeline.summarising import summarise
 from ifscale.results.cases import CASES, cases_frame
 from ifscale.results.rows import REPORT, Content
 from ifscale.results.summary import Summary
-from ifscale.runtime.jit import CompileWatch, cache_folder
 from ifscale.runtime.progress import Progress
-from ifscale.runtime.workers import Workers
-from ifscale.sources.opening import open_source
 from ifscale.spec.loading import SpecSource, load_settings
 from ifscale.spec.model import Resources, Spec
 
+if TYPE_CHECKING:
+    from ifscale.pipeline.on_spark import SparkEngine
 
-def audit(data: object = None, *, spec: SpecSource | None = None, **settings: Any) -> Result:
+
+def audit(
+    data: object = None, *, spec: SpecSource | None = None, spark: object = None, **settings: Any
+) -> Result:
     """Audit whether each row got the same decision as the rows most like it.
 
-    `data` is a path, a list of paths, a Polars or pandas frame, or an Arrow stream. `spec` is a
-    TOML file or a mapping. The keywords are the spec's keys, and replace its values.
+    `data` is a path, a list of paths, a Polars, pandas or Spark frame, or an Arrow stream.
+    `spec` is a TOML file or a mapping, and `spark` a SparkSession to run on. The other keywords
+    are the spec's keys, and replace its values.
 
         result = ifscale.audit("loans.parquet", decision="approved", id="loan_id", k=[5, 10])
     """
-    return run_audit(*split_arguments(data, spec, settings), Progress())
+    return run_audit(*split_arguments(data, spec, settings), Progress(), spark=spark)
 
 
 def split_arguments(
@@ -51,23 +53,44 @@ def split_arguments(
 
 
 def run_audit(
-    frame: object, spec: Spec, resources: Resources, progress: Progress, *, in_memory: bool = True
+    frame: object,
+    spec: Spec,
+    resources: Resources,
+    progress: Progress,
+    *,
+    in_memory: bool = True,
+    spark: object = None,
 ) -> Result:
     """Without `out`, the result's files are held in memory, or not made at all."""
     gatekeeper = Gatekeeper(spec, resources, progress)
     spec = gatekeeper.spec
     with ExitStack() as stack:
-        source = stack.enter_context(closing(open_source(frame, spec)))
+        facilities = stack.enter_context(running(resources, progress))
+        workers, work = facilities.workers, facilities.work
+        engine = stack.enter_context(chosen_engine(frame, spark, spec, resources, work))
+        source = stack.enter_context(closing(source_for(frame, spec, engine)))
         outputs = stack.enter_context(delivery(spec, resources, source.paths, in_memory=in_memory))
-        workers = stack.enter_context(running(resources, progress))
-        prepared = prepare(source, spec, workers, progress, hold_features=frame is not None)
+        prepared = prepare(
+            source,
+            spec,
+            workers,
+            progress,
+            hold_features=frame is not None,
+            holds_rows=in_memory and not resources.out,
+            keeps_work=work is not None,
+        )
         groups = {grouping.name: grouping.labels for grouping in prepared.groupings}
         for warning in gatekeeper.check(prepared.spec, prepared.table.rows, groups):
             prepared.warnings.append(warning)
             progress.warn(warning)
 
-        summary, files = _compute(prepared, outputs, workers, progress)
+        summary, files = _compute(prepared, outputs, facilities, engine, progress)
+        summary["work"] = work and {"folder": str(work.path.parent), "indexes": prepared.index_keys}
         summary["run_id"] = resources.run_id
+        summary |= {
+            "engine": "spark" if engine else "local",
+            "resumed": bool(work and work.resumed),
+        }
         summary |= {"threads": workers.threads, "timings": progress.timings()}
         gatekeeper.judge(summary)
         if outputs.keeps_files and spec.report:
@@ -79,13 +102,26 @@ def run_audit(
 
 
 def _compute(
-    prepared: Prepared, outputs: Delivery, workers: Workers, progress: Progress
+    prepared: Prepared,
+    outputs: Delivery,
+    facilities: Facilities,
+    engine: "SparkEngine | None",
+    progress: Progress,
 ) -> tuple[Summary, dict[str, Content]]:
-    spec = prepared.spec
+    spec, workers = prepared.spec, facilities.workers
     keep = outputs.keep if outputs.keeps_files else None
     keep_rows = outputs.keep if outputs.keeps_rows else None
-    answers, forecast = Run(prepared, workers, progress).answer()
-    reduced, files = score_all(prepared, answers, keep_rows, workers, progress)
+    answers, forecast = Run(
+        prepared, workers, progress, facilities.work, engine.search if engine else None
+    ).answer()
+    reduced, files = score_all(
+        prepared,
+        answers,
+        keep_rows,
+        workers,
+        progress,
+        engine.score if engine and answers.everyone else None,
+    )
     summary = summarise(prepared, answers, reduced) | {"forecast": forecast}
     with progress.stage("hot_spots", "Looking for hot spots"):
         summary["hot_spots"] = hot_spots(prepared, answers, workers)
@@ -102,17 +138,3 @@ def _compute(
             cases = explain_rows(prepared, [row for *_, row in reduced.worst], workers)
             files[CASES] = keep(CASES, cases_frame(cases))
     return summary, files
-
-
-@contextmanager
-def running(resources: Resources, progress: Progress) -> Iterator[Workers]:
-    """Start the threads, and have any compiling announced and timed apart."""
-    watch = CompileWatch(partial(_announce_compiling, progress))
-    progress.compiling = lambda: watch.seconds
-    with watch.installed(), Workers(resources.threads) as workers:
-        yield workers
-
-
-def _announce_compiling(progress: Progress) -> None:
-    later = "Later runs reuse it" if cache_folder() else "Set NUMBA_CACHE_DIR to keep it"
-    progress.note(f"Compiling the search for this machine, which can take a minute. {later}.")

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from ifscale.metrics.scores import flagged
-from ifscale.pipeline.auditing import running, split_arguments
+from ifscale.pipeline.auditing import split_arguments
 from ifscale.pipeline.modes.answers import REFERENCE, Answers
 from ifscale.pipeline.modes.choosing import Run
 from ifscale.pipeline.preparing import prepare
+from ifscale.pipeline.running import running
 from ifscale.pipeline.scoring import Case, cases, score_all, score_cases
 from ifscale.pipeline.searching import Searcher, searchers
 from ifscale.pipeline.summarising import Records
@@ -42,7 +43,8 @@ def compare(data: object = None, *, spec: SpecSource | None = None, **settings: 
 def run_comparison(
     frame: object, spec: Spec, resources: Resources, progress: Progress
 ) -> Comparison:
-    with closing(open_source(frame, spec)) as source, running(resources, progress) as workers:
+    with closing(open_source(frame, spec)) as source, running(resources, progress) as facilities:
+        workers = facilities.workers
         prepared = prepare(source, spec, workers, progress)
         race = _Race(Run(prepared, workers, progress), list(searchers(prepared, workers, progress)))
         asked, budget = spec.mode, spec.mode.time_budget or _BUDGET

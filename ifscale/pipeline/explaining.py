@@ -1,6 +1,6 @@
-"""Shows a row beside its neighbours. One pass over the table does it, so it needs no index."""
+"""Shows a row beside its neighbours. One pass over the table does it, with or without an index."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,10 +13,11 @@ from ifscale.errors import SpecError
 from ifscale.metrics.scores import SAME_SCORE
 from ifscale.neighbours.candidates import measure_candidates
 from ifscale.neighbours.records import TIE
+from ifscale.neighbours.tree import Index
 from ifscale.pipeline.preparing import Prepared
 from ifscale.results.wording import case_sentence
 from ifscale.runtime import tuning
-from ifscale.runtime.arrays import Array, Doubles, Longs, Words, frozen
+from ifscale.runtime.arrays import Array, Doubles, Ints, Longs, Words, frozen
 from ifscale.runtime.workers import Workers
 from ifscale.spec.values import Scalar
 
@@ -44,11 +45,16 @@ def find_rows(prepared: Prepared, ids: Sequence[Scalar]) -> list[int]:
     return rows
 
 
-def explain_rows(prepared: Prepared, rows: Sequence[int], workers: Workers) -> list[Record]:
-    """A case for each row, decision column, similarity and k."""
+def explain_rows(
+    prepared: Prepared, rows: Sequence[int], workers: Workers, kept: Mapping[int, Index] = {}
+) -> list[Record]:
+    """A case for each row, decision column, similarity and k. `kept` has indexes by similarity."""
     by_row: dict[int, list[Record]] = {row: [] for row in rows}
-    for encoder in prepared.encoders:
-        explainer = _Explainer(prepared, encoder, encoder.pack(prepared.table, workers))
+    for slot, encoder in enumerate(prepared.encoders):
+        if index := kept.get(slot):
+            explainer = _Explainer(prepared, encoder, index.tree.records, index.point_of_row)
+        else:
+            explainer = _Explainer(prepared, encoder, encoder.pack(prepared.table, workers))
         for row, found in zip(by_row, workers.map(explainer.cases, by_row), strict=True):
             by_row[row] += found
     return [case for found in by_row.values() for case in found]
@@ -59,6 +65,7 @@ class _Explainer:
     prepared: Prepared
     encoder: Encoder
     records: Words
+    record_of_row: Ints | None = None  # if the records are an index's
 
     def cases(self, row: int) -> list[Record]:
         others, distances = self._nearest(row)
@@ -68,6 +75,8 @@ class _Explainer:
 
     def _measure(self, layout: Array, row: int, others: Array) -> Doubles:
         points, candidates = np.array([row], np.int32), others.astype(np.int32)[None]
+        if self.record_of_row is not None:
+            points, candidates = self.record_of_row[points], self.record_of_row[candidates]
         distances: Doubles = measure_candidates(frozen(layout), self.records, points, candidates)[0]
         return distances
 
@@ -75,7 +84,7 @@ class _Explainer:
         """The rows up to the last tie at the largest k, ascending, and their distances."""
         k, limit = self.prepared.spec.k[-1], self.encoder.measure.reach
         kept, nearest = [], np.empty(0)
-        for span in tuning.spans(len(self.records), tuning.CHUNK_ROWS):
+        for span in tuning.spans(self.prepared.table.rows, tuning.CHUNK_ROWS):
             others = np.arange(span.start, span.stop)
             distances = self._measure(self.encoder.measure.layout, row, others)
             near = (distances <= limit) & (others != row)

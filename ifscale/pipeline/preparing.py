@@ -1,7 +1,7 @@
 """Reads and checks the input, so that every problem shows before the search starts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from ifscale.encoding.warnings import find_warnings
 from ifscale.errors import DataError, Problems, SpecError
 from ifscale.insights import hot_spots
 from ifscale.insights.conditions import Banded, band_column
+from ifscale.pipeline.sizing import check_fit
 from ifscale.runtime.arrays import Bytes, Longs, frozen
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
@@ -42,6 +43,7 @@ class Prepared:
     fingerprints: Sequence[dict[str, Any]] = ()
     hold_features: bool = True
     banded_sample: tuple[Longs, list[Banded]] | None = None
+    index_keys: list[str] = field(default_factory=list)  # in the work folder, by similarity
 
     @property
     def ids(self) -> Column | None:
@@ -74,9 +76,12 @@ def prepare(
     progress: Progress,
     *,
     hold_features: bool = True,
+    holds_rows: bool = False,
+    keeps_work: bool = False,
 ) -> Prepared:
     with progress.stage("read", "Opening the input"):
         spec, scan = _start_scan(source, written)
+    check_fit(scan, spec, workers, holds_rows=holds_rows, keeps=keeps_work)
     for guess in scan.guesses:
         progress.note(guess)
     decisions = [decision.column for decision in spec.decisions]
@@ -154,7 +159,10 @@ def _check_values(table: Table, spec: Spec, workers: Workers) -> Prepared:
     warnings = list(find_warnings(table, spec, positives, encoders))
     if len(table.dropped):
         warnings.append(f"Left out {counted(len(table.dropped), 'row')} with no decision.")
-    marks = frozen(np.column_stack(list(positives.values())).view(np.uint8))
+    stacked = list(positives.values())
+    marks = frozen(
+        (np.column_stack(stacked) if stacked[1:] else stacked[0][:, None]).view(np.uint8)
+    )
     chance = chance_consistency([columns[name] for name in spec.match], list(positives.values()))
     spec = replace(spec, similarities=tuple(encoder.similarity for encoder in encoders))
     return Prepared(spec, table, encoders, outcomes, marks, chance, groupings, reference, warnings)

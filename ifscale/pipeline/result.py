@@ -85,6 +85,7 @@ class Result:
         """
         from ifscale.pipeline.explaining import explain_rows, find_rows
         from ifscale.pipeline.rereading import reread
+        from ifscale.pipeline.searching import kept_indexes
         from ifscale.runtime.progress import Silence
         from ifscale.runtime.workers import Workers
 
@@ -99,7 +100,7 @@ class Result:
             if worst is not None:
                 ranked = worst_first(self.rows, values.whole(1, 10_000)("worst", worst))
                 rows += prepared.table.rows_at(ranked["row"].to_numpy()).tolist()
-            return Explanation(explain_rows(prepared, rows, workers))
+            return Explanation(explain_rows(prepared, rows, workers, kept_indexes(self.summary)))
 
     def report(self, *, no_cases: bool = False) -> str:
         """The report, as one HTML page. It shows people only if the audit had `report=True`."""

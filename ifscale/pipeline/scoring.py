@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations, product
 from typing import Any, NamedTuple, Self
 
@@ -68,6 +69,11 @@ class Reduced:
         }
         changes = {pair: ours.merge(other.changes[pair]) for pair, ours in self.changes.items()}
         return type(self)(totals, changes, _worst_of(self.worst + other.worst))
+
+
+ScoreEngine = Callable[
+    [Prepared, Answers, Sequence[range], Keep | None], Iterator[tuple[Reduced, dict[str, Content]]]
+]
 
 
 def score_cases(prepared: Prepared, rows: Longs, found: Sequence[Found]) -> dict[Case, Scores]:
@@ -143,25 +149,35 @@ def records(prepared: Prepared, rows: Longs, scored: dict[Case, Scores]) -> pl.D
     )
 
 
+def score_span(
+    prepared: Prepared, answers: Answers, spans: Sequence[range], keep: Keep | None, number: int
+) -> tuple[Reduced, dict[str, Content]]:
+    rows, found = answers.at(spans[number])
+    scored, kept = score_cases(prepared, rows, found), {}
+    if keep:
+        frame, name = records(prepared, rows, scored), part_name(number)
+        kept[name] = keep(name, without_bounds(frame) if answers.mode == "approx" else frame)
+    return reduce_scores(prepared, rows, scored), kept
+
+
 def score_all(
-    prepared: Prepared, answers: Answers, keep: Keep | None, workers: Workers, progress: Progress
+    prepared: Prepared,
+    answers: Answers,
+    keep: Keep | None,
+    workers: Workers,
+    progress: Progress,
+    engine: ScoreEngine | None = None,
 ) -> tuple[Reduced, dict[str, Content]]:
     """Score the rows that have answers, handing their records to `keep`."""
     # A task holds the records of every case for its rows.
-    size = max(1, tuning.CHUNK_ROWS // max(1, len(cases(prepared.spec)) // 4))
-    spans = tuning.spans(answers.size, size)
-
-    def task(number: int) -> tuple[Reduced, dict[str, Content]]:
-        rows, found = answers.at(spans[number])
-        scored, kept = score_cases(prepared, rows, found), {}
-        if keep:
-            frame, name = records(prepared, rows, scored), part_name(number)
-            kept[name] = keep(name, without_bounds(frame) if answers.mode == "approx" else frame)
-        return reduce_scores(prepared, rows, scored), kept
-
+    spans = tuning.spans(answers.size, max(1, tuning.CHUNK_ROWS // len(cases(prepared.spec))))
+    task = partial(score_span, prepared, answers, spans, keep)
     merged, files = None, {}
     with progress.stage("score", "Scoring", answers.size):
-        results = workers.stream(task, range(len(spans)))
+        if engine:
+            results = engine(prepared, answers, spans, keep)
+        else:
+            results = workers.stream(task, range(len(spans)), ahead=2)
         for span, (reduced, kept) in zip(spans, results, strict=True):
             merged = reduced if merged is None else merged.merge(reduced)
             files.update(kept)

@@ -19,6 +19,9 @@ Doubles = NDArray[np.float64]
 # In kernels, where this is what `int` means; `int()` itself keeps a narrow type narrow.
 int64: Callable[[Any], Any] = np.int64
 
+# Makes an array of a shape and a type, as `np.zeros` does.
+Zeros = Callable[[Any, Any], Array]
+
 T = TypeVar("T", bound=np.generic)
 
 

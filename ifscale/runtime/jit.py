@@ -73,19 +73,21 @@ def subroutine(function: F) -> F:
 
 
 @functools.cache
-def cache_folder() -> Path | None:
-    """The first usable cache folder, named for the sources that it was compiled from.
-
-    Numba's own key misses an edit to a callee in another file.
-    """
+def kernel_digest() -> str:
+    """Of the kernels' sources. Numba's own key misses an edit to a callee in another file."""
     digest = hashlib.sha256(numba.__version__.encode())
     for path in sorted(Path(__file__).parent.parent.rglob("*.py")):
         source = path.read_bytes()
         if b"numba.njit" in source or b"@inlined" in source or path.parent.name == "neighbours":
             digest.update(source)
+    return digest.hexdigest()[:16]
+
+
+@functools.cache
+def cache_folder() -> Path | None:
     for root in _cache_roots():
         with suppress(OSError):
-            folder = root / digest.hexdigest()[:16]
+            folder = root / kernel_digest()
             folder.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=folder).close()
             return folder

@@ -2,6 +2,8 @@
 
 # Rows read, encoded, scored and written at a time.
 CHUNK_ROWS = 1 << 18
+# And no more values than this.
+CHUNK_VALUES = 1 << 22
 
 # Rows in a subtree: few enough that collapsing and splitting them stays in the CPU's cache.
 SUBTREE_ROWS = 1 << 15
@@ -13,5 +15,5 @@ SEARCH_POINTS = 1 << 13
 FEWEST_GRAPH_POINTS = 1_000
 
 
-def spans(total: int, size: int) -> list[range]:
-    return [range(start, min(start + size, total)) for start in range(0, total, size)]
+def spans(total: int, size: int, first: int = 0) -> list[range]:
+    return [range(start, min(start + size, total)) for start in range(first, total, size)]

@@ -1,23 +1,22 @@
 """Runs tasks on local threads, leaving the calling thread free to take signals."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self, TypeVar
 
+from ifscale.runtime.machine import available_cores
+from ifscale.runtime.storage import Storage
+
 T = TypeVar("T")
 R = TypeVar("R")
 
 
-def available_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
 class Workers:
-    def __init__(self, threads: int | None = None) -> None:
+    """Threads, and the storage that their large arrays come from."""
+
+    def __init__(self, threads: int | None = None, storage: Storage | None = None) -> None:
+        self.storage = storage or Storage()
         self.threads = threads or available_cores()
         self._pool = ThreadPoolExecutor(self.threads, thread_name_prefix="ifscale")
 
@@ -29,12 +28,12 @@ class Workers:
         interrupted = error is not None and not isinstance(error, Exception)
         self._pool.shutdown(wait=not interrupted, cancel_futures=True)
 
-    def stream(self, task: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-        """Yield the results in order, running only a few tasks ahead of the consumer."""
+    def stream(self, task: Callable[[T], R], items: Iterable[T], ahead: int = 1) -> Iterator[R]:
+        """Yield the results in order, with only `ahead` tasks a thread started before them."""
         running: deque[Future[R]] = deque()
         for item in items:
             running.append(self._pool.submit(task, item))
-            if len(running) > 4 * self.threads:
+            if len(running) > ahead * self.threads:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
@@ -44,4 +43,4 @@ class Workers:
         return self._pool.submit(task).result
 
     def map(self, task: Callable[[T], R], items: Iterable[T]) -> list[R]:
-        return list(self.stream(task, items))
+        return list(self.stream(task, items, ahead=16))

@@ -29,6 +29,11 @@ FORMAT = 1
 
 _distance = choice("gower", "hamming")
 _columns = several(text)
+_BYTES = {"": 1, "b": 1} | {
+    prefix + suffix: base**power
+    for power, prefix in enumerate("kmgt", 1)
+    for suffix, base in (("", 1000), ("b", 1000), ("i", 1024), ("ib", 1024))
+}
 
 
 def _weight(key: str, value: object) -> float:
@@ -90,6 +95,10 @@ RESOURCE_KEYS: dict[str, Check[Any]] = {
     "sink": text,
     "run_id": lambda key, value: str(scalar(key, value)),
     "threads": whole(1, limits.THREADS),
+    "memory_limit": with_unit(_BYTES, "4GB or 512MiB"),
+    "work_dir": path,
+    "engine": choice("local", "spark"),
+    "spark_master": text,
 }
 
 KEYS: dict[str, Check[Any]] = {

@@ -18,7 +18,7 @@ from ifscale.wording import suggestion
 
 SpecSource = str | os.PathLike[str] | Mapping[str, Any]
 
-_PATH_KEYS = ("input", "out", "baseline", "junit")
+_PATH_KEYS = ("input", "out", "baseline", "junit", "work_dir")
 _TREATMENTS = ("categorical", "bins", "ordered")
 
 

@@ -98,3 +98,7 @@ class Resources:
     run_id: str | None = None
     gates: Gates = field(default_factory=Gates)
     threads: int | None = None
+    memory_limit: float | None = None  # in bytes
+    work_dir: str | None = None
+    engine: str | None = None
+    spark_master: str | None = None

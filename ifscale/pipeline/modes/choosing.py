@@ -8,8 +8,10 @@ from ifscale.pipeline.modes import forecast
 from ifscale.pipeline.modes.answers import REPORTING, Answers, Sample, draw_rows
 from ifscale.pipeline.modes.approximate import approximate_all
 from ifscale.pipeline.preparing import Prepared
-from ifscale.pipeline.searching import Searcher, searchers
+from ifscale.pipeline.searching import SearchEngine, Searcher, searchers
+from ifscale.pipeline.sizing import approx_memory
 from ifscale.runtime.progress import Progress
+from ifscale.runtime.work_folder import WorkFolder
 from ifscale.runtime.workers import Workers
 from ifscale.spec.model import Mode
 from ifscale.wording import duration
@@ -27,11 +29,15 @@ class Run:
     prepared: Prepared
     workers: Workers
     progress: Progress
+    work: WorkFolder | None = None
+    engine: SearchEngine | None = None
 
     def answer(self) -> tuple[Answers, dict[str, Any]]:
         """The neighbour counts, and the forecast for the summary."""
         mode = self.prepared.spec.mode
-        indexed: Iterable[Searcher] = searchers(self.prepared, self.workers, self.progress)
+        indexed: Iterable[Searcher] = searchers(
+            self.prepared, self.workers, self.progress, self.work
+        )
         if mode.mode == "exact":
             return self._exact_with_forecast(indexed)
         if mode.mode != "auto":
@@ -46,12 +52,13 @@ class Run:
             return approximate_all(self.prepared, mode, indexed, self.workers, self.progress)
         if mode.mode == "exact":
             return Answers(
-                "exact", [one.search_all(self.workers, self.progress) for one in indexed]
+                "exact",
+                [one.search_all(self.workers, self.progress, self.engine) for one in indexed],
             )
         rows = draw_rows(
             self.prepared.table.rows, mode.sample_size or SAMPLE_SIZE, mode.seed, stream
         )
-        found = [one.search_rows(rows, self.workers, self.progress) for one in indexed]
+        found = [one.search_rows(rows, self.workers, self.progress, self.engine) for one in indexed]
         return Answers("sample", sample=Sample(rows, found))
 
     def search_seconds(self, indexed: Iterable[Searcher]) -> float:
@@ -72,14 +79,14 @@ class Run:
         remaining = len(self.prepared.spec.similarities)
         for searcher in indexed:
             seconds = self.search_seconds([searcher])
-            if seconds * remaining > _LONG_SECONDS:
+            if seconds * remaining > _LONG_SECONDS and not self.engine:
                 self.progress.warn(
                     f"The exact search will take about {duration(seconds * remaining)}. For a "
                     "faster answer that states its error, use --mode sample (the metrics) or "
                     "--mode approx (a score for every row)."
                 )
             predicted, remaining = predicted + seconds, remaining - 1
-            everyone.append(searcher.search_all(self.workers, self.progress))
+            everyone.append(searcher.search_all(self.workers, self.progress, self.engine))
             del searcher  # frees its tree before the next is built
         return Answers("exact", everyone), {"exact_seconds": predicted + self._other_seconds()}
 
@@ -90,19 +97,28 @@ class Run:
         reason = f"exact would take about {duration(exact)}"
         if exact <= budget:
             mode, reason = replace(mode, mode="exact"), f"{reason}, within"
-        elif approx <= budget:
+        elif approx <= budget and self._can_approximate():
             mode = replace(mode, mode="approx")
             reason = f"{reason} and approx about {duration(approx)}, against"
         else:
             size = mode.sample_size or self.affordable_rows(budget - other, search)
             mode = replace(mode, mode="sample", sample_size=size)
-            reason = f"{reason} and approx about {duration(approx)}, both beyond"
+            slow = (
+                f"approx about {duration(approx)}, both"
+                if approx > budget
+                else "approx has no room,"
+            )
+            reason = f"{reason} and {slow} beyond"
         return mode, {
             "exact_seconds": exact,
             "approx_seconds": approx,
             "time_budget": budget,
             "reason": f"{reason} the budget of {duration(budget)}",
         }
+
+    def _can_approximate(self) -> bool:
+        needed = approx_memory(self.prepared.spec, self.prepared.table.rows)
+        return not self.engine and self.workers.storage.fits(needed)
 
     def affordable_rows(self, seconds: float, whole_search_seconds: float) -> int:
         share = seconds / (_SCATTERED_COST * max(whole_search_seconds, 1e-9))

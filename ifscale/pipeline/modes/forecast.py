@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from ifscale.neighbours.search import search
 from ifscale.pipeline.searching import Searcher
-from ifscale.runtime.arrays import Words
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
 
@@ -22,16 +20,13 @@ _TO_LOAD_PYNNDESCENT = 5.0
 def exact_search_seconds(searcher: Searcher, workers: Workers, progress: Progress) -> float:
     records = searcher.index.tree.records
 
-    def run(queries: Words) -> None:
-        search(searcher.index, searcher.question, queries, searcher.new_found(len(queries)))
-
-    run(records[:0])  # loads the compiled code
+    searcher.answer(records[:0])  # loads the compiled code
     starts = _STRETCH * np.random.default_rng(0).permutation(-(-len(records) // _STRETCH))
     started, done, searched, size = progress.clock(), 0, 0, 4 * workers.threads
     while searched < _PILOT_SHARE * len(records) and progress.clock() - started < _PILOT_SECONDS:
         points = (starts[done : done + size, None] + np.arange(_STRETCH)).ravel()
         queries = records[points[points < len(records)]]
-        workers.map(run, np.array_split(queries, workers.threads))
+        workers.map(searcher.answer, np.array_split(queries, workers.threads))
         done, searched, size = done + size, searched + len(queries), done + size
     return (progress.clock() - started) * len(records) / max(1, searched)
 

@@ -1,0 +1,1 @@
+"""Runs tasks on a cluster. Knows nothing of fairness."""

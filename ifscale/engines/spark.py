@@ -1,0 +1,106 @@
+"""Runs numbered tasks on Spark's executors, through the DataFrame API alone.
+
+Spark schedules and retries, and gives back one result for each task. Whatever else a task makes
+it puts on the shelf, under a name that any attempt would give it.
+"""
+
+import itertools
+import os
+import pickle
+import re
+import sys
+import tempfile
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ifscale.connections.extras import import_extra
+from ifscale.connections.stores import is_store_uri
+from ifscale.engines import executor
+from ifscale.engines.shelf import Shelf
+from ifscale.errors import IfscaleError, SpecError
+from ifscale.runtime.aborting import on_abort
+from ifscale.runtime.snapshots import save_snapshot
+
+R = TypeVar("R")
+
+
+class Cluster:
+    def __init__(self, session: Any, shelf: Shelf, scratch: Path) -> None:
+        self._session, self._shelf, self._scratch = session, shelf, scratch
+        self._jobs = itertools.count()
+
+    def run(self, task: Callable[[Shelf, int], R], count: int) -> list[R]:
+        """Run the task for each number. The task is saved once, and executors map its arrays."""
+        job = f"job-{next(self._jobs)}"
+        self._shelf.put(job, partial(save_snapshot, task))
+        numbers = self._session.range(0, count, 1, count)
+        function = partial(executor.run_tasks, self._shelf, job)
+        rows = _collect(numbers.mapInArrow(function, "task long, state binary"))
+        states = {row["task"]: row["state"] for row in rows}
+        return [pickle.loads(states[number]) for number in range(count)]
+
+    def fetch(self, name: str) -> Path:
+        return self._shelf.get(name, self._scratch)
+
+    def save(self, frame: Any) -> list[Path]:
+        """Have the executors write a DataFrame as Parquet files, which are given in order."""
+        saved = frame.mapInArrow(partial(executor.save_partition, self._shelf), "partition long")
+        numbers = sorted(row["partition"] for row in _collect(saved))
+        return [self.fetch(executor.partition_name(number)) for number in numbers]
+
+
+def _collect(frame: Any) -> list[Any]:
+    try:
+        return list(frame.collect())
+    except Exception as error:  # Py4J, Spark and Spark Connect each have their own family
+        causes = re.findall(r"^[\w.]+(?:Error|Exception): .*", str(error), re.MULTILINE)
+        raise IfscaleError(
+            f"The Spark job failed: {causes[-1] if causes else str(error)[:500]}\n"
+            "Executors need this version of ifscale, and access to --work-dir."
+        ) from error
+
+
+@contextmanager
+def open_cluster(session: Any, master: str | None, shared: str | None) -> Iterator[Cluster]:
+    """Use the given session or the active one, or else start one and stop it afterwards."""
+    with ExitStack() as stack:
+        session = session or _session(master, stack)
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ifscale-")))
+        if shared is None and not session.conf.get("spark.master", "").startswith("local"):
+            raise SpecError(
+                "Executors on other machines need --work-dir: a folder that all of them mount, "
+                "or a URI in an object store."
+            )
+        shelf = Shelf(f"{(shared or str(scratch)).rstrip('/')}/run-{uuid.uuid4().hex}")
+        if not is_store_uri(shelf.location):
+            for left in Path(shelf.location).parent.glob("run-*"):  # by a run that was killed
+                Shelf(str(left)).clear()
+            Path(shelf.location).mkdir(mode=0o700)
+        stack.callback(shelf.clear)
+        stack.enter_context(on_abort(Shelf(str(scratch)).clear))
+        stack.enter_context(on_abort(shelf.clear))
+        yield Cluster(session, shelf, scratch)
+
+
+def _session(master: str | None, stack: ExitStack) -> Any:
+    sessions = import_extra("pyspark.sql", "spark", "The spark engine").SparkSession
+    if active := sessions.getActiveSession():
+        return active
+    builder = sessions.builder.appName("ifscale").config("spark.ui.showConsoleProgress", "false")
+    if master:
+        builder = builder.remote(master) if master.startswith("sc://") else builder.master(master)
+    if not master or master.startswith("local"):
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    try:
+        session = builder.getOrCreate()
+    except Exception as error:
+        raise IfscaleError(
+            f"Cannot start Spark: {str(error)[:300]}\n"
+            "Check --spark-master, and that Java is installed."
+        ) from error
+    stack.callback(session.stop)
+    return session
