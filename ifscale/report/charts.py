@@ -36,7 +36,8 @@ def threshold_axis() -> alt.X:
 
 
 def change_axis() -> alt.X:
-    return alt.X("x:Q", title="Change in consistency", axis=alt.Axis(format=".1f", tickCount=5))
+    scale, axis = alt.Scale(domain=[-1.07, 1.07], nice=False), alt.Axis(format=".1f", tickCount=5)
+    return alt.X("x:Q", title="Change in consistency", scale=scale, axis=axis)
 
 
 def time_axis() -> alt.X:
@@ -63,21 +64,23 @@ def log_count_axis(title: str, largest: int) -> alt.Y:
 
 def lines(series: Sequence[Series], x: alt.X, y: alt.Y, rule: float | None = None) -> Markup:
     """A line for each series, and a dashed upright at `rule`."""
-    values = [{"x": x, "y": y, "n": n} for n, one in enumerate(series) for x, y in one]
-    numbers = list(range(MOST_SERIES))
-    colour = alt.Color("n:N", scale=alt.Scale(domain=numbers, range=_COLOURS), legend=None)
-    shape = alt.Shape("n:N", scale=alt.Scale(domain=numbers, range=_SHAPES), legend=None)
-    base = _chart(values).encode(x, y, colour)
-    layers = [base.mark_line(strokeWidth=1.5)]
-    marked = [
-        {"x": x, "y": y, "n": n}
-        for n, one in enumerate(series)
-        for x, y in one[::-1][:: 1 + len(one) // _MOST_MARKED_POINTS]
-    ]
-    layers.append(_chart(marked).encode(x, y, colour, shape).mark_point(filled=True, opacity=1))
+    marked = [one[::-1][:: 1 + len(one) // _MOST_MARKED_POINTS] for one in series]
+    layers = [_coloured(series, x, y).mark_line(strokeWidth=1.5), _markers(marked, x, y)]
     if rule is not None:
         layers.insert(0, _chart([{"x": rule}]).mark_rule(color=_INK, strokeDash=[4, 3]).encode(x))
     return _svg(alt.layer(*layers))
+
+
+def stems(series: Sequence[Series], x: alt.X, y: alt.Y) -> Markup:
+    """Histograms by tenths, side by side."""
+    step, middle = 0.07 / len(series), (len(series) - 1) / 2
+    apart = [
+        [(at + (n - middle) * step, count) for at, count in one if count]
+        for n, one in enumerate(series)
+    ]
+    width = min(4, 7 / len(series))
+    bars = _coloured(apart, x, y).mark_rule(strokeWidth=width).encode(y2=alt.datum(0))
+    return _svg(alt.layer(bars, _markers(apart, x, y)))
 
 
 def histogram(starts: Sequence[float], counts: Sequence[int], delta: float) -> Markup:
@@ -97,6 +100,21 @@ def histogram(starts: Sequence[float], counts: Sequence[int], delta: float) -> M
     bars = base.mark_bar().encode(alt.Color("colour:N", scale=None))
     labels = base.mark_text(dy=-6, fontSize=9, color=_INK).encode(alt.Text("y:Q", format=".3~s"))
     return _svg(alt.layer(bars, labels))
+
+
+def _coloured(series: Sequence[Series], x: alt.X, y: alt.Y) -> alt.Chart:
+    values = [{"x": x, "y": y, "n": n} for n, one in enumerate(series) for x, y in one]
+    return _chart(values).encode(x, y, alt.Color("n:N", scale=_by_series(_COLOURS), legend=None))
+
+
+def _markers(series: Sequence[Series], x: alt.X, y: alt.Y) -> alt.Chart:
+    shape = alt.Shape("n:N", scale=_by_series(_SHAPES), legend=None)
+    points: alt.Chart = _coloured(series, x, y).mark_point(filled=True, opacity=1, size=36)
+    return points.encode(shape)
+
+
+def _by_series(looks: list[str]) -> alt.Scale:
+    return alt.Scale(domain=list(range(MOST_SERIES)), range=looks)
 
 
 def _chart(values: list[dict[str, Any]]) -> alt.Chart:

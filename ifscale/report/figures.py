@@ -39,7 +39,7 @@ def score_figures(summary: Record, lead: Record) -> list[Figure]:
         (
             "bcc",
             charts.score_axis("BCC"),
-            "Consistency without the flagged (BCC)",
+            "Consistency with flags as 0 (BCC)",
             "Mean consistency when each flagged person counts as 0.",
         ),
     ]
@@ -71,7 +71,7 @@ def change_figures(summary: Record, lead: Record) -> list[Figure]:
             "Changes in each person's consistency",
             "To the nearest tenth. People away from 0 score differently when similarity is "
             "defined differently.",
-            charts.lines(_series(shown, "changes", "counts"), charts.change_axis(), people),
+            charts.stems(_series(shown, "changes", "counts"), charts.change_axis(), people),
             legend,
             len(records) - len(shown),
         ),

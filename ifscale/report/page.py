@@ -70,15 +70,17 @@ def _content(
 def _decision(summary: Record, records: list[Record], limits: Limits) -> Decision:
     lead = next((record for record in records if record["scored"]), records[0])
     rates = {True: lead["flag_rate_positive"], False: lead["flag_rate_negative"]}
+    sides = [(wording.outcome(summary, lead, positive=side), rate) for side, rate in rates.items()]
+    hot_spots = matching(summary.get("hot_spots", []), lead)
     return Decision(
         lead,
         wording.finding(lead),
         wording.direction(summary, lead) if lead["licc"] else "",
-        [(wording.outcome(summary, lead, positive=side), rate) for side, rate in rates.items()],
+        sorted(sides, key=lambda side: -(side[1] or 0)),
         wording.caveats(lead),
         _spread(records),
         _comparisons(summary, lead),
-        next(iter(matching(summary.get("hot_spots", []), lead)), None),
+        max(hot_spots, key=lambda spot: spot["lift"], default=None),
         groupings(summary, lead, limits.rows),
         score_figures(summary, lead),
         change_figures(summary, lead),

@@ -69,4 +69,4 @@ def _differences(neighbour: Record) -> str:
         f"{name(one['column'])} = {name(one['value'])} (+{one['distance']:.2g})"
         for one in largest_first
     ]
-    return listed(texts, _MOST_DIFFERENCES) or "nothing that counts"
+    return listed(texts, _MOST_DIFFERENCES) or "nothing, under this similarity"

@@ -1,0 +1,46 @@
+import os
+import shutil
+
+import pytest
+
+# Without these, Chromium calls its makers at every start.
+QUIET = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium")
+    if chromium is None:
+        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        give_up("chromium is not on PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        launched = playwright.chromium.launch(executable_path=chromium, args=QUIET)
+        yield launched
+        launched.close()
+
+
+@pytest.fixture(scope="session")
+def loan_audit():
+    """Has every section. Tests that change its summary must copy it."""
+    import ifscale
+    from ifscale.sources.demo import loan_applications
+
+    return ifscale.audit(
+        loan_applications(600),
+        decision="approved",
+        id="application_id",
+        groups=["sex", "ethnicity"],
+        reference="sex=male",
+        similarity=["gower", "hamming"],
+        min_group_size=30,
+        report=True,
+    )
