@@ -99,12 +99,13 @@ def hot_spots(summary: Record, most: int) -> Table:
 def gates(summary: Record, most: int) -> Table:
     def scope(gate: Record) -> str:
         k = gate.get("k")
-        parts = [*map(gate.get, ("decision_column", "similarity")), k and f"k = {k}"]
-        return ", ".join(name(part) for part in (*parts, gate.get("group")) if part)
+        pair = " against ".join(filter(None, map(gate.get, ("similarity", "against"))))
+        parts = [gate.get("decision_column"), pair, k and f"k = {k}", gate.get("group")]
+        return ", ".join(name(part) for part in parts if part)
 
     def verdict(gate: Record) -> Cell:
         word = name(gate.get("verdict"))
-        return Cell(word, name(gate.get("severity") or ""), stressed=word != "pass")
+        return Cell(word, "warns only" * (gate.get("severity") == "warn"), stressed=word != "pass")
 
     records = sorted(
         summary.get("gates") or [], key=lambda gate: _VERDICT_ORDER.get(gate.get("verdict"), 2)

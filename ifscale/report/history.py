@@ -22,7 +22,10 @@ from ifscale.results.wording import Record
 
 _MOST_RUNS_DRAWN = 400
 _METRICS = {
-    "licc": ("Flagged (LICC)", "The number of people flagged. It grows with the size of the table."),
+    "licc": (
+        "Flagged (LICC)",
+        "The number of people flagged. It grows with the size of the table.",
+    ),
     "consistency": ("Consistency", "The mean share of neighbours with the same decision."),
     "pcs": ("PCS", "The share of people who are not flagged."),
     "bcc": ("BCC", "Mean consistency when each flagged person counts as 0."),
