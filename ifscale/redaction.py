@@ -15,7 +15,7 @@ _SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 # People paste passwords unescaped, so one may hold "@", "/" or, unless it is a port, a space.
-_PASSWORD = re.compile(r"(://[^\s:/\[]*:)(\S+|(?!\d+\b)[^\n@]+)(?=@)")
+_PASSWORD = re.compile(r"(://[^\s:/\[]*:)(?!\d+/\w*\?)((?:(?![?&]\w+=)\S)+|(?!\d+\b)[^\n@]+)(?=@)")
 _OPTION = re.compile(r"(?<=[?&;])([\w.-]+)=([^&\s]+)")
 # A shorter secret may well be a column's name too, so it is masked only where a URI has it.
 _LEAST_MASKED_ANYWHERE = 8
@@ -53,9 +53,13 @@ def remember_environment(variables: Mapping[str, str], prefixes: tuple[str, ...]
     remember(*(variables[name] for name in named))
 
 
+def passwords_in(uri: str) -> set[str]:
+    return {found[2] for found in _PASSWORD.finditer(uri)}
+
+
 def secrets_in(uri: str) -> set[str]:
     """A URI's passwords and tokens, both as written and decoded."""
-    written = {found[2] for found in _PASSWORD.finditer(uri)}
+    written = passwords_in(uri)
     written |= {value for name, value in _OPTION.findall(uri) if is_secret_name(name)}
     return written | set(map(unquote, written))
 

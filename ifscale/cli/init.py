@@ -2,15 +2,19 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from contextlib import closing
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from ifscale.cli.options import debug_option, given
+from ifscale.cli.origin_options import origin_options
 from ifscale.cli.progress import shown_progress
 from ifscale.cli.reading_options import reading_options
 from ifscale.cli.terminal import inert
+from ifscale.redaction import MASK, redact
+from ifscale.spec.origin import ORIGIN_KEYS, Origin
 from ifscale.spec.reading import READING_KEYS, Reading
 from ifscale.spec.values import table
 
@@ -35,6 +39,7 @@ distance = "gower"     # or "hamming": any difference in a number counts in full
 
 @click.command()
 @click.argument("input", nargs=-1, required=True)
+@origin_options
 @reading_options
 @debug_option
 def init(input: tuple[str, ...], **flags: Any) -> None:
@@ -43,17 +48,25 @@ def init(input: tuple[str, ...], **flags: Any) -> None:
     from ifscale.runtime.workers import Workers
     from ifscale.sources.opening import open_input
 
-    reading = Reading(**table(READING_KEYS)("", given(flags)))
-    with shown_progress(quiet=False) as progress, Workers() as workers:
-        proposal = propose(open_input(input, reading), workers, progress)
-    reading_keys = {"input": input, **given(asdict(reading))}
+    keys = table(READING_KEYS | ORIGIN_KEYS)("", given(flags))
+    origin = Origin(**{key: keys.pop(key) for key in ORIGIN_KEYS if key in keys})
+    reading = Reading(**keys)
+    with (
+        shown_progress(quiet=False) as progress,
+        Workers() as workers,
+        closing(open_input(input, reading, origin)) as source,
+    ):
+        proposal = propose(source, workers, progress)
+    reading_keys = {"input": input, **given(asdict(origin)), **given(asdict(reading))}
     click.echo("\n".join(_lines(proposal, reading_keys)).encode())  # TOML is UTF-8 everywhere
 
 
 def _toml(value: object) -> str:
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(_toml, value))}]"
-    written = json.dumps(value, ensure_ascii=False)
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{_toml(key)} = {_toml(one)}" for key, one in value.items()) + "}"
+    written = json.dumps(value, ensure_ascii=False).replace("${", "$${")
     return written if inert(written) == written else "".join(map(_escaped, written))
 
 
@@ -74,7 +87,9 @@ def _lines(proposal: "Proposal", reading_keys: Mapping[str, object]) -> Iterator
         reason = f" ({column.reason})" if column.reason else ""
         yield _comment(f"  {column.name:{width}}  {column.role:8}  {column.description}{reason}")
     yield "\nformat = 1"
-    yield from (f"{key} = {_toml(value)}" for key, value in reading_keys.items())
+    if (shown := redact(reading_keys)) != reading_keys:
+        yield f"# Replace {MASK} with a variable, such as ${{DB_PASSWORD}}."
+    yield from (f"{key} = {_toml(value)}" for key, value in shown.items())
     decision = proposal.decision
     yield f"\ndecision = {_toml(decision.column)}"
     if decision.positive:

@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, quote, urlsplit
 from ifscale.connections.extras import import_extra
 from ifscale.connections.failures import Failures
 from ifscale.errors import DataError, SpecError
-from ifscale.redaction import redact, remember_environment
+from ifscale.redaction import passwords_in, redact, remember_environment
 
 _NAME_PART = r'"(?:[^"]|"")+"|[^."]+'
 
@@ -98,6 +98,12 @@ def connect(uri: str, *, read_only: bool = False) -> tuple[Any, Dialect]:
         raise DataError(
             f"The database {file.absolute()} does not exist. "
             f"An absolute path takes four slashes: {dialect.name}:////data/loans.db."
+        )
+    if not file and any(re.search(r"[@/\s]", password) for password in passwords_in(uri)):
+        # The driver would take a part of the password for the host, and look it up.
+        raise SpecError(
+            f"The password in {redact(uri)} must be percent-encoded: "
+            "%40 for @, %2F for / and %20 for a space."
         )
     advice = "Check the path." if file else "Check the address and the credentials."
     with Failures("connect to", uri, advice):

@@ -1,1 +1,1 @@
-"""Files and frames, each as one checked stream of batches."""
+"""Files, frames, stores and databases, each as one checked stream of batches."""

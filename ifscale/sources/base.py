@@ -10,6 +10,7 @@ import polars as pl
 
 from ifscale.errors import DataError
 from ifscale.runtime import tuning
+from ifscale.wording import quoted
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,13 @@ class Source(ABC):
     def paths(self) -> list[Path]:
         """The local files and folders that hold the input."""
         return []
+
+
+def distinct(names: list[str]) -> list[str]:
+    if len(set(names)) < len(names):
+        twice = dict.fromkeys(name for name in names if names.count(name) > 1)
+        raise DataError(f"More than one column is named {quoted(twice)}. Rename them.")
+    return names
 
 
 def select(frame: pl.LazyFrame, columns: Sequence[str]) -> pl.LazyFrame:

@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,6 +20,9 @@ _SUFFIXES = {
 _MAGIC = {b"PAR1": "parquet", b"ARROW1": "arrow", b"\xff\xff\xff\xff": "arrow", b"PK\3\4": "xlsx"}
 # Beside data files, these are notes and manifests.
 _SIDECARS = (".txt", ".json")
+
+HEAD_BYTES = 8
+Head = Callable[[Path], bytes]  # gives a file's first bytes
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ def find_files(inputs: Sequence[str], kind: str | None) -> Listing:
         root, matches = _expand(name)
         found = [match for match in matches if not match.is_dir()]
         for folder in (match for match in matches if match.is_dir()):
-            data, others = _data_files(list(_walk(folder)), kind)
+            data, others = data_files(list(_walk(folder)), kind, _head)
             found += data
             skipped += others
         if not found:
@@ -49,7 +52,8 @@ def find_files(inputs: Sequence[str], kind: str | None) -> Listing:
         named += matches
         roots.append(root.absolute())
     _refuse_repeats(files)
-    return Listing(files, kind or _one_kind(files), Path(os.path.commonpath(roots)), named, skipped)
+    kind = kind or one_kind(files, _head)
+    return Listing(files, kind, Path(os.path.commonpath(roots)), named, skipped)
 
 
 def natural_order(path: object) -> list[list[int | str]]:
@@ -116,32 +120,37 @@ def kind_by_name(file: Path) -> str | None:
     return next((kind for kind, suffixes in _SUFFIXES.items() if _suffix(file) in suffixes), None)
 
 
-def _data_files(files: list[Path], kind: str | None) -> tuple[list[Path], list[Path]]:
+def data_files(files: list[Path], kind: str | None, head: Head) -> tuple[list[Path], list[Path]]:
     """Split a folder's files into data and the rest. Hive writes data with no suffix."""
 
     def is_data(file: Path) -> bool:
         if _suffix(file):
             return kind_by_name(file) == kind if kind else kind_by_name(file) is not None
-        return any(character.isdigit() for character in file.name) or bool(_kind_by_content(file))
+        return any(character.isdigit() for character in file.name) or bool(
+            _kind_by_content(head(file))
+        )
 
     data = [file for file in files if is_data(file)]
     data = [file for file in data if _suffix(file) not in _SIDECARS] or data
     return data, sorted(set(files).difference(data))
 
 
-def _kind_by_content(file: Path) -> str | None:
+def _head(file: Path) -> bytes:
     try:
         with file.open("rb") as opened:
-            head = opened.read(8)
+            return opened.read(HEAD_BYTES)
     except OSError as error:
         raise DataError(f"Cannot open {file}: {error.strerror}.") from error
+
+
+def _kind_by_content(head: bytes) -> str | None:
     return next((kind for magic, kind in _MAGIC.items() if head.startswith(magic)), None)
 
 
-def _one_kind(files: Iterable[Path]) -> str:
+def one_kind(files: Iterable[Path], head: Head) -> str:
     by_kind: dict[str | None, list[Path]] = {}
     for file in files:
-        by_kind.setdefault(_kind_by_content(file) or kind_by_name(file), []).append(file)
+        by_kind.setdefault(_kind_by_content(head(file)) or kind_by_name(file), []).append(file)
     if unknown := by_kind.get(None):
         raise DataError(
             f"Cannot tell the format of {quoted(unknown, 3)}. If it is one of "

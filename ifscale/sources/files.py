@@ -63,14 +63,9 @@ class FileSource(PartitionedSource):
     def __init__(self, inputs: Sequence[str], reading: Reading) -> None:
         listing = self._listing = find_files(inputs, reading.input_format)
         self._stamps = [_stamp(file) for file in listing.files]
-        guesses = []
-        if skipped := listing.skipped:
-            guesses.append(
-                f"Skipped {counted(len(skipped), 'file')} as not being {listing.kind} data: "
-                f"{quoted(skipped, 3)}. Name a file to have it read."
-            )
+        guesses = skipped_notes(listing.skipped, listing.kind)
         partitions = Partitions([file.absolute() for file in listing.files], listing.root)
-        super().__init__(_open_parts(listing.files, listing.kind, reading), partitions, guesses)
+        super().__init__(open_parts(listing.files, listing.kind, reading), partitions, guesses)
 
     @property
     def paths(self) -> list[Path]:
@@ -102,6 +97,15 @@ class FileSource(PartitionedSource):
                 raise DataError(f"{file} changed while it was read. Run again once it is complete.")
 
 
+def skipped_notes(skipped: Sequence[object], kind: str) -> list[str]:
+    if not skipped:
+        return []
+    return [
+        f"Skipped {counted(len(skipped), 'file')} as not being {kind} data: "
+        f"{quoted(skipped, 3)}. Name a file to have it read."
+    ]
+
+
 def _stamp(file: Path) -> tuple[int, int]:
     try:
         status = file.stat()
@@ -110,7 +114,7 @@ def _stamp(file: Path) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
 
 
-def _open_parts(files: list[Path], kind: str, reading: Reading) -> Parts:
+def open_parts(files: list[Path], kind: str, reading: Reading) -> Parts:
     if kind in ("parquet", "arrow"):
         return ColumnarParts([open_part(file, kind) for file in files])
     from ifscale.sources.text.opening import open_text

@@ -6,8 +6,7 @@ from typing import Any
 import polars as pl
 
 from ifscale.errors import DataError
-from ifscale.sources.base import Scan, Source, select, stream
-from ifscale.wording import quoted
+from ifscale.sources.base import Scan, Source, distinct, select, stream
 
 
 class _FrameSource(Source):
@@ -40,7 +39,7 @@ class PandasSource(_FrameSource):
 
     @property
     def columns(self) -> list[str]:
-        return _distinct([str(name) for name in self._frame.columns])
+        return distinct([str(name) for name in self._frame.columns])
 
     def scan(self, columns: Sequence[str]) -> Scan:
         names = self.columns
@@ -77,7 +76,7 @@ class ArrowSource(_FrameSource):
 
     @property
     def columns(self) -> list[str]:
-        return _distinct(self._reader.schema.names)
+        return distinct(self._reader.schema.names)
 
     def scan(self, columns: Sequence[str]) -> Scan:
         from ifscale.sources.arrow import from_arrow
@@ -95,10 +94,3 @@ class ArrowSource(_FrameSource):
                 yield from_arrow(batch.select(columns))
         except (pa.ArrowException, OSError) as error:
             raise DataError(f"Cannot read the Arrow stream: {error}") from error
-
-
-def _distinct(names: list[str]) -> list[str]:
-    if len(set(names)) < len(names):
-        twice = dict.fromkeys(name for name in names if names.count(name) > 1)
-        raise DataError(f"More than one column is named {quoted(twice)}. Rename them.")
-    return names

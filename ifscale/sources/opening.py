@@ -1,28 +1,121 @@
 """Chooses the source for whatever the caller passed."""
 
+import os
+import re
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 import polars as pl
 
+from ifscale.connections.sql import DIALECTS, is_sql_uri
+from ifscale.connections.stores import STORE_SCHEMES, is_store_uri
 from ifscale.errors import SpecError
+from ifscale.redaction import redact
 from ifscale.sources.base import Source
 from ifscale.sources.files import FileSource
+from ifscale.sources.filtering import Condition, FilteredSource
 from ifscale.sources.frames import ArrowSource, PandasSource, PolarsSource
+from ifscale.sources.lakehouse import (
+    CATALOG_SCHEME,
+    METADATA_SUFFIX,
+    Snapshot,
+    SnapshotSource,
+    open_delta,
+    open_iceberg,
+)
+from ifscale.sources.objects import Location, locate
 from ifscale.spec.model import Spec
+from ifscale.spec.origin import Origin
 from ifscale.spec.reading import Reading
-
-
-def open_input(inputs: Sequence[str], reading: Reading) -> Source:
-    if not inputs:
-        raise SpecError("There is no input. Name a file or a folder, or set input in the spec.")
-    return FileSource(inputs, reading)
 
 
 def open_source(frame: object, spec: Spec) -> Source:
     """Open `frame`, or without one the spec's input."""
     if frame is None:
-        return open_input(spec.input, spec.reading)
+        return open_input(spec.input, spec.reading, spec.origin, order_matters=spec.ties == "first")
+    condition = _condition(spec.origin)
+    return _filtered(_open_frame(frame), condition)
+
+
+def open_input(
+    inputs: Sequence[str],
+    reading: Reading,
+    origin: Origin | None = None,
+    *,
+    order_matters: bool = False,
+) -> Source:
+    _check_inputs(inputs)
+    first, origin = inputs[0], origin or Origin()
+    if is_sql_uri(first):
+        from ifscale.sources.sql.source import SqlSource  # loads PyArrow
+
+        return SqlSource(first, origin, order_matters=order_matters)
+    condition = _condition(origin)
+    if first.startswith(CATALOG_SCHEME):
+        return SnapshotSource(open_iceberg(first), condition)
+    if not is_store_uri(first):
+        if len(inputs) == 1 and (snapshot := _local_snapshot(first)):
+            return SnapshotSource(snapshot, condition)
+        return _filtered(FileSource(inputs, reading), condition)
+    locations = [locate(uri) for uri in inputs]
+    if len(inputs) == 1 and (snapshot := _stored_snapshot(locations[0])):
+        return SnapshotSource(snapshot, condition)
+    from ifscale.sources.remote import StoreSource
+
+    return _filtered(StoreSource(locations, reading), condition)
+
+
+def _check_inputs(inputs: Sequence[str]) -> None:
+    if not inputs:
+        raise SpecError("There is no input. Name a file or a folder, or set input in the spec.")
+    for name in inputs:
+        stands_alone = is_sql_uri(name) or name.startswith(CATALOG_SCHEME)
+        if stands_alone and len(inputs) > 1:
+            raise SpecError(f"{redact(name)} must be the only input.")
+        if re.match(r"[\w+.:-]+://", name) and not (stands_alone or is_store_uri(name)):
+            known = ", ".join(f"{scheme}://" for scheme in (*STORE_SCHEMES, *DIALECTS, "iceberg"))
+            raise SpecError(f"Cannot read {redact(name)}. Give a path, or one of {known}.")
+    if len(set(map(is_store_uri, inputs))) > 1:
+        raise SpecError("The input mixes local files and an object store. Name only one kind.")
+
+
+def _condition(origin: Origin) -> Condition | None:
+    if origin.table or origin.query:
+        raise SpecError(
+            "--table and --query need a database URI as the input, such as sqlite:///loans.db. "
+            "To choose rows of any other input, use --where."
+        )
+    return Condition(origin) if origin.where or origin.param else None
+
+
+def _filtered(source: Source, condition: Condition | None) -> Source:
+    return FilteredSource(source, condition) if condition else source
+
+
+def _local_snapshot(name: str) -> Snapshot | None:
+    path = Path(os.path.expanduser(name)).absolute()  # noqa: PTH111 (it tolerates having no home)
+    if (path / "_delta_log").is_dir():
+        return open_delta(str(path))
+    if path.name.endswith(METADATA_SUFFIX) and path.is_file():
+        return open_iceberg(str(path))
+    files = [str(file) for file in path.glob(f"metadata/*{METADATA_SUFFIX}")]
+    return open_iceberg(str(path), files) if files else None
+
+
+def _stored_snapshot(location: Location) -> Snapshot | None:
+    if location.is_exact:
+        return open_iceberg(location.uri) if location.uri.endswith(METADATA_SUFFIX) else None
+    if location.pattern:
+        return None
+    if any(location.below(one)[0] == "_delta_log" for one in location.objects):
+        return open_delta(location.uri)
+    metadata = (one.uri for one in location.objects if location.below(one)[:-1] == ("metadata",))
+    files = [uri for uri in metadata if uri.endswith(METADATA_SUFFIX)]
+    return open_iceberg(location.uri, files) if files else None
+
+
+def _open_frame(frame: object) -> Source:
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
         return PolarsSource(frame)
     pandas = sys.modules.get("pandas")

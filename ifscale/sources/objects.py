@@ -1,0 +1,134 @@
+"""Finds the objects that a store's URI names, and reads them as they were when listed."""
+
+import io
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from itertools import takewhile
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from ifscale.connections.failures import Failures
+from ifscale.connections.stores import STORE_ADVICE, open_store, split_store_uri
+from ifscale.errors import DataError
+from ifscale.redaction import redact
+from ifscale.sources.discovery import is_bookkeeping, natural_order
+
+
+@dataclass(frozen=True)
+class StoredObject:
+    store: Any
+    bucket: str
+    key: str
+    size: int
+    etag: str | None
+
+    @property
+    def uri(self) -> str:
+        return f"{self.bucket}/{self.key}"
+
+    def read(self, start: int, stop: int) -> bytes:
+        if start >= (stop := min(stop, self.size)):
+            return b""
+        with Failures("read", self.uri, STORE_ADVICE):
+            return bytes(self._get(range=(start, stop)).bytes())
+
+    def download(self, file: Path) -> None:
+        with Failures("download", self.uri, STORE_ADVICE), file.open("wb") as copy:
+            copy.writelines(self._get())
+
+    def _get(self, **options: Any) -> Any:
+        from obstore.exceptions import PreconditionError
+
+        pinned = {"if_match": self.etag} if self.etag else {}
+        try:
+            return self.store.get(self.key, options=options | pinned)
+        except (PreconditionError, FileNotFoundError):
+            raise DataError(
+                f"{self.uri} changed while it was read. Run again once it is complete."
+            ) from None
+
+
+class ObjectFile(io.RawIOBase):
+    """A seekable file, of which only the ranges that are read are fetched."""
+
+    def __init__(self, stored: StoredObject) -> None:
+        self._stored, self._position = stored, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._stored.size)[whence]
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        stop = self._stored.size if size < 0 else self._position + size
+        data = self._stored.read(self._position, stop)
+        self._position += len(data)
+        return data
+
+
+@dataclass(frozen=True)
+class Location:
+    """What one URI stands for: an object, or all that lies below a prefix."""
+
+    uri: str
+    root: PurePosixPath  # partitions lie below it
+    objects: list[StoredObject]  # in natural order
+    is_exact: bool = False
+    pattern: tuple[str, ...] = ()
+
+    def below(self, stored: StoredObject) -> tuple[str, ...]:
+        return PurePosixPath(stored.key).relative_to(self.root).parts
+
+    def candidates(self) -> list[StoredObject]:
+        """The objects that may be data."""
+        if self.is_exact:
+            return self.objects
+        folders = {str(folder) for one in self.objects for folder in PurePosixPath(one.key).parents}
+        return [
+            one
+            for one in self.objects
+            if one.key not in folders  # consoles mark a folder with an empty object
+            and not any(map(is_bookkeeping, self.below(one)))
+            and _matches(self.below(one), self.pattern)
+        ]
+
+
+def locate(uri: str) -> Location:
+    bucket, key = split_store_uri(uri)
+    store, path = open_store(bucket), PurePosixPath(key)
+
+    def stored(entry: dict[str, Any]) -> StoredObject:
+        return StoredObject(store, bucket, entry["path"], entry["size"], entry["e_tag"])
+
+    def listing(prefix: PurePosixPath) -> list[StoredObject]:
+        entries = store.list("/".join(prefix.parts) or None).collect()
+        below = (stored(entry) for entry in entries if entry["path"] != str(prefix))
+        return sorted(below, key=lambda one: natural_order(one.key))
+
+    with Failures("list", uri, STORE_ADVICE):
+        if objects := listing(path):
+            return Location(uri, path, objects)
+        with suppress(FileNotFoundError):
+            if key:
+                return Location(uri, path.parent, [stored(store.head(key))], is_exact=True)
+        root = PurePosixPath(*takewhile(lambda part: not re.search(r"[*?[]", part), path.parts))
+        if root != path and (objects := listing(root)):
+            return Location(uri, root, objects, pattern=path.relative_to(root).parts)
+    raise DataError(f"There is nothing at {redact(uri)}. Check the path.")
+
+
+def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
+    """Whether the pattern matches the path, or a folder above it."""
+    if not pattern:
+        return True
+    if pattern[0] == "**":
+        return any(_matches(parts[skip:], pattern[1:]) for skip in range(len(parts)))
+    return bool(parts) and fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])

@@ -1,0 +1,62 @@
+"""Reads a relation as Arrow batches, in the way that suits most drivers."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from ifscale.connections.sql import Dialect
+from ifscale.sources.arrow import from_arrow
+from ifscale.sources.base import Scan
+from ifscale.sources.parameters import typed
+from ifscale.spec.values import Scalar
+
+BATCH_ROWS = 1 << 14
+
+
+class Reader:
+    """`relation` is all that follows FROM. A driver's errors pass through as they are."""
+
+    def __init__(
+        self, connection: Any, dialect: Dialect, relation: str, values: Sequence[Scalar]
+    ) -> None:
+        self._connection, self._quote, self._relation = connection, dialect.quote, relation
+        self._values = [self._bound(value) for value in values]
+        self._cursors = ExitStack()
+
+    def describe(self) -> Any:
+        """The Arrow schema, for which no row is read."""
+        return self._run(f"SELECT * FROM {self._relation} LIMIT 0", self._values).read_all().schema
+
+    def scan(self, fields: Sequence[Any]) -> Scan:
+        select = self._select([self._quote(field.name) for field in fields])
+        stream = self._run(select, self._values)
+        return self._scan_of(fields, stream.schema, stream)
+
+    def close(self) -> None:
+        self._cursors.close()
+
+    def _bound(self, value: Scalar) -> Scalar:
+        return typed(value)
+
+    def _select(self, expressions: Sequence[str]) -> str:
+        return f"SELECT {', '.join(expressions)} FROM {self._relation}"
+
+    def _cursor(self) -> Any:
+        """A new cursor. Earlier ones are closed, as a connection streams one result at a time."""
+        self._cursors.close()
+        return self._cursors.enter_context(self._connection.cursor())
+
+    def _run(self, sql: str, values: Sequence[Scalar] = ()) -> Any:
+        cursor = self._cursor()
+        cursor.execute(sql, tuple(values) or None)
+        return cursor.fetch_record_batch()
+
+    def _scan_of(self, fields: Sequence[Any], schema: Any, batches: Iterator[Any]) -> Scan:
+        names = [field.name for field in fields]
+        frames = (from_arrow(batch.rename_columns(names)) for batch in batches)
+        return Scan(from_arrow(schema.empty_table().rename_columns(names)).schema, frames)
+
+
+class DuckDBReader(Reader):
+    def _run(self, sql: str, values: Sequence[Scalar] = ()) -> Any:
+        return self._connection.sql(sql, params=list(values) or None).to_arrow_reader(BATCH_ROWS)

@@ -1,0 +1,103 @@
+"""A table or a query, read by one statement so that its rows are of one moment."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from ifscale.connections.failures import Failures
+from ifscale.connections.sql import Dialect, connect, database_file, dialect_of
+from ifscale.errors import SpecError
+from ifscale.redaction import redact
+from ifscale.sources.base import Scan, Source, distinct
+from ifscale.sources.filtering import check_matched
+from ifscale.sources.parameters import Parameters
+from ifscale.sources.sql.postgres import PostgresReader
+from ifscale.sources.sql.reader import DuckDBReader, Reader
+from ifscale.sources.sql.sqlite import SQLiteReader
+from ifscale.spec.origin import Origin
+from ifscale.spec.values import Scalar
+
+_READERS = {"postgresql": PostgresReader, "sqlite": SQLiteReader, "duckdb": DuckDBReader}
+_UNORDERED = (
+    'A database gives rows in no fixed order, so with ties = "first" the result may differ '
+    'between runs. Use ties = "share"{}.'
+)
+
+
+def relation_of(origin: Origin, dialect: Dialect) -> tuple[str, list[Scalar]]:
+    """All that follows FROM, and the values of its parameters."""
+    escapes = dialect.name in ("snowflake", "bigquery")
+    parameters = Parameters(origin.param, dialect.placeholder, backslash_escapes=escapes)
+    # The line breaks end any closing comment.
+    if origin.query:
+        relation = f"({parameters.mark(origin.query)}\n) AS input"
+    elif origin.table:
+        relation = dialect.quote_table(origin.table)
+    else:
+        raise SpecError(f"Say what to read from {dialect.title}, with --table or --query.")
+    if origin.where:
+        relation += f" WHERE ({parameters.mark(origin.where)}\n)"
+    return relation, parameters.values()
+
+
+class SqlSource(Source):
+    def __init__(self, uri: str, origin: Origin, *, order_matters: bool = False) -> None:
+        self._uri, self._origin, self._dialect = uri, origin, dialect_of(uri)
+        self._notes = self._order_notes() if order_matters else []
+        relation, values = relation_of(origin, self._dialect)
+        self._connection, _ = connect(uri, read_only=True)
+        kind = _READERS.get(self._dialect.name, Reader)
+        self._reader = kind(self._connection, self._dialect, relation, values)
+        advice = "Check the SQL. Table names are quoted, so their case counts."
+        if values:
+            advice += " To pass a number or a date as text, write --param \"NAME='VALUE'\"."
+        try:
+            with Failures("query", uri, advice):
+                self._schema = self._reader.describe()
+            distinct(self._schema.names)
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self._schema.names)
+
+    def scan(self, columns: Sequence[str]) -> Scan:
+        failures = Failures("finish reading", self._uri, "Nothing was audited.")
+        with failures:
+            scan = self._reader.scan([self._schema.field(name) for name in columns])
+
+        def batches() -> Iterator[pl.DataFrame]:
+            with failures:
+                yield from scan.batches
+            self.close()  # an open transaction would hold its locks for the whole audit
+
+        matched = check_matched(batches(), self._origin.where)
+        return Scan(scan.schema, matched, scan.rows, self._notes)
+
+    def fingerprints(self) -> list[dict[str, Any]]:
+        table, query = self._origin.table, self._origin.query
+        named = {"table": table} if table else {"query": query}
+        return [redact({"kind": "sql", "database": self._dialect.name, "path": self._uri, **named})]
+
+    def close(self) -> None:
+        for opened in (self._reader, self._connection):
+            with suppress(Exception):  # a broken connection has been reported by the read
+                opened.close()
+
+    @property
+    def paths(self) -> list[Path]:
+        file = database_file(self._uri)
+        return [file] if file else []
+
+    def _order_notes(self) -> list[str]:
+        if self._dialect.name not in _READERS:  # the others ignore a subquery's order
+            return [_UNORDERED.format("")]
+        if re.search(r"\border\s+by\s[^()]*$", self._origin.query or "", re.IGNORECASE):
+            return []
+        return [_UNORDERED.format(", or end --query with ORDER BY a unique column")]

@@ -1,0 +1,140 @@
+import datetime as dt
+import sys
+from decimal import Decimal
+
+import polars as pl
+import pytest
+
+from ifscale.connections.sql import DIALECTS, bigquery_options
+from ifscale.errors import DataError, IfscaleError, SpecError
+from ifscale.sources.sql.source import relation_of
+from ifscale.spec.origin import Origin
+from tests.servers import cutting_proxy
+
+every_database = pytest.mark.parametrize("kind", ["postgres", "sqlite", "duckdb"])
+MANY = "SELECT n AS id, n % 90 AS age, n % 2 AS approved FROM generate_series(1, 40000) n"
+
+
+@every_database
+def test_parameters_are_values_and_never_sql(kind, database, read):
+    tricky = "x' OR '1'='1"
+    table = pl.DataFrame({"code": ["7", tricky, "8"], "day": ["2025-01-02"] * 3})
+    uri = database(kind, t=table)
+    day = "day" if kind == "sqlite" else "day::date"
+    query = f"SELECT code, ':no' AS mark FROM t WHERE {day} > :day ORDER BY code; -- :nor"
+    values = {"a": tricky, "b": "'7'", "day": "2025-01-01"}
+    found = read(uri, query=query, where="code IN (:a, :b) -- why", param=values)
+    assert found.rows() == [("7", ":no"), (tricky, ":no")]
+
+
+@every_database
+def test_mistakes_are_named(kind, database, read, people):
+    uri = database(kind, t=people)
+    with pytest.raises(DataError, match="nowhere"):
+        read(uri, table="nowhere")
+    with pytest.raises(DataError, match="No row meets"):
+        read(uri, table="t", where="age > :age", param={"age": 200})
+    with pytest.raises(SpecError, match="one statement"):
+        read(uri, query="SELECT 1; SELECT 2")
+    with pytest.raises(SpecError, match="--table or --query"):
+        read(uri)
+
+
+def test_unused_columns_are_not_computed(postgres, read):
+    query = "SELECT n, 1 / (n - 2) AS broken FROM generate_series(1, 3) n"
+    assert read(postgres, query=query, columns=["n"])["n"].to_list() == [1, 2, 3]
+    with pytest.raises(DataError, match="division by zero"):
+        read(postgres, query=query)
+
+
+@pytest.mark.parametrize("choice", [{}, {"where": "1 = :one", "param": {"one": 1}}])
+def test_postgres_types(database, read, choice):
+    key = "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"
+    uri = database(
+        "postgres",
+        "CREATE TYPE mood AS ENUM ('low', 'high')",
+        "CREATE TABLE t (big numeric(25), whole numeric, price numeric, ratio numeric, key uuid,"
+        " mood mood, wait interval, day date, doc jsonb)",
+        f"INSERT INTO t VALUES (1234567890123456789012345, 1, 1.5, 1 / 3.0, '{key}', 'low',"
+        " '2 min', '2025-01-02', '1'), (NULL, 'NaN', -0.125, NULL, NULL, NULL, NULL, NULL, NULL)",
+    )
+    big, day = Decimal(1234567890123456789012345), dt.date(2025, 1, 2)
+    assert read(uri, table="public.t", **choice).rows() == [
+        (big, 1, Decimal("1.5"), 1 / 3, key, "low", 120.0, day, "1"),
+        (None, None, Decimal("-0.125"), *[None] * 6),
+    ]
+
+
+@pytest.mark.parametrize("choice", [{}, {"where": "id > :low", "param": {"low": 0}}])
+def test_postgres_streams_one_moment(database, opened, choice, monkeypatch):
+    monkeypatch.setattr("ifscale.sources.sql.postgres._BATCH_BYTES", 1 << 16)
+    uri = database("postgres", f"CREATE TABLE t AS {MANY}")
+    with opened(uri, table="t", **choice) as source:
+        batches = source.scan(["id"]).batches
+        first = next(batches)
+        database("postgres", "DELETE FROM t")
+        assert first.height < 20_000
+        assert first.height + sum(batch.height for batch in batches) == 40_000
+        database("postgres", "SET lock_timeout = 2000", "DROP TABLE t")  # no lock is left
+
+
+def test_a_cut_connection_stops_the_audit(postgres, cli, read, tmp_path):
+    with cutting_proxy(postgres, 500_000) as uri:
+        done = cli("audit", uri, "--query", MANY, "--decision=approved", "--out=out", code=1)
+        with pytest.raises(DataError, match="Cannot finish reading"):
+            read(uri, query=MANY, where="id > :low", param={"low": 0})
+    assert "Cannot finish reading" in done.stderr
+    assert not (tmp_path / "out" / "summary.json").exists()
+
+
+def test_sqlite_types_come_from_every_row(database, read):
+    rows = "WITH RECURSIVE s(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM s WHERE n < 20000)"
+    uri = database(
+        "sqlite",
+        f"CREATE TABLE t AS {rows} SELECT iif(n < 20000, NULL, '007') AS late,"
+        " iif(n < 20000, n, 0.5) AS amount, iif(n < 20000, n, '') AS mixed FROM s",
+    )
+    found = read(uri, table="t", columns=["late", "amount"])
+    assert (found.height, found.row(0), found.row(-1)) == (20_000, (None, 1.0), ("007", 0.5))
+    with pytest.raises(DataError, match="'mixed' mixes integer and text"):
+        read(uri, table="t")
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "duckdb"])
+def test_a_missing_database_is_not_created(kind, read, tmp_path):
+    with pytest.raises(DataError, match="does not exist"):
+        read(f"{kind}:///{tmp_path}/none.db", table="t")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("query", "ties", "notes"),
+    [
+        ("FROM range(3)", "first", 1),
+        ("FROM range(3) ORDER BY 1", "first", 0),
+        ("FROM range(3)", "share", 0),
+    ],
+)
+def test_undefined_order_is_noted_where_it_matters(opened, query, ties, notes):
+    with opened("duckdb:///:memory:", query=query, ties=ties) as source:
+        assert len(source.scan(source.columns).guesses) == notes
+
+
+@pytest.mark.parametrize("scheme", ["postgresql", "snowflake", "bigquery"])
+def test_a_missing_driver_gives_the_install_command(scheme, read, monkeypatch):
+    dialect = DIALECTS[scheme]
+    monkeypatch.setitem(sys.modules, dialect.module, None)
+    with pytest.raises(IfscaleError, match=rf"pip install '\.\[{dialect.extra}\]'"):
+        read(f"{scheme}://127.0.0.1/db", table="t")
+
+
+def test_statements_for_the_cloud_warehouses():
+    origin = Origin(table='p."a.b".t`', where=r"v:x = 'it\'s :a' AND n > :n", param={"n": 1})
+    condition = " WHERE (v:x = 'it\\'s :a' AND n > ?\n)"
+    assert relation_of(origin, DIALECTS["bigquery"]) == (r"`p`.`a.b`.`t\``" + condition, [1])
+    assert relation_of(origin, DIALECTS["snowflake"]) == ('"p"."a.b"."t`"' + condition, [1])
+    assert bigquery_options("bigquery://p/d?location=EU") == {
+        "adbc.bigquery.sql.project_id": "p",
+        "adbc.bigquery.sql.dataset_id": "d",
+        "adbc.bigquery.sql.location": "EU",
+    }
