@@ -2,7 +2,7 @@
 
 import datetime as dt
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -72,7 +72,7 @@ class Delivery:
 
 @contextmanager
 def delivery(
-    spec: Spec, resources: Resources, inputs: Iterable[Path], *, in_memory: bool
+    spec: Spec, resources: Resources, inputs: Sequence[Path], *, in_memory: bool
 ) -> Iterator[Delivery]:
     """Claim the outputs before any work is done, so that a bad one costs no time."""
     with ExitStack() as stack:
@@ -82,7 +82,7 @@ def delivery(
             destination = stack.enter_context(open_destination(resources.out, inputs))
         if resources.sink:
             run_id = _new_id() if resources.run_id is None else resources.run_id
-            pending = stack.enter_context(open_sink(resources.sink, run_id))
+            pending = stack.enter_context(open_sink(resources.sink, run_id, inputs))
         yield Delivery(spec, destination, in_memory, pending)
 
 

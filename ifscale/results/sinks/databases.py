@@ -1,10 +1,11 @@
 """One transaction on a sink's database. What differs between databases is all here."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import Any, ClassVar, NamedTuple
 
 import polars as pl
+import pyarrow as pa
 
 from ifscale.connections.failures import Failures
 from ifscale.connections.sql import Dialect, connect, database_file, dialect_of
@@ -36,9 +37,10 @@ class Database:
             cursor.execute(statement, parameters or None)
             return list(cursor.fetchall())
 
-    def append(self, table: Table, frame: pl.DataFrame) -> None:
-        with self._failures, self._cursor() as cursor:
-            cursor.adbc_ingest(table.name, frame.to_arrow(), mode="append")
+    def append(self, table: Table, frames: Iterable[pl.DataFrame]) -> None:
+        for frame in frames:
+            with self._failures, self._cursor() as cursor:
+                cursor.adbc_ingest(table.name, frame.to_arrow(), mode="append")
 
     def commit(self) -> None:
         with self._failures:
@@ -92,8 +94,9 @@ class SQLite(Database):
         TIME: "TEXT",
     }
 
-    def append(self, table: Table, frame: pl.DataFrame) -> None:
-        super().append(table, frame.with_columns(pl.col(TIME).dt.to_string("%FT%T%:z")))
+    def append(self, table: Table, frames: Iterable[pl.DataFrame]) -> None:
+        times_as_text = pl.col(TIME).dt.to_string("%FT%T%:z")
+        super().append(table, (frame.with_columns(times_as_text) for frame in frames))
 
     def wait_for_other_writers(self) -> None:
         self.fetch(f"PRAGMA busy_timeout = {_SQLITE_WAIT_MS}")
@@ -110,10 +113,14 @@ class DuckDB(Database):
 
     types: ClassVar = PostgreSQL.types | {TEXT: "VARCHAR", FLOAT: "DOUBLE"}
 
-    def append(self, table: Table, frame: pl.DataFrame) -> None:
+    def append(self, table: Table, frames: Iterable[pl.DataFrame]) -> None:
+        # As one statement, whose rows go to disk as they come. Many small ones stay in memory.
+        schema = pl.DataFrame(schema=table.columns).to_arrow().schema
+        batches = (batch for frame in frames for batch in frame.to_arrow().to_batches())
+        stream = pa.RecordBatchReader.from_batches(schema, batches)
         with self._failures:
-            self._connection.register("ifscale_batch", frame.to_arrow())
-        self.run(f"INSERT INTO {table.name} BY NAME FROM ifscale_batch")
+            self._connection.register("ifscale_new", stream)
+        self.run(f"INSERT INTO {table.name} BY NAME FROM ifscale_new")
 
     def fetch(self, statement: str, *parameters: object) -> list[tuple[Any, ...]]:
         with self._failures:  # through Arrow, since its own way with time zones needs pytz

@@ -5,10 +5,12 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from ifscale.connections.sql import database_file
 from ifscale.errors import SpecError
 from ifscale.results.history import CASE, MEASURES, PastRun, in_order
 from ifscale.results.sinks import tables
@@ -25,13 +27,19 @@ class Sink:
         check_supported(uri)
         self._uri = uri
 
-    def rehearse(self) -> None:
+    def rehearse(self, inputs: Iterable[Path]) -> None:
         """Find wrong shapes and missing rights, and change nothing."""
+        file = database_file(self._uri)
+        if file and any(file.resolve() == path.resolve() for path in inputs):
+            # It is open for reading, so DuckDB would not open it for writing yet.
+            with transaction(self._uri, read_only=True) as database:
+                missing_tables(database)
+            return
         with transaction(self._uri) as database:
             _make_tables(database)
             for table in tables.TABLES:
                 database.run(f"DELETE FROM {table.name} WHERE run_id = '' AND 1 = 0")
-                database.append(table, pl.DataFrame(schema=table.columns))
+                database.append(table, [pl.DataFrame(schema=table.columns)])
 
     @contextmanager
     def writing(self, summary: Summary, flagged: Iterable[pl.DataFrame]) -> Iterator[None]:
@@ -41,11 +49,10 @@ class Sink:
             marker = database.dialect.placeholder(1)
             for table in reversed(tables.TABLES):
                 database.run(f"DELETE FROM {table.name} WHERE run_id = {marker}", summary["run_id"])
-            database.append(tables.RUNS, tables.run_row(summary))
-            database.append(tables.METRICS, tables.metric_rows(summary))
-            database.append(tables.GROUP_METRICS, tables.group_rows(summary))
-            for frame in flagged:
-                database.append(tables.FLAGGED_ROWS, frame)
+            database.append(tables.RUNS, [tables.run_row(summary)])
+            database.append(tables.METRICS, [tables.metric_rows(summary)])
+            database.append(tables.GROUP_METRICS, [tables.group_rows(summary)])
+            database.append(tables.FLAGGED_ROWS, flagged)
             yield
             database.commit()
 
@@ -90,11 +97,11 @@ class PendingRun:
 
 
 @contextmanager
-def open_sink(uri: str, run_id: str) -> Iterator[PendingRun]:
+def open_sink(uri: str, run_id: str, inputs: Iterable[Path] = ()) -> Iterator[PendingRun]:
     if not run_id.strip():
         raise SpecError("The run id is empty. Give --run-id a value, or leave it out.")
     sink = Sink(uri)
-    sink.rehearse()
+    sink.rehearse(inputs)
     with open_spool() as spool:
         yield PendingRun(sink, run_id, spool)
 

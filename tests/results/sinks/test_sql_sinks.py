@@ -124,6 +124,14 @@ def test_the_search_path_chooses_the_schema(audit, postgres, sql):
     assert sql(postgres, "SELECT run_id FROM public.ifscale_metrics") == [("public",)]
 
 
+@pytest.mark.parametrize("sink", ["duckdb", "sqlite"], indirect=True)
+def test_the_sink_may_be_the_file_that_is_read(audit, sink, sql):
+    audit(sink=sink, run_id="a")
+    query = "SELECT row_position, positive FROM ifscale_flagged_rows"
+    ifscale.audit(sink, query=query, decision="positive", sink=sink, run_id="b")
+    assert sorted(sql(sink, "SELECT run_id FROM ifscale_runs")) == [("a",), ("b",)]
+
+
 def test_files_that_cannot_be_committed_undo_the_sink(audit, sink, contents, tmp_path):
     audit(sink=sink, run_id="r", out=tmp_path / "out", rows="none")
     before = contents(sink)
