@@ -69,7 +69,13 @@ def encode_category(column: Column, weight: float) -> Feature:
     codes = np.full(len(counts), UNIQUE, np.uint64)
     codes[np.argsort(-counts, kind="stable")[:repeated]] = np.arange(1, repeated + 1)
     kind = CODE if repeated < NARROW_CODES else WIDE_CODE
-    field = Field(kind, (repeated + 1).bit_length(), weight, scale=weight, codes=repeated + 1)
+    field = Field(
+        kind,
+        (repeated + 1).bit_length(),
+        weight,
+        scale=2.0 ** math.frexp(weight)[1],
+        codes=repeated + 1,
+    )
     return Feature(
         column.name, field, column.levels.translator(codes), is_constant=len(counts) == 1
     )

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from ifscale.connections.extras import import_extra
 from ifscale.connections.stores import is_store_uri
@@ -25,23 +25,25 @@ from ifscale.errors import IfscaleError, SpecError
 from ifscale.runtime.aborting import on_abort
 from ifscale.runtime.snapshots import save_snapshot
 
-R = TypeVar("R")
-
 
 class Cluster:
     def __init__(self, session: Any, shelf: Shelf, scratch: Path) -> None:
         self._session, self._shelf, self._scratch = session, shelf, scratch
         self._jobs = itertools.count()
 
-    def run(self, task: Callable[[Shelf, int], R], count: int) -> list[R]:
-        """Run the task for each number. The task is saved once, and executors map its arrays."""
-        job = f"job-{next(self._jobs)}"
-        self._shelf.put(job, partial(save_snapshot, task))
-        numbers = self._session.range(0, count, 1, count)
-        function = partial(executor.run_tasks, self._shelf, job)
-        rows = _collect(numbers.mapInArrow(function, "task long, state binary"))
+    def share(self, task: Callable[[Shelf, int], Any]) -> str:
+        """Save a task once, for executors to map its arrays. Gives its name."""
+        name = f"job-{next(self._jobs)}"
+        self._shelf.put(name, partial(save_snapshot, task))
+        return name
+
+    def run(self, task: str, numbers: range) -> list[Any]:
+        """The results of a shared task for each number, in order."""
+        frame = self._session.range(numbers.start, numbers.stop, 1, len(numbers))
+        function = partial(executor.run_tasks, self._shelf, task)
+        rows = _collect(frame.mapInArrow(function, "task long, state binary"))
         states = {row["task"]: row["state"] for row in rows}
-        return [pickle.loads(states[number]) for number in range(count)]
+        return [pickle.loads(states[number]) for number in numbers]
 
     def fetch(self, name: str) -> Path:
         return self._shelf.get(name, self._scratch)

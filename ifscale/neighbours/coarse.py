@@ -67,23 +67,45 @@ def widened(tree: Tree, batch: Batch, lane: int, distance: float) -> float:
 
 
 @inlined
-def category_distances(tree: Tree, batch: Batch, lane: int, leaf: int) -> Any:
-    """What the narrow categories add from one query to each of a leaf's points."""
-    total = lanes.zero_reals()
+def _category_distances(
+    tree: Tree, batch: Batch, one: int, other: int, leaf: int
+) -> tuple[Any, Any]:
+    """What the narrow categories add from each of two queries to each of a leaf's points."""
+    from_one = from_other = lanes.zero_reals()
     tile, position = leaf * len(batch.codes) * LANES, 0
     for run in range(len(tree.run_stops)):
-        unequal = lanes.zero_counts()
+        ones = others = lanes.zero_counts()
         while position < tree.run_stops[run, 0]:
             at = position * LANES
             points = lanes.load(tree.code_tiles, tile + at)
-            unequal = lanes.count_unequal(unequal, points, lanes.spread(batch.codes, at + lane))
+            ones = lanes.count_unequal(ones, points, lanes.spread(batch.codes, at + one))
+            others = lanes.count_unequal(others, points, lanes.spread(batch.codes, at + other))
             position += 1
-        total = lanes.add_weighted(total, unequal, lanes.spread(tree.run_weights, run))
-    return total
+        weight = lanes.spread(tree.run_weights, run)
+        from_one = lanes.add_weighted(from_one, ones, weight)
+        from_other = lanes.add_weighted(from_other, others, weight)
+    return from_one, from_other
 
 
 @inlined
-def add_other_distances(tree: Tree, batch: Batch, lane: int, leaf: int, total: Any) -> Any:
+def sift(tree: Tree, batch: Batch, bounds: Floats, live: int, leaf: int, points: int) -> int:
+    """The live lanes that the narrow categories alone do not put out of a leaf's range."""
+    kept, filled = 0, (1 << points) - 1
+    while live:
+        one = lanes.lowest_lane(live)
+        live &= live - 1
+        other = lanes.lowest_lane(live) if live else one
+        live &= live - 1
+        from_one, from_other = _category_distances(tree, batch, one, other, leaf)
+        kept |= (lanes.at_most(from_one, lanes.spread(bounds, one)) & filled != 0) << one
+        kept |= (lanes.at_most(from_other, lanes.spread(bounds, other)) & filled != 0) << other
+    return kept
+
+
+@inlined
+def leaf_distances(tree: Tree, batch: Batch, lane: int, leaf: int) -> Any:
+    """The coarse distance from one query to each of a leaf's points."""
+    total = _category_distances(tree, batch, lane, lane, leaf)[0]
     tile = leaf * len(batch.reals) * LANES
     for position in range(len(batch.reals)):
         at = position * LANES

@@ -1,7 +1,7 @@
 """Rows packed into 64-bit words, and the exact distance between them.
 
 Every term has one form, `min(weight, abs(a - b) * scale)`. Category codes differ by at least 1
-and have `scale = weight`; a missing number is a value far from all the others.
+and their scale is at least the weight; a missing number is a value far from all the others.
 """
 
 from collections.abc import Sequence

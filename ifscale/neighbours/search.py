@@ -17,6 +17,8 @@ from ifscale.runtime.jit import inlined, kernel, subroutine
 _PENDING = 64
 # Smaller nodes are quicker to scan than to test for lying at one distance.
 _FEWEST_AT_ONCE = 512
+# With fewer categories than fill these, few queries fail on their categories alone.
+_FEWEST_QUADS_TO_SIFT = 3
 _LINE = 16  # lanes in a cache line
 
 
@@ -117,12 +119,10 @@ def _scan_leaf(
     tree: Tree, question: Question, batch: Batch, walk: _Walk, shells: Shells, lane: int, node: int
 ) -> None:
     start, leaf = int64(tree.nodes[node, START]), int64(~tree.nodes[node, RIGHT])
-    bound = lanes.spread(walk.bounds, lane)
-    total = coarse.category_distances(tree, batch, lane, leaf)
-    if not lanes.at_most(total, bound):
-        return
-    total = coarse.add_other_distances(tree, batch, lane, leaf, total)
-    within = lanes.at_most(total, bound) & ((1 << (tree.nodes[node, STOP] - start)) - 1)
+    total = coarse.leaf_distances(tree, batch, lane, leaf)
+    within = lanes.at_most(total, lanes.spread(walk.bounds, lane)) & (
+        (1 << (tree.nodes[node, STOP] - start)) - 1
+    )
     if not within:
         return
     lanes.store(walk.distances, 0, total)
@@ -208,6 +208,15 @@ def _walk_tree(
         live &= lanes.at_most(gaps, lanes.load(walk.node_bounds, 0))
         right = int64(nodes[node, RIGHT])
         if right < 0:
+            if tree.code_tiles.shape[1] >= _FEWEST_QUADS_TO_SIFT:
+                live = coarse.sift(
+                    tree,
+                    batch,
+                    walk.bounds,
+                    live,
+                    ~right,
+                    int64(nodes[node, STOP] - nodes[node, START]),
+                )
             while live:
                 lane = lanes.lowest_lane(live)
                 live &= live - 1

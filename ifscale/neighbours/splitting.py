@@ -18,6 +18,9 @@ _MIX = np.uint64(0x9E3779B97F4A7C15)
 # A cut between categories adds a whole weight to the bound of the far side at once.
 _CATEGORY_PRIORITY = 8.0
 
+# With this many fields, one blurred category costs less than a half-empty leaf.
+_MANY_FIELDS = 48
+
 
 class Scratch(NamedTuple):
     picks: Ints
@@ -187,6 +190,27 @@ def collapse(records: Words, table: Ints, point_of_record: Ints) -> int:
     return points
 
 
+@subroutine
+def _fill_leaves(
+    field: Any, records: Words, members: Ints, left: int, values: Doubles
+) -> tuple[int, float]:
+    """Move a cut by the fewest points that save a leaf. Gives the new left size and cut."""
+    over_left, over_right = left % LANES, (len(members) - left) % LANES
+    shrink_left = left > LANES and (over_left <= over_right or len(members) - left < LANES)
+    step, moves = (-1, over_left) if shrink_left else (1, over_right)
+    for i in range(len(members)):
+        values[i] = step * value_of(field, records, members[i])
+    for _ in range(moves):
+        edge = left - 1 if shrink_left else left
+        nearest = edge
+        for i in range(edge, -1 if shrink_left else len(members), step):
+            nearest = i if values[i] < values[nearest] else nearest
+        members[edge], members[nearest] = members[nearest], members[edge]
+        values[edge], values[nearest] = values[nearest], values[edge]
+        left += step
+    return left, step * values[edge]
+
+
 @kernel
 def grow_subtree(
     layout: Array,
@@ -220,6 +244,10 @@ def grow_subtree(
             point = members[i]
             members[i], members[np.uint64(left)] = members[np.uint64(left)], point
             left += value_of(field, records, point) <= cut
+        spare = -left % LANES + -(size - left) % LANES
+        is_number = field["kind"] > WIDE_CODE and cut != MISSING / 2
+        if size <= SAMPLE and spare >= LANES and (is_number or len(layout) >= _MANY_FIELDS):
+            left, cuts[node] = _fill_leaves(field, records, members, left, scratch.values)
         for side in range(2):  # the left side goes on top, so that nodes are made in preorder
             stack[waiting, 0] = start if side else start + left
             stack[waiting, 1] = start + left if side else stop

@@ -1,6 +1,5 @@
 """The coarse copy of the points that vector passes read, and the nodes' bounding boxes."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -20,9 +19,8 @@ _TWO_TO_THE_24 = 0x4B800000  # as float32 bits; from here up, floats are at leas
 def coarse_value(field: Any, value: float) -> float:
     """A value in units of distance, so that a term is `min(weight, abs(a - b))`."""
     if field["kind"] == WIDE_CODE:
-        # Consecutive floats, scaled by a power of two, stay distinct and a weight apart.
-        code = float(as_float(np.uint32(_TWO_TO_THE_24 + np.int64(value))))
-        return math.ldexp(code, math.frexp(field["weight"])[1])
+        # Consecutive floats, whose scale is a power of two, stay distinct and a weight apart.
+        return float(as_float(np.uint32(_TWO_TO_THE_24 + np.int64(value))) * field["scale"])
     if value == MISSING:
         return _COARSE_MISSING
     return float(max(-_FARTHEST, min(_FARTHEST, (value - field["centre"]) * field["scale"])))

@@ -10,7 +10,7 @@ from ifscale.pipeline.gating import Gatekeeper
 from ifscale.pipeline.modes.choosing import Run
 from ifscale.pipeline.preparing import Prepared, prepare
 from ifscale.pipeline.rereading import keep_input
-from ifscale.pipeline.result import Result
+from ifscale.pipeline.result import Result, draw_report
 from ifscale.pipeline.running import Facilities, chosen_engine, running, source_for
 from ifscale.pipeline.scoring import score_all
 from ifscale.pipeline.situation_testing import SituationTest
@@ -85,17 +85,19 @@ def run_audit(
             progress.warn(warning)
 
         summary, files = _compute(prepared, outputs, facilities, engine, progress)
-        summary["work"] = work and {"folder": str(work.path.parent), "indexes": prepared.index_keys}
-        summary["run_id"] = resources.run_id
         summary |= {
+            "run_id": outputs.pending.run_id if outputs.pending else resources.run_id,
             "engine": "spark" if engine else "local",
             "resumed": bool(work and work.resumed),
+            "work": work and {"folder": str(work.path.parent), "indexes": prepared.index_keys},
+            "threads": workers.threads,
+            "timings": progress.timings(),
         }
-        summary |= {"threads": workers.threads, "timings": progress.timings()}
         gatekeeper.judge(summary)
         if outputs.keeps_files and spec.report:
             with progress.stage("report", "Drawing the report"):
-                files[REPORT] = outputs.keep(REPORT, Result(summary, files).report())
+                page = draw_report(summary, files.get(CASES), outputs.history(summary))
+                files[REPORT] = outputs.keep(REPORT, page)
         outputs.finish(summary, files)
     gatekeeper.publish(summary)
     return Result(summary, files, None if frame is None else prepared)

@@ -43,7 +43,7 @@ def compare(data: object = None, *, spec: SpecSource | None = None, **settings: 
 def run_comparison(
     frame: object, spec: Spec, resources: Resources, progress: Progress
 ) -> Comparison:
-    with closing(open_source(frame, spec)) as source, running(resources, progress) as facilities:
+    with closing(open_source(frame, spec)) as source, running(used, progress) as facilities:
         workers = facilities.workers
         prepared = prepare(source, spec, workers, progress)
         race = _Race(Run(prepared, workers, progress), list(searchers(prepared, workers, progress)))
@@ -58,6 +58,10 @@ def run_comparison(
             modes[0] |= {"mode": "exact", "seconds": seconds, "search_seconds": forecast}
         modes[0]["forecast"] = forecast > budget
         targets = sorted({*_TARGETS, asked.target_recall})
+        if not race.run.can_approximate():
+            targets = []
+            prepared.warnings.append("Approx mode was left out: it needs a higher --memory-limit.")
+            progress.warn(prepared.warnings[-1])
         modes += [race.enter(replace(asked, mode="approx", target_recall=t)) for t in targets]
         modes.append(race.enter(replace(asked, mode="sample")))
     summary = {

@@ -62,8 +62,6 @@ class Delivery:
         if not self._saves_rows:
             for name in list(filter(_holds_rows, files)):
                 del files[name]
-        if self.pending:
-            summary["run_id"] = self.pending.run_id
         # The files go in between the sink's inserts and its commit, so either failing stops both.
         with self.pending.written(summary) if self.pending else nullcontext():
             if self.destination:

@@ -25,12 +25,13 @@ from ifscale.sources.columnar import ColumnarParts, open_part
 
 # A task should outweigh the tenth of a second that Spark takes to start it.
 _FEWEST_POINTS, _TASKS, _MOST_POINTS = 2_048, 32, 1 << 18
+_TASKS_A_JOB = 512
 
 
 @dataclass(frozen=True)
 class SparkEngine:
     cluster: Cluster
-    parts_are_copied: bool  # to an output; if not, they must be read before the shelf is cleared
+    parts_are_copied: bool  # to the only output; otherwise their rows are needed in memory
 
     def source(self, frame: Any, where: str | None) -> Source:
         return SparkSource(frame, self.cluster, where)
@@ -41,18 +42,22 @@ class SparkEngine:
         size = min(_MOST_POINTS, max(_FEWEST_POINTS, len(queries) // _TASKS))
         spans = tuning.spans(len(queries), size, start)
         own = None if queries is searcher.index.tree.records else queries
-        names = (
-            self.cluster.run(partial(_search, searcher, own, spans), len(spans)) if spans else []
-        )
-        for span, name in zip(spans, names, strict=True):
-            found.put(slice(span.start, span.stop), load_snapshot(self.cluster.fetch(name)))
-            yield span
+        shared = self.cluster.share(partial(_search, searcher, own, spans))
+        # Only a job that has ended reaches the journal, so a long search is several jobs.
+        for first in range(0, len(spans), _TASKS_A_JOB):
+            some = spans[first : first + _TASKS_A_JOB]
+            names = self.cluster.run(shared, range(first, first + len(some)))
+            for span, name in zip(some, names, strict=True):
+                found.put(slice(span.start, span.stop), load_snapshot(self.cluster.fetch(name)))
+                yield span
 
     def score(
         self, prepared: Prepared, answers: Answers, spans: Sequence[range], keep: Keep | None
     ) -> Iterator[tuple[Reduced, dict[str, Content]]]:
         task = partial(_score, _for_scoring(prepared), answers, spans, keep is not None)
-        for number, reduced in enumerate(self.cluster.run(task, len(spans))):
+        for number, reduced in enumerate(
+            self.cluster.run(self.cluster.share(task), range(len(spans)))
+        ):
             name, kept = part_name(number), {}
             if keep:
                 part = self.cluster.fetch(_flat(name))

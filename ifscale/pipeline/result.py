@@ -57,6 +57,11 @@ class Result:
         return records_frame(self.summary, "hot_spots")
 
     @property
+    def passed(self) -> bool:
+        """Whether no gate failed. The verdicts are in `summary["gates"]`."""
+        return bool(self.summary["passed"])
+
+    @property
     def warnings(self) -> list[str]:
         return list(self.summary["warnings"])
 
@@ -104,11 +109,7 @@ class Result:
 
     def report(self, *, no_cases: bool = False) -> str:
         """The report, as one HTML page. It shows people only if the audit had `report=True`."""
-        from ifscale.report.page import render_report
-
-        saved = None if no_cases else self._files.get(CASES)
-        cases = [] if saved is None else scan_part(saved).collect().to_dicts()
-        return render_report(self.summary, cases)
+        return draw_report(self.summary, None if no_cases else self._files.get(CASES))
 
     def _with_file(self, name: str, content: Content) -> "Result":
         return Result(self.summary, {**self._files, name: content}, self._prepared)
@@ -128,6 +129,15 @@ class Result:
         from ifscale.report.notebook import render_notebook
 
         return render_notebook(self.summary)
+
+
+def draw_report(
+    summary: Summary, cases: Content | None, history: Sequence[Mapping[str, Any]] = ()
+) -> str:
+    from ifscale.report.page import render_report
+
+    shown = [] if cases is None else scan_part(cases).collect().to_dicts()
+    return render_report(summary, shown, history)
 
 
 def load(path: PathLike) -> Result:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ifscale.connections.stores import is_store_uri
@@ -39,6 +40,9 @@ def running(resources: Resources, progress: Progress) -> Iterator[Facilities]:
         stack.enter_context(watch.installed())
         work = None
         if resources.work_dir and not is_store_uri(resources.work_dir):
+            folder = Path(resources.work_dir).resolve()
+            if resources.out and folder.is_relative_to(Path(resources.out).resolve()):
+                raise SpecError("--work-dir is inside --out, which a rerun replaces. Part them.")
             work = stack.enter_context(WorkFolder(resources.work_dir).held())
         limit = resources.memory_limit or _SHARE_OF_FREE_MEMORY * available_memory()
         storage = Storage(limit, work.path if work else None)
@@ -71,7 +75,7 @@ def chosen_engine(
 
     shared = str(work.path) if work else resources.work_dir
     with open_cluster(session, resources.spark_master, shared) as cluster:
-        yield SparkEngine(cluster, parts_are_copied=resources.out is not None)
+        yield SparkEngine(cluster, parts_are_copied=bool(resources.out and not resources.sink))
 
 
 def source_for(frame: object, spec: Spec, engine: "SparkEngine | None") -> Source:

@@ -12,6 +12,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime.nrt import rtsys
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -27,20 +29,29 @@ _OPTIONS: dict[str, Any] = {
 _INTERNAL: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 
 
+class _QuickCache(FunctionCache):
+    """Loads a kernel without first importing all that Numba could compile, as it would."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)  # type: ignore[no-untyped-call]
+
+
 def kernel(function: F) -> F:
     """Compile a function that Python calls, and cache it on disk where that is possible."""
-    return _cached(function, _OPTIONS)
+    return _cached(function, _OPTIONS, _QuickCache)
 
 
 def allocating_kernel(function: F) -> F:
-    return _cached(function, _OPTIONS | {"_nrt": True})
+    return _cached(function, _OPTIONS | {"_nrt": True}, FunctionCache)
 
 
-def _cached(function: F, options: dict[str, Any]) -> F:
-    dispatcher = numba.njit(**options)(function)
+def _cached(function: F, options: dict[str, Any], cache: Any) -> F:
+    dispatcher: Any = numba.njit(**options)(function)
     if folder := cache_folder():
         with _caching_in(folder):
-            dispatcher.enable_caching()
+            dispatcher._cache = cache(function)
     return cast(F, dispatcher)
 
 

@@ -5,6 +5,9 @@ CHUNK_ROWS = 1 << 18
 # And no more values than this.
 CHUNK_VALUES = 1 << 22
 
+# A Parquet file with more values than this is read page by page.
+LARGE_FILE_VALUES = 1 << 25
+
 # Rows in a subtree: few enough that collapsing and splitting them stays in the CPU's cache.
 SUBTREE_ROWS = 1 << 15
 

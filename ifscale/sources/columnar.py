@@ -1,20 +1,19 @@
 """Parquet and Arrow IPC files. Each is read on its own, so that an error can name it."""
 
-import base64
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import polars as pl
 
 from ifscale.errors import DataError, Problems
+from ifscale.runtime import tuning
+from ifscale.sources import parquet
 from ifscale.sources.base import Parts, PartsScan, select, stream
 from ifscale.sources.drift import common_type, widen
 from ifscale.wording import counted
-
-_FIXED_OFFSET = re.compile(rb"[+-]\d\d:\d\d\0")
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,13 @@ def _nan_as_missing(series: pl.Series) -> pl.Series:
 def blamed(name: object) -> Iterator[None]:
     try:
         yield
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, ValueError) as error:
+    except (
+        pl.exceptions.PolarsError,
+        pl.exceptions.PanicException,
+        OSError,
+        ValueError,
+        NotImplementedError,
+    ) as error:
         cause = str(error).partition("\n")[0]
         raise DataError(
             f"Cannot read {name}, which may be truncated or damaged ({cause}). "
@@ -56,40 +61,33 @@ def open_part(file: Path, kind: str) -> Part:
     with blamed(file):
         if kind == "arrow":
             return Part.of_frame(str(file), _scan_arrow(file))
-        written_as = base64.b64decode(pl.read_parquet_metadata(file).get("ARROW:schema", ""))
-        if _FIXED_OFFSET.search(written_as):
-            return _open_with_pyarrow(file)
-        return Part.of_frame(str(file), _scan_parquet(file))
+        if parquet.needs_pyarrow(file):
+            from ifscale.sources.arrow import from_arrow
 
-
-def _open_with_pyarrow(file: Path) -> Part:
-    """Polars cannot open a file that has a time zone such as +05:30."""
-    import pyarrow.parquet as pq
-
-    from ifscale.sources.arrow import from_arrow
+            metadata = parquet.footer(file)
+            schema = from_arrow(metadata.schema.to_arrow_schema().empty_table()).schema
+            return Part(str(file), schema, metadata.num_rows, partial(_read_by_page, file))
+        part = Part.of_frame(str(file), parquet.scan(file))
+        if part.rows * len(part.schema) < tuning.LARGE_FILE_VALUES or not parquet.footer(file):
+            return part
 
     def read(columns: Sequence[str]) -> Iterator[pl.DataFrame]:
-        with blamed(file), pq.ParquetFile(file) as opened:
-            for batch in opened.iter_batches(columns=columns):
-                yield from_arrow(batch.select(columns))
+        # pyarrow takes a dot in a name for a path into a nested column.
+        is_plain = all(_is_plain(part.schema[name]) and "." not in name for name in columns)
+        return _read_by_page(file, columns) if is_plain else part.read(columns)
 
-    schema = from_arrow(pq.read_schema(file).empty_table()).schema
-    return Part(str(file), schema, pq.read_metadata(file).num_rows, read)
+    return replace(part, read=read)
 
 
-def _scan_parquet(file: Path) -> pl.LazyFrame:
-    frame = pl.scan_parquet(file, glob=False, hive_partitioning=False)
-    schema = frame.collect_schema()
-    if not any(isinstance(one, pl.Datetime) and one.time_unit == "ns" for one in schema.values()):
-        return frame
-    import pyarrow.parquet as pq
+def _is_plain(dtype: pl.DataType) -> bool:
+    """Whether both readers give the same values for it."""
+    kinds = (pl.String, pl.Categorical, pl.Enum, pl.Boolean, pl.Date, pl.Datetime)
+    return dtype.is_numeric() or isinstance(dtype, kinds)
 
-    # As nanoseconds, an Int96 time after 2262 would be read as the last one that fits.
-    for column in pq.read_metadata(file).schema:
-        if column.physical_type == "INT96" and column.path in schema:
-            zone = getattr(schema[column.path], "time_zone", None)
-            schema[column.path] = pl.Datetime("us", zone)
-    return pl.scan_parquet(file, glob=False, hive_partitioning=False, schema=schema)
+
+def _read_by_page(file: Path, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+    with blamed(file):
+        yield from parquet.read_by_page(file, columns)
 
 
 def _scan_arrow(file: Path) -> pl.LazyFrame:

@@ -93,3 +93,9 @@ def test_a_containers_limits_are_the_defaults(loans, monkeypatch, tmp_path, memb
     assert ifscale.audit(loans, decision="approved", memory_limit="2GB").summary["threads"] == 1
     with pytest.raises(ifscale.IfscaleError, match="limit is 56 MB"):
         ifscale.audit(loans, decision="approved")
+
+
+def test_compare_leaves_out_what_cannot_fit(lending):
+    summary = ifscale.compare(lending, **ROLES, memory_limit="600MB", sample_size=500).summary
+    assert [mode["mode"] for mode in summary["modes"]] == ["exact", "sample"]
+    assert "--memory-limit" in summary["warnings"][-1]

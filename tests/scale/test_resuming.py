@@ -128,3 +128,9 @@ def test_explain_reuses_a_kept_index(loans, loans_file, tmp_path, monkeypatch):
         assert ifscale.load(tmp_path / "out").explain(worst=3).cases == expected
     flip(next(tmp_path.rglob("index")), 0.5)
     assert ifscale.load(tmp_path / "out").explain(worst=3).cases == expected
+
+
+def test_the_work_folder_stays_out_of_the_result(loans, tmp_path):
+    with pytest.raises(ifscale.SpecError, match="inside --out"):
+        ifscale.audit(loans, **ROLES, out=tmp_path / "out", work_dir=tmp_path / "out/work")
+    assert not list(tmp_path.iterdir())

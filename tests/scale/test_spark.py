@@ -1,8 +1,9 @@
 import os
 import shutil
+import sqlite3
 import sys
 import threading
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import polars as pl
 import psutil
@@ -39,6 +40,7 @@ def spark(tmp_path_factory, s3_server):
 def several_tasks(monkeypatch, shrink_chunks):
     monkeypatch.setattr(on_spark, "_FEWEST_POINTS", 200)
     monkeypatch.setattr(on_spark, "_TASKS", 8)
+    monkeypatch.setattr(on_spark, "_TASKS_A_JOB", 6)
     shrink_chunks(chunk_rows=800)
 
 
@@ -67,6 +69,14 @@ def test_every_row_equals_the_local_engines(spark, loans, tmp_path, options):
     found = ifscale.audit(loans, **options, spark=spark, out=tmp_path / "out")
     assert_same(found, ifscale.audit(loans, **options))
     assert len(executors()) == 2
+
+
+def test_flagged_rows_reach_a_sink(spark, loans, tmp_path):
+    outputs = {"out": tmp_path / "out", "sink": f"sqlite:///{tmp_path}/sink.db"}
+    result = ifscale.audit(loans, **ROLES, spark=spark, **outputs)
+    with closing(sqlite3.connect(tmp_path / "sink.db")) as database:
+        (count,) = database.execute("select count(*) from ifscale_flagged_rows").fetchone()
+    assert count == result.metrics["licc"][0] > 0
 
 
 def test_a_spark_frame_and_a_work_folder_in_an_object_store(spark, loans, loans_file, s3):

@@ -97,7 +97,7 @@ class Run:
         reason = f"exact would take about {duration(exact)}"
         if exact <= budget:
             mode, reason = replace(mode, mode="exact"), f"{reason}, within"
-        elif approx <= budget and self._can_approximate():
+        elif approx <= budget and self.can_approximate():
             mode = replace(mode, mode="approx")
             reason = f"{reason} and approx about {duration(approx)}, against"
         else:
@@ -116,7 +116,7 @@ class Run:
             "reason": f"{reason} the budget of {duration(budget)}",
         }
 
-    def _can_approximate(self) -> bool:
+    def can_approximate(self) -> bool:
         needed = approx_memory(self.prepared.spec, self.prepared.table.rows)
         return not self.engine and self.workers.storage.fits(needed)
 

@@ -1,0 +1,75 @@
+"""Opens one Parquet file, with Polars or with pyarrow, whichever reads it better."""
+
+import base64
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from ifscale.runtime import tuning
+
+_FIXED_OFFSET = re.compile(rb"[+-]\d\d:\d\d\0")
+_BYTES_OF_A_CODE = 3
+
+
+def needs_pyarrow(file: Path) -> bool:
+    """Polars cannot open a file that has a time zone such as +05:30."""
+    written_as = base64.b64decode(pl.read_parquet_metadata(file).get("ARROW:schema", ""))
+    return bool(_FIXED_OFFSET.search(written_as))
+
+
+def footer(file: Path) -> Any:
+    """pyarrow's view of the file, or None if it has a type that only Polars knows."""
+    import pyarrow.parquet as pq
+
+    try:
+        return pq.read_metadata(file)
+    except NotImplementedError:
+        return None
+
+
+def scan(file: Path) -> pl.LazyFrame:
+    frame = pl.scan_parquet(file, glob=False, hive_partitioning=False)
+    schema = frame.collect_schema()
+    if not any(isinstance(one, pl.Datetime) and one.time_unit == "ns" for one in schema.values()):
+        return frame
+    # As nanoseconds, an Int96 time after 2262 would be read as the last one that fits.
+    for column in metadata.schema if (metadata := footer(file)) else ():
+        if column.physical_type == "INT96" and column.path in schema:
+            zone = getattr(schema[column.path], "time_zone", None)
+            schema[column.path] = pl.Datetime("us", zone)
+    return pl.scan_parquet(file, glob=False, hive_partitioning=False, schema=schema)
+
+
+def read_by_page(file: Path, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+    """Polars decodes several whole row groups at a time, in some three times the memory."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    from ifscale.sources.arrow import series_from_arrow
+
+    def convert(array: Any) -> pl.Series:
+        if pa.types.is_dictionary(array.type):
+            return series_from_arrow(array.dictionary).gather(pl.Series(array.indices))
+        return series_from_arrow(array)
+
+    size = min(tuning.CHUNK_ROWS, tuning.CHUNK_VALUES // len(columns))
+    options = {"buffer_size": 1 << 20, "pre_buffer": False, "coerce_int96_timestamp_unit": "us"}
+    with pq.ParquetFile(file, read_dictionary=_repetitive_text(file), **options) as opened:
+        for batch in opened.iter_batches(size, columns=columns, use_threads=False):
+            yield pl.DataFrame({name: convert(batch[name]) for name in columns})
+
+
+def _repetitive_text(file: Path) -> list[str]:
+    metadata = footer(file)
+    if not metadata.num_row_groups:
+        return []
+    chunks = map(metadata.row_group(0).column, range(metadata.num_columns))
+    return [
+        chunk.path_in_schema
+        for chunk in chunks
+        if chunk.physical_type == "BYTE_ARRAY"
+        and chunk.total_uncompressed_size < _BYTES_OF_A_CODE * chunk.num_values
+    ]
