@@ -43,6 +43,9 @@ def compare(data: object = None, *, spec: SpecSource | None = None, **settings: 
 def run_comparison(
     frame: object, spec: Spec, resources: Resources, progress: Progress
 ) -> Comparison:
+    used = Resources(threads=resources.threads, memory_limit=resources.memory_limit)
+    if used != resources:  # a spec that is written for `audit` may well have more
+        progress.note("Comparing runs on this machine, writes nothing and judges no gates.")
     with closing(open_source(frame, spec)) as source, running(used, progress) as facilities:
         workers = facilities.workers
         prepared = prepare(source, spec, workers, progress)
