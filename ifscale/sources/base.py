@@ -21,6 +21,7 @@ class Scan:
     batches: Iterator[pl.DataFrame]
     rows: int | None = None  # if known beforehand
     guesses: list[str] = field(default_factory=list)  # how the input was understood
+    warnings: list[str] = field(default_factory=list)  # why the result may mislead
 
 
 @dataclass(frozen=True)

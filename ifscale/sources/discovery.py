@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ifscale.errors import DataError
+from ifscale.sources.leftovers import SUMMARY, WORK_FOLDER, is_audit_summary
 from ifscale.wording import counted, listed, quoted, suggestion
 
 _SUFFIXES = {
@@ -20,6 +21,11 @@ _SUFFIXES = {
 _MAGIC = {b"PAR1": "parquet", b"ARROW1": "arrow", b"\xff\xff\xff\xff": "arrow", b"PK\3\4": "xlsx"}
 # Beside data files, these are notes and manifests.
 _SIDECARS = (".txt", ".json")
+_UNFINISHED_OR_COPIED = re.compile(
+    r"\.(tmp|temp|inprogress|in-progress|pending|partial|part|crdownload|bak|old|orig)(\.|$)"
+    r"|(_copying_|~)$"
+)
+_UNREAD_COMPRESSIONS = (".bz2", ".zst", ".zstd", ".xz", ".lz4", ".snappy", ".deflate", ".zip")
 
 HEAD_BYTES = 8
 Head = Callable[[Path], bytes]  # gives a file's first bytes
@@ -40,7 +46,8 @@ def find_files(inputs: Sequence[str], kind: str | None) -> Listing:
     skipped: list[Path] = []
     named, roots = [], []
     for name in inputs:
-        root, matches = _expand(name)
+        root, matches, hidden = _expand(name)
+        skipped += hidden
         found = [match for match in matches if not match.is_dir()]
         for folder in (match for match in matches if match.is_dir()):
             data, others = data_files(list(_walk(folder)), kind, _head)
@@ -70,37 +77,67 @@ def is_bookkeeping(name: str) -> bool:
     return marker or (name.startswith("_") and "=" not in name)
 
 
-def _expand(name: str) -> tuple[Path, list[Path]]:
-    """The folder that a name starts from, and what it matches. A real name is never a pattern."""
+def is_hidden_data(name: str) -> bool:
+    """Whether a name is marked as bookkeeping, and yet ends as a data file's does."""
+    file = Path(name)
+    is_data = kind_by_name(file) is not None and _suffix(file) not in _SIDECARS
+    return is_data and is_bookkeeping(name) and not name.startswith(("._", "~$"))
+
+
+def _is_ours(folder: Path) -> bool:
+    """Whether an audit wrote the folder."""
+    try:
+        return folder.name == WORK_FOLDER or is_audit_summary((folder / SUMMARY).read_bytes())
+    except OSError:
+        return False
+
+
+def _expand(name: str) -> tuple[Path, list[Path], list[Path]]:
+    """The folder that a name starts from, what it matches, and the hidden data that it matches.
+
+    A real name is never a pattern.
+    """
     path = Path(os.path.expanduser(name))  # noqa: PTH111 (it tolerates having no home)
     if path.exists():
         if not (path.is_dir() or path.is_file()):
             raise DataError(f"The input {path} is a pipe or a device. Save it to a file first.")
-        return path if path.is_dir() else path.parent, [path]
+        return path if path.is_dir() else path.parent, [path], []
     root = next((parent for parent in path.parents if parent.is_dir()), Path())
     pattern = str(path.relative_to(root))
     if not re.search(r"[*?[]", pattern):
         siblings = [entry.name for entry in root.iterdir() if not is_bookkeeping(entry.name)]
         hint = suggestion(Path(pattern).parts[0], siblings, f"{root} holds") if siblings else ""
         raise DataError(f"The input {path} does not exist. {hint}".strip())
-    matches = map(Path, glob.glob(pattern, root_dir=root, recursive=True))  # noqa: PTH207
-    kept = [root / match for match in matches if not any(map(is_bookkeeping, match.parts))]
+    found = list(map(Path, glob.glob(pattern, root_dir=root, recursive=True)))  # noqa: PTH207
+    places = {place for match in found for place in (match, *match.parents) if place.parts}
+    ours = {place for place in places if _is_ours(root / place)}
+    matches = [
+        root / match
+        for match in found
+        if ours.isdisjoint([match, *match.parents])
+        and not any(map(is_bookkeeping, match.parent.parts))
+    ]
+    kept = [match for match in matches if not is_bookkeeping(match.name)]
     if not kept:
         raise DataError(f"No file matches {path}.")
     for folder in {parent for match in kept for parent in match.parents}:
         if folder.is_relative_to(root):
             _refuse_table_format(folder)
-    return root, kept
+    return root, kept, [match for match in matches if is_hidden_data(match.name)]
 
 
 def _walk(folder: Path) -> Iterator[Path]:
     _refuse_table_format(folder)
     try:
-        entries = [entry for entry in folder.iterdir() if not is_bookkeeping(entry.name)]
+        entries = list(folder.iterdir())
     except OSError as error:
         raise DataError(f"Cannot list {folder}: {error.strerror}.") from error
     for entry in entries:
-        yield from _walk(entry) if entry.is_dir() else [entry]
+        if not entry.is_dir():
+            if not is_bookkeeping(entry.name) or is_hidden_data(entry.name):
+                yield entry
+        elif not is_bookkeeping(entry.name) and not _is_ours(entry):
+            yield from _walk(entry)
 
 
 def _refuse_table_format(folder: Path) -> None:
@@ -121,11 +158,22 @@ def kind_by_name(file: Path) -> str | None:
 
 
 def data_files(files: list[Path], kind: str | None, head: Head) -> tuple[list[Path], list[Path]]:
-    """Split a folder's files into data and the rest. Hive writes data with no suffix."""
+    """Split a folder's files into data and the rest. Hive writes data with no suffix, or .c000."""
 
     def is_data(file: Path) -> bool:
+        if is_bookkeeping(file.name):
+            return False
+        if named := kind_by_name(file):
+            return kind in (None, named)
+        if _UNFINISHED_OR_COPIED.search(file.name.lower()):
+            return False
         if _suffix(file):
-            return kind_by_name(file) == kind if kind else kind_by_name(file) is not None
+            _refuse_compressed(file, kind)
+            found = _kind_by_content(head(file))
+            return found in ("parquet", "arrow") and kind in (
+                None,
+                found,
+            )  # any zip looks like xlsx
         return any(character.isdigit() for character in file.name) or bool(
             _kind_by_content(head(file))
         )
@@ -133,6 +181,15 @@ def data_files(files: list[Path], kind: str | None, head: Head) -> tuple[list[Pa
     data = [file for file in files if is_data(file)]
     data = [file for file in data if _suffix(file) not in _SIDECARS] or data
     return data, sorted(set(files).difference(data))
+
+
+def _refuse_compressed(file: Path, kind: str | None) -> None:
+    inner = kind_by_name(Path(file.stem))
+    if _suffix(file) in _UNREAD_COMPRESSIONS and inner and kind in (None, inner):
+        raise DataError(
+            f"{file} is compressed as {file.suffix}, which cannot be read, so the audit would miss "
+            "its rows. Decompress it, compress it with gzip, or move it out of the input."
+        )
 
 
 def _head(file: Path) -> bytes:

@@ -39,6 +39,9 @@ def widen(series: pl.Series, dtype: pl.DataType) -> pl.Series | None:
     """The same values in the common type, or None if some would change."""
     if series.null_count() == len(series):
         return pl.Series(series.name, dtype=dtype).extend_constant(None, len(series))
+    if series.dtype.is_float() and series.dtype != dtype:
+        # Through the shortest decimal, so that 0.7 stays equal to the other parts' 0.7.
+        series = series.cast(pl.String)
     widened = series.cast(dtype, strict=False)
     if series.dtype.is_integer() or series.dtype.is_temporal():
         intact = widened.cast(series.dtype, strict=False).equals(series)

@@ -12,16 +12,19 @@ from ifscale.errors import DataError, Problems
 from ifscale.sources.base import Parts, Scan, Source
 from ifscale.sources.columnar import ColumnarParts, open_part
 from ifscale.sources.discovery import find_files
+from ifscale.sources.leftovers import skipped_notes, skipped_warnings
 from ifscale.sources.partitions import Partitions
 from ifscale.spec.reading import Reading
-from ifscale.wording import counted, quoted
 
 
 class PartitionedSource(Source):
     """Files, with the columns that their folders' names add."""
 
-    def __init__(self, parts: Parts, partitions: Partitions, guesses: list[str]) -> None:
-        self._parts, self._partitions, self._guesses = parts, partitions, guesses
+    def __init__(
+        self, parts: Parts, partitions: Partitions, skipped: Sequence[object], kind: str
+    ) -> None:
+        self._parts, self._partitions = parts, partitions
+        self._guesses, self._warnings = skipped_notes(skipped, kind), skipped_warnings(skipped)
 
     @cached_property
     def columns(self) -> list[str]:
@@ -51,9 +54,8 @@ class PartitionedSource(Source):
                 yield pl.DataFrame({name: series[name] for name in columns})
             self._check_unchanged()
 
-        return Scan(
-            pl.Schema({name: types[name] for name in columns}), batches(), scan.rows, guesses
-        )
+        schema = pl.Schema({name: types[name] for name in columns})
+        return Scan(schema, batches(), scan.rows, guesses, self._warnings)
 
     def _check_unchanged(self) -> None:
         """Raise if the files were changed while they were read."""
@@ -63,9 +65,9 @@ class FileSource(PartitionedSource):
     def __init__(self, inputs: Sequence[str], reading: Reading) -> None:
         listing = self._listing = find_files(inputs, reading.input_format)
         self._stamps = [_stamp(file) for file in listing.files]
-        guesses = skipped_notes(listing.skipped, listing.kind)
         partitions = Partitions([file.absolute() for file in listing.files], listing.root)
-        super().__init__(open_parts(listing.files, listing.kind, reading), partitions, guesses)
+        parts = open_parts(listing.files, listing.kind, reading)
+        super().__init__(parts, partitions, listing.skipped, listing.kind)
 
     @property
     def paths(self) -> list[Path]:
@@ -95,15 +97,6 @@ class FileSource(PartitionedSource):
         for file, stamp in zip(self._listing.files, self._stamps, strict=True):
             if _stamp(file) != stamp:
                 raise DataError(f"{file} changed while it was read. Run again once it is complete.")
-
-
-def skipped_notes(skipped: Sequence[object], kind: str) -> list[str]:
-    if not skipped:
-        return []
-    return [
-        f"Skipped {counted(len(skipped), 'file')} as not being {kind} data: "
-        f"{quoted(skipped, 3)}. Name a file to have it read."
-    ]
 
 
 def _stamp(file: Path) -> tuple[int, int]:

@@ -124,7 +124,8 @@ class FilteredSource(Source):
                 yield pl.DataFrame({name: series[name].alias("").gather(rows) for name in columns})
 
         schema = pl.Schema({name: scan.schema[name] for name in columns})
-        return Scan(schema, self._condition.check_matched(batches()), None, scan.guesses)
+        matched = self._condition.check_matched(batches())
+        return Scan(schema, matched, None, scan.guesses, scan.warnings)
 
     def fingerprints(self) -> list[dict[str, Any]]:
         return self._source.fingerprints()

@@ -14,7 +14,8 @@ from ifscale.connections.failures import Failures
 from ifscale.connections.stores import STORE_ADVICE, open_store, split_store_uri
 from ifscale.errors import DataError
 from ifscale.redaction import redact
-from ifscale.sources.discovery import is_bookkeeping, natural_order
+from ifscale.sources.discovery import is_bookkeeping, is_hidden_data, natural_order
+from ifscale.sources.leftovers import SUMMARY, WORK_FOLDER, is_audit_summary
 
 
 @dataclass(frozen=True)
@@ -92,13 +93,25 @@ class Location:
         if self.is_exact:
             return self.objects
         folders = {str(folder) for one in self.objects for folder in PurePosixPath(one.key).parents}
+        results = {
+            PurePosixPath(one.key).parent
+            for one in self.objects
+            if self.below(one)[1:][-1:] == (SUMMARY,) and is_audit_summary(one.read(0, one.size))
+        }
         return [
             one
             for one in self.objects
             if one.key not in folders  # consoles mark a folder with an empty object
-            and not any(map(is_bookkeeping, self.below(one)))
+            and results.isdisjoint(PurePosixPath(one.key).parents)
+            and not _is_passed_over(self.below(one))
             and _matches(self.below(one), self.pattern)
         ]
+
+
+def _is_passed_over(parts: Sequence[str]) -> bool:
+    *folders, name = parts
+    is_marker = is_bookkeeping(name) and not is_hidden_data(name)
+    return is_marker or WORK_FOLDER in folders or any(map(is_bookkeeping, folders))
 
 
 def locate(uri: str) -> Location:

@@ -35,7 +35,9 @@ class Partitions:
                     f"Move it into one, or leave the column out with --exclude {name}."
                 )
         texts = [None if found[name] == _MISSING else found[name] for found in self.by_file]
-        return _typed(pl.Series(texts, dtype=pl.String))
+        written = pl.Series(texts, dtype=pl.String)
+        typed = _typed(written)
+        return typed if typed.n_unique() == written.n_unique() else written  # 1.1 is not 1.10
 
 
 def _typed(texts: pl.Series) -> pl.Series:

@@ -19,7 +19,7 @@ from ifscale.sources.arrow import from_arrow
 from ifscale.sources.base import Parts, Scan
 from ifscale.sources.columnar import ColumnarParts, Part, blamed
 from ifscale.sources.discovery import HEAD_BYTES, data_files, kind_by_name, one_kind
-from ifscale.sources.files import PartitionedSource, open_parts, skipped_notes
+from ifscale.sources.files import PartitionedSource, open_parts
 from ifscale.sources.objects import Location, ObjectFile, StoredObject
 from ifscale.sources.partitions import Partitions
 from ifscale.spec.reading import Reading
@@ -45,7 +45,7 @@ class StoreSource(PartitionedSource):
         except BaseException:
             self.close()
             raise
-        super().__init__(parts, partitions, skipped_notes(skipped, kind))
+        super().__init__(parts, partitions, skipped, kind)
 
     def scan(self, columns: Sequence[str]) -> Scan:
         with self._named_by_uri():
@@ -135,7 +135,11 @@ def _split(location: Location, kind: str | None) -> tuple[list[StoredObject], li
                 "rows. Name the table itself as the only input."
             )
     by_path = {_path(one): one for one in location.candidates()}
-    data, others = data_files(list(by_path), kind, lambda path: _head(by_path[path]))
+    try:
+        data, others = data_files(list(by_path), kind, lambda path: _head(by_path[path]))
+    except DataError as error:
+        bucket = location.objects[0].bucket
+        raise DataError(str(error).replace(str(Path(f"/{bucket}")), bucket)) from None
     return [by_path[path] for path in data], [by_path[path] for path in others]
 
 

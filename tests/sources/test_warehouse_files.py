@@ -179,3 +179,58 @@ def test_a_file_that_changes_while_it_is_read(loans, loans_file):
     loans.head(9).write_parquet(loans_file)
     with pytest.raises(DataError, match="changed while it was read"):
         list(batches)
+
+
+def test_parts_are_known_by_content_unless_unfinished(loans, tmp_path):
+    write_parts(loans, tmp_path, name="part-{:05}-ab.c000")
+    (tmp_path / "part-00000-ab.c000").rename(tmp_path / "part-00000-ab.parquet")
+    for name in ("late.parquet.tmp", "late.inprogress", "part-1.parquet.bak"):
+        loans.write_parquet(tmp_path / name)
+    assert_frame_equal(scores(tmp_path), scores(loans))
+
+
+@pytest.mark.parametrize("suffix", ["bz2", "zst", "xz"])
+def test_a_part_in_an_unread_compression_is_refused(loans, tmp_path, suffix):
+    loans.write_csv(tmp_path / "jan.csv")
+    (tmp_path / f"feb.csv.{suffix}").write_bytes(b"packed")
+    with pytest.raises(DataError, match=rf"feb\.csv\.{suffix} is compressed"):
+        scores(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "pattern"), [("feb.txt", ""), ("feb.dat", ""), ("_b.parquet", ""), ("_b.csv", "*.csv")]
+)
+def test_a_skipped_file_that_may_be_data_is_a_warning(loans, tmp_path, name, pattern):
+    for file in ("jan.csv", name, "README.txt"):
+        loans.write_csv(tmp_path / file)
+    (warning,) = ifscale.audit(tmp_path / pattern, **ROLES, where="age > 0").warnings
+    assert "leaves out 1 file" in warning
+    assert name in warning
+
+
+@pytest.mark.parametrize("pattern", ["", "*", "**/*.parquet"])
+def test_our_own_folders_are_no_input(loans, tmp_path, pattern):
+    write_parts(loans, tmp_path / "data")
+    (tmp_path / "data/summary.json").write_text('{"rows": 600}')
+    write_parts(loans, tmp_path / "ifscale-work")
+    ifscale.audit(loans, **ROLES, out=tmp_path / "earlier")
+    result = ifscale.audit(tmp_path / pattern, **ROLES)
+    assert (result.summary["rows"], result.warnings) == (600, [])
+
+
+def values_read(folder, column):
+    return pl.concat(FileSource([str(folder)], Reading()).scan([column]).batches)[column].to_list()
+
+
+def test_narrow_floats_keep_their_decimal(tmp_path):
+    for dtype in (pl.Float32, pl.Float64):
+        table = pl.DataFrame({"x": [0.7, None, float("inf")]}, {"x": dtype})
+        table.write_parquet(tmp_path / f"{dtype}.parquet")
+    assert values_read(tmp_path, "x") == [0.7, None, float("inf")] * 2
+
+
+@pytest.mark.parametrize("values", [["1.1", "1.10"], ["-0", "0"], ["1", "1.0"]])
+def test_folder_values_are_never_merged(tmp_path, values):
+    for value in values:
+        write_parts(pl.DataFrame({"x": [1]}), tmp_path / f"v={value}")
+    assert sorted(values_read(tmp_path, "v")) == values

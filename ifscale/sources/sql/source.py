@@ -47,7 +47,7 @@ def relation_of(origin: Origin, dialect: Dialect) -> tuple[str, list[Scalar]]:
 class SqlSource(Source):
     def __init__(self, uri: str, origin: Origin, *, order_matters: bool = False) -> None:
         self._uri, self._origin, self._dialect = uri, origin, dialect_of(uri)
-        self._notes = self._order_notes() if order_matters else []
+        self._warnings = self._order_warnings() if order_matters else []
         relation, values = relation_of(origin, self._dialect)
         self._connection, _ = connect(uri, read_only=True)
         kind = _READERS.get(self._dialect.name, Reader)
@@ -78,7 +78,7 @@ class SqlSource(Source):
             self.close()  # an open transaction would hold its locks for the whole audit
 
         matched = check_matched(batches(), self._origin.where)
-        return Scan(scan.schema, matched, scan.rows, self._notes)
+        return Scan(scan.schema, matched, scan.rows, warnings=self._warnings)
 
     def fingerprints(self) -> list[dict[str, Any]]:
         table, query = self._origin.table, self._origin.query
@@ -95,7 +95,7 @@ class SqlSource(Source):
         file = database_file(self._uri)
         return [file] if file else []
 
-    def _order_notes(self) -> list[str]:
+    def _order_warnings(self) -> list[str]:
         if self._dialect.name not in _READERS:  # the others ignore a subquery's order
             return [_UNORDERED.format("")]
         if re.search(r"\border\s+by\s[^()]*$", self._origin.query or "", re.IGNORECASE):

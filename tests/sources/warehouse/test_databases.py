@@ -117,7 +117,7 @@ def test_a_missing_database_is_not_created(kind, read, tmp_path):
 )
 def test_undefined_order_is_noted_where_it_matters(opened, query, ties, notes):
     with opened("duckdb:///:memory:", query=query, ties=ties) as source:
-        assert len(source.scan(source.columns).guesses) == notes
+        assert len(source.scan(source.columns).warnings) == notes
 
 
 @pytest.mark.parametrize("scheme", ["postgresql", "snowflake", "bigquery"])
