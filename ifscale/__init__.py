@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from ifscale.results.comparison import Comparison
     from ifscale.results.explanation import Explanation
 
-__version__ = "0.1.0.dev0"
+__version__ = "0.1.0"
 __all__ = [
     "Comparison",
     "DataError",
