@@ -1,0 +1,84 @@
+"""The manual's reference pages against the code, and its links."""
+
+import json
+import re
+
+import pytest
+
+import ifscale
+from ifscale.cli.main import main
+from ifscale.spec.keys import KEYS
+from tests.docs.cli_page import PAGE, current_page
+
+DOCS = PAGE.parent
+README = DOCS.parent / "README.md"
+PAGES = [README, *sorted(DOCS.glob("*.md"))]
+NOT_SETTINGS = {"spec", "as_json", "quiet", "debug", "log_format"}
+WITHOUT_FLAG = {"format", "decisions", "gate", "bins", "weights", "ranges", "ordered"}
+
+
+def prose(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(encoding="utf-8"), flags=re.M | re.S)
+
+
+def first_cells(page):
+    cells = re.findall(r"^\|([^|]*)\|", prose(page), flags=re.M)
+    return set(re.findall(r"`([\w.]+)", " ".join(cells)))
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), flags=re.M)
+    return {re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings}
+
+
+def test_the_cli_page_is_what_help_prints():
+    assert PAGE.read_text(encoding="utf-8") == current_page(), "python -m tests.docs.cli_page"
+
+
+def test_the_settings_page_has_every_key_and_no_other():
+    assert first_cells(DOCS / "settings.md") == set(KEYS)
+
+
+def test_the_outputs_page_has_every_field_of_the_summary():
+    schema = json.loads((DOCS.parent / "ifscale" / "summary.schema.json").read_text())
+    assert not set(schema["properties"]) - first_cells(DOCS / "outputs.md")
+
+
+def test_the_python_page_has_every_public_name():
+    members = [name for name in dir(ifscale.Result) if not name.startswith("_")]
+    assert not {*ifscale.__all__, *members} - first_cells(DOCS / "python.md")
+
+
+def test_flags_are_named_after_their_keys():
+    flags = {one.name: one.opts for one in main.commands["audit"].params}
+    assert flags.keys() - NOT_SETTINGS == KEYS.keys() - WITHOUT_FLAG
+    for key in flags.keys() - NOT_SETTINGS - {"input"}:
+        assert ("--group" if key == "groups" else f"--{key.replace('_', '-')}") in flags[key]
+    assert {one.name for one in main.commands["compare"].params} <= flags.keys()
+
+
+@pytest.mark.parametrize("key", sorted(KEYS))
+def test_a_keyword_is_checked_as_its_key(key):
+    with pytest.raises(ifscale.SpecError) as by_key:
+        ifscale.audit(spec={"decision": "approved", key: object})
+    with pytest.raises(ifscale.SpecError) as by_keyword:
+        ifscale.audit(**{"decision": "approved", key: object})
+    assert key in str(by_keyword.value)
+    assert str(by_keyword.value) == str(by_key.value)
+
+
+def test_the_readme_lists_every_page():
+    assert not {f"docs/{page.name}" for page in PAGES[1:]} - set(
+        re.findall(r"^\| \[.*?\]\((.*?)\)", prose(README), flags=re.M)
+    )
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_relative_links_lead_somewhere(page):
+    broken = []
+    for link in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", prose(page)):
+        name, _, anchor = link.partition("#")
+        target = page.parent / name if name else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(link)
+    assert not broken
