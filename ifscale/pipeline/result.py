@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -11,6 +12,7 @@ from ifscale.results.cases import CASES, worst_first
 from ifscale.results.destinations import open_destination, open_stored
 from ifscale.results.explanation import Explanation
 from ifscale.results.rows import GAPS, ROWS, Content, scan_part, scan_parts
+from ifscale.results.stamps import StampedFiles
 from ifscale.results.summary import Summary, records_frame
 from ifscale.spec import values
 
@@ -28,8 +30,12 @@ class Result:
     ) -> None:
         self.summary = summary
         """The content of summary.json."""
-        self._files = files
+        self._stamped = StampedFiles(files)
         self._prepared = prepared  # the input of an audit of a frame, which cannot be read again
+
+    @property
+    def _files(self) -> dict[str, Content]:
+        return self._stamped.unchanged()
 
     @property
     def metrics(self) -> pl.DataFrame:
@@ -109,7 +115,8 @@ class Result:
 
     def report(self, *, no_cases: bool = False) -> str:
         """The report, as one HTML page. It shows people only if the audit had `report=True`."""
-        return draw_report(self.summary, None if no_cases else self._files.get(CASES))
+        cases = self._files.get(CASES)
+        return draw_report(self.summary, None if no_cases else cases)
 
     def _with_file(self, name: str, content: Content) -> "Result":
         return Result(self.summary, {**self._files, name: content}, self._prepared)
@@ -117,9 +124,11 @@ class Result:
     def save(self, path: PathLike) -> None:
         """Write the result to a folder that is new, empty or holds an earlier audit."""
         with open_destination(os.fspath(path)) as destination:
-            for name, content in self._files.items():
-                destination.add(name, content)
+            places = {name: destination.add(name, one) for name, one in self._files.items()}
+            files = self._files  # checked again, since copying takes time
             destination.commit(dict(self.summary))
+        if any(_same_file(files.get(name), place) for name, place in places.items()):
+            self._stamped = StampedFiles(places)  # saved over its own folder
 
     def __repr__(self) -> str:
         shown = self.metrics.select("decision_column", "similarity", "k", "consistency", "licc")
@@ -129,6 +138,10 @@ class Result:
         from ifscale.report.notebook import render_notebook
 
         return render_notebook(self.summary)
+
+
+def _same_file(a: Content | None, b: Content) -> bool:
+    return isinstance(a, Path) and isinstance(b, Path) and a.resolve() == b.resolve()
 
 
 def draw_report(

@@ -11,7 +11,7 @@ from ifscale.errors import OutputError
 from ifscale.redaction import redact
 from ifscale.results.folder import Staging, finish_interrupted, staged
 from ifscale.results.prefix import Prefix, StoredFile
-from ifscale.results.rows import Content, write_content
+from ifscale.results.rows import REPORT, Content, write_content
 from ifscale.results.summary import SUMMARY, Summary, check_format, read_summary
 from ifscale.results.uploading import plain_name, uploading
 
@@ -74,6 +74,8 @@ def _open_prefix(prefix: Prefix) -> tuple[Summary, dict[str, Content]]:
 
 def _listed_files(summary: Summary, where: str, exists: Callable[[str], bool]) -> list[str]:
     names = [name for name in check_format(summary, where)["files"] if name != SUMMARY]
+    # The report can be drawn again from the rest.
+    names = [name for name in names if plain_name(name) != REPORT or exists(name)]
     if lost := [name for name in names if not exists(name)]:
         raise OutputError(
             f"{where} lacks {len(lost)} of its files, such as {lost[0]}. "

@@ -6,6 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import ifscale
+from ifscale.pipeline.reporting import write_report
 
 ROLES = {"decision": "approved", "id": "application_id", "groups": ["sex"]}
 
@@ -67,3 +68,29 @@ def test_a_damaged_or_newer_folder_is_refused(loans, tmp_path):
     (tmp_path / "summary.json").write_text(json.dumps({**summary, "format": 2}))
     with pytest.raises(ifscale.OutputError, match="Upgrade"):
         ifscale.load(tmp_path)
+
+
+def test_a_replaced_folder_is_never_mixed_in(loans_file, tmp_path):
+    first = ifscale.audit(loans_file, **ROLES, out=tmp_path / "o")
+    first.save(tmp_path / "o")
+    assert first.rows.collect()["k"].unique().to_list() == [5]
+    ifscale.audit(loans_file, **ROLES, out=tmp_path / "o", k=9)
+    for use in (
+        lambda: first.rows,
+        lambda: first.gaps,
+        lambda: first.save(tmp_path / "copy"),
+        lambda: first.explain(worst=1),
+        first.report,
+    ):
+        with pytest.raises(ifscale.OutputError, match="was replaced or removed"):
+            use()
+    assert not (tmp_path / "copy").exists()
+
+
+def test_a_deleted_report_is_drawn_again(loans, tmp_path):
+    result = ifscale.audit(loans, **ROLES, out=tmp_path / "o", report=True)
+    page = tmp_path / "o/report.html"
+    page.unlink()
+    assert result.rows.collect().height == ifscale.load(page.parent).rows.collect().height == 600
+    assert write_report(str(tmp_path / "o/summary.json"), None, no_cases=False) == str(page)
+    assert "<html" in page.read_text()
