@@ -118,3 +118,16 @@ def test_junit_never_replaces_anything_else(audit, loans_file, tmp_path, name):
     with pytest.raises(IfscaleError, match=r"(?i)junit"):
         audit(junit=tmp_path / name, out=tmp_path / "out")
     assert list(tmp_path.iterdir()) == [loans_file]
+
+
+def test_a_group_that_the_sample_missed_is_judged_on_its_interval(audit, loans):
+    table = loans.with_columns(team=pl.int_range(pl.len()) // 20)
+    gates = [{"when": when, "group": "team"} for when in ("licc > 20", "pcs < 0.9")]
+    summary = audit(
+        table, groups=["team"], min_group_size=20, mode="sample", sample_size=30, gate=gates
+    )
+    missed = next(one["value"] for one in summary["groups"] if not one["sampled"])
+    count, share = (one for one in summary["gates"] if one["group"] == f"team={missed}")
+    assert (count["verdict"], count["interval"]) == ("pass", [0, 20])
+    assert (share["verdict"], share["value"]) == ("inconclusive", None)
+    assert "--sample-size" in share["reason"]

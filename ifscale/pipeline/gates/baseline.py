@@ -79,7 +79,7 @@ class Baseline:
     def reading(self, gate: Gate, record: Record) -> Reading | None:
         """The gate's metric in the record that is about the same thing as `record`."""
         earlier = self._records.get(_identity(gate.section, record))
-        return None if earlier is None else read(gate.metric, earlier, self._summary["mode"])
+        return None if earlier is None else read(gate.metric, earlier, self._summary)
 
     @cached_property
     def _records(self) -> dict[tuple[object, ...], Record]:

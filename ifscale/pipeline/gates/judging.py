@@ -14,24 +14,30 @@ _DIGITS = 12  # of a change, so that 0.89 - 0.90 is not below -0.01
 class Reading:
     """A metric, and the interval for its exact value if it was estimated."""
 
-    value: float
+    value: float | None  # None if the sample missed the rows that it is about
     interval: tuple[float, float] | None
 
     @property
     def ends(self) -> tuple[float, float]:
-        return self.interval or (self.value, self.value)
+        if self.interval:
+            return self.interval
+        assert self.value is not None
+        return self.value, self.value
 
     def since(self, earlier: Self) -> Self:
         (low, high), (earlier_low, earlier_high) = self.ends, earlier.ends
         widest = (round(low - earlier_high, _DIGITS), round(high - earlier_low, _DIGITS))
+        if self.value is None or earlier.value is None:
+            return type(self)(None, widest)
         change = round(self.value - earlier.value, _DIGITS)
         return type(self)(change, widest if self.interval or earlier.interval else None)
 
 
-def read(metric: str, record: Record, mode: str) -> Reading | None:
+def read(metric: str, record: Record, summary: Record) -> Reading | None:
     """None if the record does not define the metric."""
+    mode = summary["mode"]
     if (value := record.get(metric)) is None:
-        return None
+        return _unsampled(metric, record, summary)
     if mode == "exact":
         return Reading(value, None)
     if metric == "adjusted_gap":
@@ -47,6 +53,24 @@ def read(metric: str, record: Record, mode: str) -> Reading | None:
     return Reading(value, (interval[0], interval[1]) if interval else None)
 
 
+def _unsampled(metric: str, record: Record, summary: Record) -> Reading | None:
+    """What is known of a metric that only the sample may have left without a value."""
+    is_partial = summary["mode"] == "sample" and summary["sample_size"] < summary["rows"]
+    if not is_partial or _is_too_small(record, summary):
+        return None
+    if metric in COMPARISONS:
+        most = 2 if metric == "adjusted_gap" else 1  # a difference of two gaps
+        return Reading(None, (-most, most))
+    if record.get("sampled", 0) >= record.get("rows", summary["rows"]):
+        return None
+    interval = (0, 1) if metric == "chance_consistency" else record["intervals"].get(metric)
+    return Reading(None, (interval[0], interval[1])) if interval and None not in interval else None
+
+
+def _is_too_small(record: Record, summary: Record) -> bool:
+    return "column" in record and record["rows"] < summary["spec"]["min_group_size"]
+
+
 def _any_mean_interval(mean: float, least: float, sampled: int, rows: int) -> list[float]:
     """Hoeffding's 95% bound, for a mean whose record has no interval of its own."""
     margin = 0 if sampled >= rows else (1 - least) * math.sqrt(math.log(2 / 0.05) / (2 * sampled))
@@ -57,7 +81,7 @@ def verdict(
     gate: Gate, record: Record, summary: Record, earlier: Reading | None = None
 ) -> dict[str, Any]:
     """`earlier` is the baseline's reading, for a gate on a change."""
-    reading = now = read(gate.metric, record, summary["mode"])
+    reading = now = read(gate.metric, record, summary)
     if gate.is_change:
         reading = now.since(earlier) if now and earlier else None
     if reading:
@@ -81,7 +105,10 @@ def verdict(
 
 def _compare(gate: Gate, reading: Reading) -> tuple[str, str]:
     name = f"the change in {gate.metric}" if gate.is_change else gate.metric
-    found = f"{name} is {_shown(reading.value, gate)}"
+    if reading.value is None:
+        found = f"{name} has no sampled row to go by"
+    else:
+        found = f"{name} is {_shown(reading.value, gate)}"
     low, high = reading.ends
     if low != high or low != reading.value:
         found += f" (95% interval {_shown(low, gate)} to {_shown(high, gate)})"
@@ -102,6 +129,6 @@ def _shown(value: float, gate: Gate) -> str:
 
 def _why_undefined(record: Record, summary: Record) -> str:
     least = summary["spec"]["min_group_size"]
-    if "column" in record and record["rows"] < least:
+    if _is_too_small(record, summary):
         return f"the group is smaller than min_group_size, {least:,}"
     return "too few of the rows that it is about were scored"
