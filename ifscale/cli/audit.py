@@ -28,7 +28,7 @@ _GATE_FAILED = 3
 @printing_options
 @log_format_option
 def audit(as_json: bool, quiet: bool, **flags: Any) -> None:
-    """Audit the decisions in INPUT: files, folders or patterns."""
+    """Audit the decisions in INPUT: files, folders, patterns, or a store or database URI."""
     spec, resources = settings_from(flags)
     if (spec.report or spec.keep_input) and not resources.out:
         raise SpecError("--report and --keep-input write to the result folder. Give --out DIR.")
@@ -47,7 +47,7 @@ def audit_and_print(
     if as_json:
         click.echo(to_json(result.summary), nl=False)
     else:
-        show_findings(result.summary, resources.out)
+        show_findings(result.summary, resources.out, resources.sink)
     if not result.summary["passed"]:
         for alert in alerts(result.summary["gates"], "fail"):
             say_error(alert, _GATE_FAILED)

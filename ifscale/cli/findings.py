@@ -22,7 +22,7 @@ _MOST_GROUPS = 30
 _MOST_VERDICTS = 30
 
 
-def show_findings(summary: Record, out: str | None) -> None:
+def show_findings(summary: Record, out: str | None, sink: str | None) -> None:
     spec = summary["spec"]
     took = duration(summary["timings"]["total"])
     show(f"Audited {', '.join(spec['decision'])} in {counted(summary['rows'], 'row')} ({took}).")
@@ -55,7 +55,9 @@ def show_findings(summary: Record, out: str | None) -> None:
             name.split("/")[0] + "/" * ("/" in name) for name in summary["files"]
         )
         show(f"Wrote {', '.join(folders)} to {out}")
-    else:
+    if sink:
+        show(f"Wrote the run {summary['run_id']} to {sink}")
+    elif not out:
         show("Add --out DIR to save each person's score.")
 
 

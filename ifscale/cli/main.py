@@ -1,5 +1,6 @@
 """The `ifscale` command, and how its process ends."""
 
+import io
 import os
 import queue
 import signal
@@ -21,7 +22,7 @@ from ifscale.cli.init import init
 from ifscale.cli.json_log import json_log, start_if_asked
 from ifscale.cli.options import debug_option
 from ifscale.cli.report import report
-from ifscale.cli.terminal import say, say_error
+from ifscale.cli.terminal import inert, say, say_error
 from ifscale.errors import IfscaleError
 from ifscale.runtime.aborting import abort
 
@@ -84,7 +85,9 @@ def _exit_code(debug: bool) -> int:
         if json_log():
             say_error(error.format_message(), error.exit_code)
         else:
-            error.show()
+            shown = io.StringIO()
+            error.show(shown)
+            click.echo(inert(shown.getvalue()), err=True, nl=False)
         return error.exit_code
     except BaseException as error:  # a panic in Polars is no Exception
         if isinstance(error, click.Abort | KeyboardInterrupt):

@@ -129,3 +129,15 @@ def test_users_text_stays_text(cli, loans, tmp_path):
     for text in (done.stdout, done.stderr, failed.stderr, cli("init", "t.parquet").stdout):
         assert "[bold]:smile:" in text
         assert not {"\x1b", "\x9b"} & set(text)
+
+
+def test_a_usage_error_hides_passwords(cli):
+    done = cli("report", "a", "postgresql://me:hunter2@127.0.0.1/db", code=2)
+    assert "unexpected extra argument" in done.stderr
+    assert "hunter2" not in done.stderr
+
+
+def test_the_run_in_a_sink_is_named(cli, loans_file):
+    sink = ["--sink", "sqlite:///runs.db", "--run-id", "monday"]
+    shown = cli("audit", loans_file, "--decision", "approved", *sink).stdout
+    assert shown.endswith("Wrote the run monday to sqlite:///runs.db\n")
