@@ -90,18 +90,32 @@ def _lines(proposal: "Proposal", reading_keys: Mapping[str, object]) -> Iterator
     if (shown := redact(reading_keys)) != reading_keys:
         yield f"# Replace {MASK} with a variable, such as ${{DB_PASSWORD}}."
     yield from (f"{key} = {_toml(value)}" for key, value in shown.items())
-    decision = proposal.decision
-    yield f"\ndecision = {_toml(decision.column)}"
-    if decision.positive:
-        yield f"positive = {_toml(decision.positive)}   # a guess: the rarer value"
-    if decision.threshold is not None:
-        yield f"threshold = {decision.threshold}   # a guess: the least positive score"
+    yield from _decision_lines(proposal)
     if proposal.undecided:
         yield f"drop_undecided = true   # leaves out {proposal.undecided:,} rows"
     yield '# favourable = "positive"   # or "negative": the decision that is good for the person'
     yield from (f"id = {_toml(name)}" for name in proposal.named("id"))
     yield f"groups = {_toml(proposal.named('group'))}"
-    yield "\nfeatures = ["
-    yield from (f"    {_toml(name)}," for name in proposal.named("feature"))
-    yield "]"
+    if features := proposal.named("feature"):
+        yield "\nfeatures = ["
+        yield from (f"    {_toml(name)}," for name in features)
+        yield "]"
+    else:
+        yield '\n# features = ["COLUMN"]   # none was found: name the columns to compare people by'
     yield _ADVICE
+
+
+def _decision_lines(proposal: "Proposal") -> Iterator[str]:
+    decision = proposal.decision
+    if decision is None:
+        yield '\n# decision = "COLUMN"   # none was found: name it, and take it out of the features'
+        yield '# positive = ["VALUE"]   # or, for a score: threshold = 0.5'
+        return
+    doubt = "   # a guess: it has two values" if proposal.is_guess else ""
+    yield f"\ndecision = {_toml(decision.column)}{doubt}"
+    if decision.positive:
+        yield f"positive = {_toml(decision.positive)}   # a guess"
+    if decision.negative:
+        yield f"negative = {_toml(decision.negative)}"
+    if decision.threshold is not None:
+        yield f"threshold = {decision.threshold}   # a guess: the least positive score"

@@ -1,6 +1,8 @@
 """Describes a table's columns, and proposes a role for each."""
 
 import re
+from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 
 from ifscale.encoding import literals
@@ -9,8 +11,8 @@ from ifscale.encoding.decisions import read_decision
 from ifscale.encoding.identifiers import check_ids
 from ifscale.encoding.table import Table, read_table
 from ifscale.encoding.warnings import looks_like_identifier
-from ifscale.errors import DataError, IfscaleError
-from ifscale.runtime.progress import Progress
+from ifscale.errors import DataError, IfscaleError, SpecError
+from ifscale.runtime.progress import Progress, Silence
 from ifscale.runtime.workers import Workers
 from ifscale.sources.base import Source
 from ifscale.spec.model import Decision
@@ -25,7 +27,10 @@ _DECISION_WORDS = (
 )
 _OUTCOME_WORDS = "|".join([*_DECISION_WORDS, "prob|proba|probability"])
 _GROUP_WORDS = "sex|gender|race|ethnic.*|religion|disab.*|nationality|group"
+_POSITIVE_WORDS = "y|yes|true|approved?|accept(ed)?|grant(ed)?|hired?|admit(ted)?|pass(ed)?"
 _MOST_GROUPS = 50
+_MOST_OUTCOMES = 6
+_MOST_SPELLINGS = 12
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,8 @@ class Profile:
 class Proposal:
     rows: int
     columns: list[Profile]
-    decision: Decision
+    decision: Decision | None
+    is_guess: bool  # the decision was chosen for its values alone
     undecided: int
 
     def named(self, role: str) -> list[str]:
@@ -48,25 +54,65 @@ class Proposal:
 
 
 def propose(source: Source, workers: Workers, progress: Progress) -> Proposal:
-    scan = source.scan(source.columns)
-    unusable = {name: dtype for name, dtype in scan.schema.items() if not is_comparable(dtype)}
-    if unusable:
-        scan = source.scan([name for name in source.columns if name not in unusable])
-    for guess in scan.guesses:
-        progress.note(guess)
-    with progress.stage("read", "Reading", scan.rows):
-        table = read_table(scan, workers, progress)
-    decision = _choose_decision(table)
+    table, left_out = _read_usable(source, workers, progress)
+    decision, is_guess = _choose_decision(table)
     profiles, has_id = [], False
     for name in source.columns:
-        if name in unusable:
-            profiles.append(Profile(name, str(unusable[name]), "excluded", "cannot be compared"))
+        if name in left_out:
+            profiles.append(left_out[name])
             continue
         column = table.columns[name]
-        role = ("decision", "") if name == decision.column else _role(table, column, has_id)
+        is_decision = decision and name == decision.column
+        role = ("decision", "") if is_decision else _role(table, column, has_id)
         has_id |= role[0] == "id"
         profiles.append(Profile(name, _describe(column), *role))
-    return Proposal(table.rows, profiles, decision, table.columns[decision.column].missing)
+    undecided = table.columns[decision.column].missing if decision else 0
+    return Proposal(table.rows, profiles, decision, is_guess, undecided)
+
+
+def _read_usable(
+    source: Source, workers: Workers, progress: Progress
+) -> tuple[Table, dict[str, Profile]]:
+    left_out: dict[str, Profile] = {}
+
+    def read(names: list[str], shown: Progress) -> Table | None:
+        if not (names := [name for name in names if name not in left_out]):
+            return None
+        scan = source.scan(names)
+        if unusable := [name for name in names if not is_comparable(scan.schema[name])]:
+            for name in unusable:
+                kind = str(scan.schema[name])
+                left_out[name] = Profile(name, kind, "excluded", "cannot be compared")
+            return read(names, shown)
+        with shown.stage("read", "Reading", scan.rows):
+            table = read_table(scan, workers, shown)
+        for guess in scan.guesses:
+            shown.note(guess)
+        for warning in scan.warnings:
+            shown.warn(warning)
+        return table
+
+    def blame(names: list[str], error: IfscaleError) -> None:
+        """Halve the columns that failed together, until those at fault stand alone."""
+        if len(names) == 1:
+            reason = " ".join(str(error).split())
+            left_out[names[0]] = Profile(names[0], "unreadable", "excluded", reason)
+            return
+        for half in (names[: len(names) // 2], names[len(names) // 2 :]):
+            try:
+                read(half, Silence())
+            except (DataError, SpecError) as narrower:
+                blame(half, narrower)
+
+    try:
+        table = read(source.columns, progress)
+    except (DataError, SpecError) as error:
+        blame(source.columns, error)
+        if (table := read(source.columns, progress)) is None:
+            raise  # the fault is the whole input's
+    if table is None:
+        raise DataError("No column can be compared. Give a table of numbers, text or dates.")
+    return table, left_out
 
 
 def _has_word(name: str, words: str) -> bool:
@@ -87,30 +133,63 @@ def _describe(column: Column) -> str:
     return f"{kind}, {values}, {column.missing:,} missing"
 
 
-def _choose_decision(table: Table) -> Decision:
+def _choose_decision(table: Table) -> tuple[Decision | None, bool]:
+    """The likeliest decision, and whether nothing in its name speaks for it."""
     sample = table.sample(1000)
     columns = list(reversed(table.columns.values()))  # a decision usually comes last
-    binary = [c for c in columns if c.take(sample).n_unique() <= 3 and _distinct(c) == 2]
+    few = [
+        c
+        for c in columns
+        if c.take(sample).n_unique() <= _MOST_SPELLINGS + 1 and _distinct(c) <= _MOST_SPELLINGS
+    ]
+    kinds = {c.name: len(set(map(_folded, _spellings(c)))) for c in few}
+    binary = [c for c in few if kinds[c.name] == 2]
+    graded = [c for c in few if 2 < kinds[c.name] <= _MOST_OUTCOMES and c.labels is not None]
     scores = [c for c in columns if c.dtype.is_float() and _is_score(c)]
-    named = [c for words in _DECISION_WORDS for c in binary if _has_word(c.name, words)]
+    # "class" and "target" also name ordinary categories, so they count only with two values.
+    named = [
+        c
+        for words in _DECISION_WORDS
+        for c in (binary if words == _DECISION_WORDS[-1] else binary + graded)
+        if _has_word(c.name, words)
+    ]
+    if named:
+        return _with_values(named[0]), False
+    if scores:
+        return Decision(scores[0].name, threshold=0.5), False
     unnamed = [c for c in binary if not _has_word(c.name, _GROUP_WORDS)]
-    if scores and not named:
-        return Decision(scores[0].name, threshold=0.5)
-    if not named and not unnamed:
-        raise DataError(
-            "No column has two values, or is a score from 0 to 1, so none can be proposed as the "
-            "decision. Run ifscale audit with --decision, and --threshold or --positive."
-        )
-    column = (named or unnamed)[0]
-    present = Column(
-        column.name, column.dtype, [c.drop_nulls() for c in column.chunks], column.labels
-    )
-    try:
-        read_decision(present, Decision(column.name))
-    except IfscaleError:
-        rarer = int(present.levels.counts.argmin())
-        return Decision(column.name, positive=(literals.as_text(present.levels.values)[rarer],))
-    return Decision(column.name)
+    return (_with_values(unnamed[0]) if unnamed else None), True
+
+
+def _folded(spelling: str) -> str:
+    return spelling.strip().lower()
+
+
+def _present(column: Column) -> Column:
+    chunks = [chunk.drop_nulls() for chunk in column.chunks]
+    return Column(column.name, column.dtype, chunks, column.labels)
+
+
+def _spellings(column: Column) -> Counter[str]:
+    if not _distinct(column):
+        return Counter()
+    levels = _present(column).levels
+    return Counter(dict(zip(literals.as_text(levels.values), levels.counts.tolist(), strict=True)))
+
+
+def _with_values(column: Column) -> Decision:
+    with suppress(IfscaleError):
+        read_decision(_present(column), Decision(column.name))
+        return Decision(column.name)
+    spellings, rows = _spellings(column), Counter[str]()
+    for spelling, count in spellings.items():
+        rows[_folded(spelling)] += count
+    chosen = [word for word in rows if re.fullmatch(_POSITIVE_WORDS, word)]
+    if len(chosen) in (0, len(rows)):
+        chosen = [min(rows, key=rows.__getitem__)]
+    positive = tuple(one for one in spellings if _folded(one) in chosen)
+    negative = tuple(one for one in spellings if one not in positive)
+    return Decision(column.name, positive=positive, negative=negative if len(spellings) > 2 else ())
 
 
 def _is_score(column: Column) -> bool:

@@ -34,3 +34,32 @@ def test_an_unusual_decision_gets_its_options(cli, tmp_path):
     _, spec, result = proposed(cli, table, tmp_path)
     assert (spec["positive"], spec["drop_undecided"]) == (["stop"], True)
     assert result.summary["rows"] == 15
+
+
+def test_messy_columns_are_excluded_with_the_reason(cli, tmp_path):
+    (tmp_path / "t").mkdir()
+    rows = [f"{n % 9},{n or 'oops'},01/02/2020,{['Yes', ' no', 'YES'][n % 3]}" for n in range(300)]
+    (tmp_path / "t/1.csv").write_text("\n".join(["x,pay,day,hired", *rows]))
+    (tmp_path / "t/2.csv").write_text("x,pay,day,hired,extra\n1,2,01/02/2020,No,3")
+    text = cli("init", "t").stdout
+    spec = tomllib.loads(text)
+    assert (spec["decision"], spec["features"], "positive" in spec) == ("hired", ["x"], False)
+    assert text.count("excluded  unreadable") == 3
+    assert "'oops'" in text
+
+
+def test_a_named_decision_with_a_few_values_beats_a_binary_column(cli, tmp_path):
+    outcomes = ["approve", "approve", "refer", "decline"]
+    table = pl.DataFrame({"decision": outcomes * 5, "owner": [0, 1] * 10})
+    _, spec, result = proposed(cli, table, tmp_path)
+    assert (spec["positive"], sorted(spec["negative"])) == (["approve"], ["decline", "refer"])
+    assert result.metrics["positive_rate"].to_list() == [0.5]
+
+
+def test_what_is_not_found_is_left_as_a_comment(cli, tmp_path):
+    (tmp_path / "none.csv").write_text("x\n1\n5\n5\n9\n")
+    assert '\n# decision = "COLUMN"' in cli("init", "none.csv").stdout
+    (tmp_path / "only.csv").write_text("owner\n0\n1\n")
+    text = cli("init", "only.csv").stdout
+    assert 'decision = "owner"   # a guess' in text
+    assert "features" not in tomllib.loads(text)
