@@ -8,6 +8,7 @@ import ifscale
 from ifscale.connections.stores import open_store
 from ifscale.errors import OutputError
 from ifscale.pipeline.delivering import delivery
+from ifscale.pipeline.reporting import write_report
 from ifscale.results.destinations import open_destination
 from ifscale.results.prefix import Prefix
 from ifscale.spec.loading import load_settings
@@ -143,3 +144,18 @@ def test_out_may_not_lie_in_the_input(s3):
 def test_a_database_is_no_place_for_out(audit, tmp_path):
     with pytest.raises(OutputError, match="named with --sink"):
         audit(out=f"sqlite:///{tmp_path}/sink.db")
+
+
+def test_the_report_is_named_as_it_is_stored(audit, s3):
+    audit(out=s3)
+    place = write_report(s3, None, no_cases=False)
+    assert b"<html" in objects(s3)[place.removeprefix(f"{s3}/")]
+
+
+def test_a_stored_input_is_discovered_as_a_folder_is(audit, loans_file, s3):
+    audit(out=f"{s3}/earlier")
+    for name in ("a.parquet", "b.c000", "_c.parquet", "ifscale-work/d.parquet"):
+        open_store(s3).put(name, loans_file.read_bytes())
+    result = ifscale.audit(s3, decision="approved", features=["age"])
+    assert result.summary["rows"] == 1200
+    assert any(f"1 file that may hold data: '{s3}/_c.parquet'" in one for one in result.warnings)
