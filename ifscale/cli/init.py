@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import closing
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -51,12 +50,8 @@ def init(input: tuple[str, ...], **flags: Any) -> None:
     keys = table(READING_KEYS | ORIGIN_KEYS)("", given(flags))
     origin = Origin(**{key: keys.pop(key) for key in ORIGIN_KEYS if key in keys})
     reading = Reading(**keys)
-    with (
-        shown_progress(quiet=False) as progress,
-        Workers() as workers,
-        closing(open_input(input, reading, origin)) as source,
-    ):
-        proposal = propose(source, workers, progress)
+    with shown_progress(quiet=False) as progress, Workers() as workers:
+        proposal = propose(lambda: open_input(input, reading, origin), workers, progress)
     reading_keys = {"input": input, **given(asdict(origin)), **given(asdict(reading))}
     click.echo("\n".join(_lines(proposal, reading_keys)).encode())  # TOML is UTF-8 everywhere
 

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import closing, suppress
 from dataclasses import dataclass
 
 from ifscale.encoding import literals
@@ -53,11 +54,14 @@ class Proposal:
         return [column.name for column in self.columns if column.role == role]
 
 
-def propose(source: Source, workers: Workers, progress: Progress) -> Proposal:
-    table, left_out = _read_usable(source, workers, progress)
+def propose(open_source: Callable[[], Source], workers: Workers, progress: Progress) -> Proposal:
+    """A messy table is read several times, and a database source can be read only once."""
+    with closing(open_source()) as source:
+        names = source.columns
+        table, left_out = _read_usable(source, open_source, workers, progress)
     decision, is_guess = _choose_decision(table)
     profiles, has_id = [], False
-    for name in source.columns:
+    for name in names:
         if name in left_out:
             profiles.append(left_out[name])
             continue
@@ -71,11 +75,12 @@ def propose(source: Source, workers: Workers, progress: Progress) -> Proposal:
 
 
 def _read_usable(
-    source: Source, workers: Workers, progress: Progress
+    first: Source, open_source: Callable[[], Source], workers: Workers, progress: Progress
 ) -> tuple[Table, dict[str, Profile]]:
     left_out: dict[str, Profile] = {}
+    columns = first.columns
 
-    def read(names: list[str], shown: Progress) -> Table | None:
+    def read(source: Source, names: list[str], shown: Progress) -> Table | None:
         if not (names := [name for name in names if name not in left_out]):
             return None
         scan = source.scan(names)
@@ -83,7 +88,7 @@ def _read_usable(
             for name in unusable:
                 kind = str(scan.schema[name])
                 left_out[name] = Profile(name, kind, "excluded", "cannot be compared")
-            return read(names, shown)
+            return read(source, names, shown)
         with shown.stage("read", "Reading", scan.rows):
             table = read_table(scan, workers, shown)
         for guess in scan.guesses:
@@ -91,6 +96,10 @@ def _read_usable(
         for warning in scan.warnings:
             shown.warn(warning)
         return table
+
+    def read_anew(names: list[str], shown: Progress) -> Table | None:
+        with closing(open_source()) as source:
+            return read(source, names, shown)
 
     def blame(names: list[str], error: IfscaleError) -> None:
         """Halve the columns that failed together, until those at fault stand alone."""
@@ -100,15 +109,15 @@ def _read_usable(
             return
         for half in (names[: len(names) // 2], names[len(names) // 2 :]):
             try:
-                read(half, Silence())
+                read_anew(half, Silence())
             except (DataError, SpecError) as narrower:
                 blame(half, narrower)
 
     try:
-        table = read(source.columns, progress)
+        table = read(first, columns, progress)
     except (DataError, SpecError) as error:
-        blame(source.columns, error)
-        if (table := read(source.columns, progress)) is None:
+        blame(columns, error)
+        if (table := read_anew(columns, progress)) is None:
             raise  # the fault is the whole input's
     if table is None:
         raise DataError("No column can be compared. Give a table of numbers, text or dates.")

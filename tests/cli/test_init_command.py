@@ -1,4 +1,6 @@
+import sqlite3
 import tomllib
+from contextlib import closing
 
 import polars as pl
 
@@ -63,3 +65,13 @@ def test_what_is_not_found_is_left_as_a_comment(cli, tmp_path):
     text = cli("init", "only.csv").stdout
     assert 'decision = "owner"   # a guess' in text
     assert "features" not in tomllib.loads(text)
+
+
+def test_a_messy_column_of_a_database_is_excluded(cli, tmp_path):
+    rows = [(n % 9, n or "oops", n % 7, n % 2) for n in range(50)]
+    with closing(sqlite3.connect(tmp_path / "t.db")) as database, database:
+        database.execute("CREATE TABLE t (x INTEGER, pay INTEGER, z INTEGER, hired INTEGER)")
+        database.executemany("INSERT INTO t VALUES (?, ?, ?, ?)", rows)
+    text = cli("init", "sqlite:///t.db", "--table", "t").stdout
+    assert tomllib.loads(text)["features"] == ["x", "z"]
+    assert "excluded  unreadable" in text
