@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -164,11 +165,22 @@ def _stored(columns: list[pl.Series], storage: Storage) -> list[pl.Series]:
         return columns
     import pyarrow as pa
 
-    frame = pl.DataFrame({str(i): one for i, one in enumerate(columns) if one.dtype != pl.Int128})
-    written = frame.write_ipc(None, compat_level=pl.CompatLevel.newest()).getbuffer()
-    mapped = storage.zeros(len(written), np.uint8, sequential=True)
-    mapped[:] = written
-    table = pa.ipc.open_file(pa.py_buffer(mapped)).read_all()
-    return [
-        pl.Series("", table[str(i)]) if str(i) in frame else one for i, one in enumerate(columns)
-    ]
+    as_is = pl.CompatLevel.newest()
+    arrays = {
+        i: s.to_arrow(compat_level=as_is) for i, s in enumerate(columns) if s.dtype != pl.Int128
+    }
+    lines = [-(-buffer.size // 64) for one in arrays.values() for buffer in one.buffers() if buffer]
+    mapped, start = storage.zeros(64 * sum(lines), np.uint8, sequential=True), 0
+
+    def move(buffer: Any) -> Any:
+        nonlocal start
+        place = mapped[start : start + buffer.size]
+        place[:] = np.frombuffer(buffer, np.uint8)
+        start += -(-buffer.size // 64) * 64
+        return pa.py_buffer(place)
+
+    for i, one in arrays.items():
+        buffers = [buffer and move(buffer) for buffer in one.buffers()]
+        moved = pa.Array.from_buffers(one.type, len(one), buffers, one.null_count, one.offset)
+        columns[i] = pl.Series("", moved)
+    return columns

@@ -60,6 +60,7 @@ def read_by_page(file: Path, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
     with pq.ParquetFile(file, read_dictionary=_repetitive_text(file), **options) as opened:
         for batch in opened.iter_batches(size, columns=columns, use_threads=False):
             yield pl.DataFrame({name: convert(batch[name]) for name in columns})
+    pa.default_memory_pool().release_unused()
 
 
 def _repetitive_text(file: Path) -> list[str]:
