@@ -24,7 +24,7 @@ class Batch(NamedTuple):
     codes: Bytes  # [quad, lane, byte]
     code_bits: Bytes  # [quad, lane, byte]: the same codes, as in the nodes' absent sets
     reals: Floats  # [other field, lane]
-    margins: Doubles  # [lane]
+    margins: Floats  # [lane]: twice the most that rounding can add to a distance of 0
 
 
 def new_batch(tree: Tree) -> Batch:
@@ -33,7 +33,7 @@ def new_batch(tree: Tree) -> Batch:
         aligned_zeros((tree.code_tiles.shape[1], LANES, 4), np.uint8),
         aligned_zeros((tree.run_stops[:, 1].max(initial=0), LANES, 4), np.uint8),
         aligned_zeros((tree.real_tiles.shape[1], LANES), np.float32),
-        np.zeros(LANES),
+        np.zeros(LANES, np.float32),
     )
 
 
@@ -56,14 +56,14 @@ def load_query(tree: Tree, batch: Batch, lane: int, queries: Words, query: int) 
         coarse = batch.reals[slot, lane] = coarse_value(field, value)
         if field["kind"] >= WHOLE and value != MISSING:
             margin += min(field["weight"], 2 * _FLOAT32_STEP * abs(coarse))
-    batch.margins[lane] = margin
+    batch.margins[lane] = 2 * margin
 
 
 @inlined
-def widened(tree: Tree, batch: Batch, lane: int, distance: float) -> float:
+def widened(tree: Tree, batch: Batch, lane: int, distance: float) -> Any:
     """The largest coarse distance of a point that may be tied with one at `distance`."""
-    rounding = (len(tree.layout) + 8) * _FLOAT32_STEP
-    return float((distance + 2 * batch.margins[lane]) * (1 + 3 * rounding))
+    growth = np.float32(1 + 3 * (len(tree.layout) + 8) * _FLOAT32_STEP)
+    return (np.float32(distance) + batch.margins[lane]) * growth
 
 
 @inlined

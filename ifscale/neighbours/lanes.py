@@ -184,6 +184,31 @@ def at_most(_: Any, values: Any, limits: Any) -> Any:
 
 
 @operation
+def count_at_most(_: Any, counts: Any, values: Any, limits: Any) -> Any:
+    """Add one to the whole lane where values <= limits."""
+
+    def build(b: Any, n: Any, x: Any, y: Any) -> Any:
+        return b.sub(n, b.sext(b.fcmp_ordered("<=", x, y), _LLVM_QUADS))
+
+    return emit(_QUADS, (_QUADS, _REALS, _REALS), build)
+
+
+@operation
+def least_counted(_: Any, values: Any, counts: Any, enough: Any) -> Any:
+    """The least value among the lanes whose count is enough; infinite if there is none."""
+
+    def build(b: Any, x: Any, n: Any, wanted: Any) -> Any:
+        qualifies = b.icmp_signed(">=", n, broadcast(b, wanted, LANES))
+        x = b.select(qualifies, x, ir.Constant(_LLVM_REALS, [float("inf")] * LANES))
+        for step in (16, 8, 4, 2, 1):
+            turned = ir.Constant(_LLVM_QUADS, [lane ^ step for lane in range(LANES)])
+            x = least(b, x, b.shuffle_vector(x, x, turned))
+        return b.extract_element(x, _I32(0))
+
+    return emit(types.float32, (_REALS, _QUADS, types.int32), build)
+
+
+@operation
 def lowest_lane(_: Any, mask: Any) -> Any:
     """The position of the lowest set bit."""
     return emit(

@@ -91,6 +91,14 @@ def _measure_pending(
 
 
 @inlined
+def _tighten(tree: Tree, question: Question, batch: Batch, walk: _Walk, lane: int, enough: float) -> None:
+    """Note that enough rows lie within this coarse distance."""
+    bound = coarse.widened(tree, batch, lane, enough)
+    walk.bounds[lane] = min(walk.bounds[lane], bound)
+    walk.node_bounds[lane] = min(walk.node_bounds[lane], bound * np.float32(question.thoroughness))
+
+
+@inlined
 def _offer(
     tree: Tree, question: Question, batch: Batch, walk: _Walk, lane: int, at: int, points: range
 ) -> None:
@@ -109,9 +117,7 @@ def _offer(
         for place in range(len(nearest) - 1, -1, -1):
             pushed = max(nearest[np.uint64(place - rows)], offered) if place >= rows else offered
             nearest[np.uint64(place)] = min(nearest[np.uint64(place)], pushed)
-        bound = coarse.widened(tree, batch, lane, nearest[-1])
-        walk.bounds[lane] = min(walk.bounds[lane], bound)
-        walk.node_bounds[lane] = min(walk.bounds[lane], bound * question.thoroughness)
+        _tighten(tree, question, batch, walk, lane, nearest[-1])
 
 
 @inlined
@@ -149,6 +155,12 @@ def _start_lane(tree: Tree, question: Question, batch: Batch, walk: _Walk, lane:
     while tree.nodes[node, RIGHT] >= 0:
         node = node + 1 if _goes_left(tree, batch, lane, node) else tree.nodes[node, RIGHT]
     walk.homes[lane] = node
+    # Ranking the home leaf in one vector pass spares offering most of its points.
+    total, ranks = coarse.leaf_distances(tree, batch, lane, ~int64(tree.nodes[node, RIGHT])), lanes.zero_counts()
+    lanes.store(walk.distances, 0, total)
+    for point in range(tree.nodes[node, STOP] - tree.nodes[node, START]):
+        ranks = lanes.count_at_most(ranks, lanes.spread(walk.distances, point), total)
+    _tighten(tree, question, batch, walk, lane, lanes.least_counted(total, ranks, question.wanted[-1]))
 
 
 @inlined
