@@ -10,12 +10,15 @@ import numpy as np
 
 from ifscale.neighbours import splitting
 from ifscale.neighbours.lanes import LANES
-from ifscale.neighbours.records import CODE
+from ifscale.neighbours.records import CODE, WHOLE
 from ifscale.neighbours.tiles import fill_nodes
 from ifscale.neighbours.tree import BOX, RIGHT, SPLIT, START, STOP, Index, Tree, cuts_of
 from ifscale.runtime import tuning
 from ifscale.runtime.arrays import Array, Doubles, Ints, Words, frozen
 from ifscale.runtime.workers import Workers
+
+_MANY_NUMBERS = 16
+_IDLE_SHARE = 0.05
 
 
 @dataclass
@@ -143,7 +146,19 @@ class _Builder:
             run_stops=run_stops.astype(np.int32),
             run_weights=run_ends["weight"].astype(np.float32),
             caps=caps.astype(np.float32),
+            tested_caps=caps[: len(caps) - _idle_numbers(self.layout, wide)].astype(np.float32),
         )
+
+
+def _idle_numbers(layout: Array, nodes: Ints) -> int:
+    """The numeric fields, if they are many and hardly ever cut: their boxes then prune little."""
+    is_number = layout["kind"] >= WHOLE
+    if is_number.sum() < _MANY_NUMBERS:
+        return 0
+    forks = nodes[nodes[:, RIGHT] >= 0, :BOX]
+    sizes = (forks[:, STOP] - forks[:, START]).astype(np.int64)
+    is_idle = sizes[is_number[forks[:, SPLIT]]].sum() < _IDLE_SHARE * sizes.sum()
+    return int(is_idle * is_number.sum())
 
 
 def _preorder(root: _Part) -> list[_Part]:

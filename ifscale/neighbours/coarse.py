@@ -125,7 +125,7 @@ def _side(tree: Tree, node: int, position: int) -> tuple[Any, Any]:
 def _add_box_gap(tree: Tree, node: int, position: int, queries: Any, total: Any) -> Any:
     low, high = _side(tree, node, position)
     nearest = lanes.clamp(queries, low, high)
-    return lanes.add_gap(total, queries, nearest, lanes.spread(tree.caps, position))
+    return lanes.add_gap(total, queries, nearest, lanes.spread(tree.tested_caps, position))
 
 
 @inlined
@@ -145,7 +145,7 @@ def box_distances(tree: Tree, batch: Batch, left: int, right: int) -> tuple[Any,
         weight = lanes.spread(tree.run_weights, run)
         to_left = lanes.add_weighted(to_left, on_left, weight)
         to_right = lanes.add_weighted(to_right, on_right, weight)
-    for position in range(len(batch.reals)):
+    for position in range(len(tree.tested_caps)):
         queries = lanes.load(batch.reals, position * LANES)
         to_left = _add_box_gap(tree, left, position, queries, to_left)
         to_right = _add_box_gap(tree, right, position, queries, to_right)

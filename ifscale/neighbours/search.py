@@ -91,7 +91,9 @@ def _measure_pending(
 
 
 @inlined
-def _tighten(tree: Tree, question: Question, batch: Batch, walk: _Walk, lane: int, enough: float) -> None:
+def _tighten(
+    tree: Tree, question: Question, batch: Batch, walk: _Walk, lane: int, enough: float
+) -> None:
     """Note that enough rows lie within this coarse distance."""
     bound = coarse.widened(tree, batch, lane, enough)
     walk.bounds[lane] = min(walk.bounds[lane], bound)
@@ -156,11 +158,16 @@ def _start_lane(tree: Tree, question: Question, batch: Batch, walk: _Walk, lane:
         node = node + 1 if _goes_left(tree, batch, lane, node) else tree.nodes[node, RIGHT]
     walk.homes[lane] = node
     # Ranking the home leaf in one vector pass spares offering most of its points.
-    total, ranks = coarse.leaf_distances(tree, batch, lane, ~int64(tree.nodes[node, RIGHT])), lanes.zero_counts()
+    total, ranks = (
+        coarse.leaf_distances(tree, batch, lane, ~int64(tree.nodes[node, RIGHT])),
+        lanes.zero_counts(),
+    )
     lanes.store(walk.distances, 0, total)
     for point in range(tree.nodes[node, STOP] - tree.nodes[node, START]):
         ranks = lanes.count_at_most(ranks, lanes.spread(walk.distances, point), total)
-    _tighten(tree, question, batch, walk, lane, lanes.least_counted(total, ranks, question.wanted[-1]))
+    _tighten(
+        tree, question, batch, walk, lane, lanes.least_counted(total, ranks, question.wanted[-1])
+    )
 
 
 @inlined

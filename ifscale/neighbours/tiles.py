@@ -89,7 +89,10 @@ def _fill_nodes(tree: Tree, boxes: Floats, node_bytes: Bytes, children_first: In
             _fill_leaf(tree, boxes, node_bytes[node, 4 * (BOX + 2 * len(tree.caps)) :], node)
             continue
         _join_children(tree, boxes, node, right)
-        level = nodes[node + 1, LEVEL] & nodes[right, LEVEL]
+        # Counting a node whole takes its bound for its distance, which needs every field tested.
+        level = (
+            nodes[node + 1, LEVEL] & nodes[right, LEVEL] & (len(tree.tested_caps) == len(tree.caps))
+        )
         for position in range(len(tree.layout) if level else 0):
             field = tree.layout[position]
             if field["kind"] >= WHOLE:

@@ -30,6 +30,7 @@ class Tree(NamedTuple):
     run_stops: Ints  # [run of equal weight, in a tile or in the sets]: the quad after its last
     run_weights: Floats
     caps: Floats  # the weights of the other fields
+    tested_caps: Floats  # of the first of them, as far as their boxes are worth testing
 
 
 class Index(NamedTuple):

@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 import ifscale
+from bench import workloads
 from bench.brute_force import BruteForce, disagreements
 
 BOTH_TIE_RULES = pytest.mark.parametrize("ties", ["share", "first"])
@@ -164,3 +165,11 @@ def test_times_decimals_and_huge_integers_lose_nothing(rng, kind, distance):
     steps = pl.Series(rng.integers(300, size=rows)).scatter(range(0, rows, 50), None)
     columns = {"value": FROM_STEPS[kind](steps), "kind": labels(rng.integers(3, size=rows))}
     check(columns, distance=distance)
+
+
+def test_many_numbers_that_the_tree_never_cuts():
+    table = pl.DataFrame(next(workloads.blocks("wide", 6000))).drop("id", "group", "score")
+    rows = ifscale.audit(table, decision="decision").rows.collect()
+    brute = BruteForce(table, table.columns[:-1])
+    expected = brute.score(range(0, 6000, 20), table["decision"].to_numpy() == 1, k=5)
+    assert disagreements(rows, expected).is_empty()
