@@ -76,7 +76,7 @@ mode_options = flags.together(
 cases_option = flags.switch("--no-cases", "Leave all personal rows out of the report.")
 
 output_options = flags.together(
-    click.option("--out", metavar="DIR", help="Write the result to this folder."),
+    click.option("--out", metavar="DIR", help="Write the result to this folder or store URI."),
     flags.choice("--rows", "all|flagged|none", "Which rows' scores to write. Default: all."),
     flags.switch("--report", "Also write report.html, and the worst cases."),
     cases_option,

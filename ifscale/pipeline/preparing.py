@@ -97,7 +97,7 @@ def prepare(
     with progress.stage("encode", "Checking the columns"):
         fingerprints = workers.start(source.fingerprints)
         prepared = _check_values(table, spec, workers)
-        prepared.warnings += [*getattr(scan, "warnings", ()), *unused_settings(written, spec)]
+        prepared.warnings += [*scan.warnings, *unused_settings(written, spec)]
         prepared = replace(prepared, guesses=scan.guesses, fingerprints=fingerprints())
     needed_later = spec.reference or spec.wants_cases or spec.keep_input
     prepared.hold_features = bool(

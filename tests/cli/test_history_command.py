@@ -5,12 +5,12 @@ import pytest
 from click.testing import CliRunner
 
 import ifscale
-from ifscale.cli.history import history
+from ifscale.cli.main import main
 from ifscale.errors import IfscaleError
 
 
 def run(*arguments):
-    return CliRunner().invoke(history, list(map(str, arguments)), catch_exceptions=False)
+    return CliRunner().invoke(main, ["history", *map(str, arguments)], catch_exceptions=False)
 
 
 def found(*places):
