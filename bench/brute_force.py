@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 TOLERANCE = 1e-12
 SCORES = ("consistency", "consistency_min", "consistency_max", "kth_distance")
+_BLOCK = 1 << 15  # rows at a time, which stay in the CPU's cache
 COUNTS = ("neighbours", "tied")
 
 
 class _Number(NamedTuple):
     values: NDArray[np.float64]  # NaN where missing
-    missing: NDArray[np.intp]
     range: float
     weight: float
 
@@ -39,7 +39,7 @@ def _number(column: pl.Series, bounds: Sequence[float] | None, weight: float) ->
     missing = np.isnan(values)
     spread = np.ptp(values[~missing]) if not missing.all() else 0.0
     span = bounds[1] - bounds[0] if bounds else float(spread)
-    return _Number(values, np.flatnonzero(missing), span or 1.0, weight)
+    return _Number(values, span or 1.0, weight)
 
 
 class BruteForce:
@@ -69,26 +69,29 @@ class BruteForce:
     def distances(self, row: int) -> NDArray[np.float64]:
         """The distance to every row; infinite to itself and to those it does not match."""
         total = np.zeros(self._height)
-        term = np.empty(self._height)
+        for start in range(0, self._height, _BLOCK):
+            block = slice(start, start + _BLOCK)
+            self._add_terms(row, block, total[block])
+        total[row] = np.inf
+        return total
+
+    def _add_terms(self, row: int, block: slice, total: NDArray[np.float64]) -> None:
+        term = np.empty(len(total))
         for weight, columns in self._categories.items():
-            different = np.zeros(self._height, np.uint16)
+            different = np.zeros(len(total), np.uint16)
             for codes in columns:
-                different += codes != codes[row]
+                different += codes[block] != codes[row]
             total += np.multiply(different, weight, out=term)
         for number in self._numbers:
             if np.isnan(number.values[row]):
-                term[:] = number.weight
-                term[number.missing] = 0
+                term[:] = number.weight * ~np.isnan(number.values[block])
             else:
-                np.abs(np.subtract(number.values, number.values[row], out=term), out=term)
+                np.abs(np.subtract(number.values[block], number.values[row], out=term), out=term)
                 term *= number.weight / number.range
-                np.minimum(term, number.weight, out=term)
-                term[number.missing] = number.weight
+                np.fmin(term, number.weight, out=term)  # which also makes a missing value whole
             total += term
         for codes in self._matched:
-            total[codes != codes[row]] = np.inf
-        total[row] = np.inf
-        return total
+            total[codes[block] != codes[row]] = np.inf
 
     def score(
         self, rows: Iterable[int], positive: NDArray[np.bool_], *, k: int, ties: str = "share"
