@@ -1,6 +1,7 @@
 """Reads decisions that come as vectors, apart from the table of features."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,7 @@ class Undecided(Source):
         scan = self._features.scan([name for name in columns if name != PLACEHOLDER])
         schema = pl.Schema({**scan.schema, PLACEHOLDER: pl.Boolean()})
         batches = (one.with_columns(pl.lit(False).alias(PLACEHOLDER)) for one in scan.batches)
-        return Scan(schema, batches, scan.rows)
+        return replace(scan, schema=schema, batches=batches)
 
 
 def read_candidates(decisions: Any, positive: Any, rows: int, workers: Workers) -> dict[str, Array]:
