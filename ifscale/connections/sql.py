@@ -37,9 +37,6 @@ class Dialect:
         """The marker of a statement's parameter, counted from 1."""
         return self.marker.format(number)
 
-    def placeholders(self, count: int) -> str:
-        return ", ".join(self.placeholder(number + 1) for number in range(count))
-
 
 _POSTGRESQL = Dialect("postgresql", "PostgreSQL", "postgres", "adbc_driver_postgresql.dbapi", "${}")
 DIALECTS = {
@@ -68,7 +65,10 @@ def is_sql_uri(uri: str) -> bool:
 def dialect_of(uri: str) -> Dialect:
     if not is_sql_uri(uri):
         schemes = ", ".join(dict.fromkeys(f"{one.name}://" for one in DIALECTS.values()))
-        raise SpecError(f"{redact(uri)} is no database URI. Start it with one of {schemes}.")
+        # In any other form, such as "host=db password=...", a secret would not be recognised.
+        scheme = re.match(r"[\w+:]+://", uri)
+        shown = f"{scheme[0]}..." if scheme else "The database's address"
+        raise SpecError(f"{shown} is no database URI. Start it with one of {schemes}.")
     return DIALECTS[uri.partition("://")[0]]
 
 
@@ -99,6 +99,8 @@ def connect(uri: str, *, read_only: bool = False) -> tuple[Any, Dialect]:
             f"The database {file.absolute()} does not exist. "
             f"An absolute path takes four slashes: {dialect.name}:////data/loans.db."
         )
+    if file and not file.parent.is_dir():  # SQLite would say that it is out of memory
+        raise DataError(f"The folder of the database {file.absolute()} does not exist. Make it.")
     if not file and any(re.search(r"[@/\s]", password) for password in passwords_in(uri)):
         # The driver would take a part of the password for the host, and look it up.
         raise SpecError(
