@@ -15,7 +15,15 @@ _BATCH_BYTES = 1 << 20
 
 class PostgresReader(Reader):
     def scan(self, fields: Sequence[Any]) -> Scan:
-        select = self._select([self._expression(field) for field in fields])
+        money = self._money(fields)
+        select = self._select(
+            [
+                f"CAST(CAST({self._quote(field.name)} AS numeric) AS text)"
+                if field.name in money
+                else self._expression(field)
+                for field in fields
+            ]
+        )
         if self._values:
             batches = self._fetched(select)
             first = next(batches)
@@ -24,13 +32,26 @@ class PostgresReader(Reader):
             stream = self._run(select)
             scan = self._scan_of(fields, stream.schema, stream)
         numeric = [field.name for field in fields if _foreign_type(field) == "numeric"]
-        return with_decimals(scan, numeric) if numeric else scan
+        return with_decimals(scan, numeric + money) if numeric or money else scan
+
+    def _money(self, fields: Sequence[Any]) -> list[str]:
+        """The driver gives money as a count of cents, which only the server can tell apart."""
+        names = [field.name for field in fields if pa.types.is_int64(field.type)]
+        if not names:
+            return []
+        # COALESCE looks through a domain.
+        kinds = (f"pg_typeof(COALESCE(t.{self._quote(name)}, NULL))::text" for name in names)
+        no_rows = f"(SELECT 1) AS one LEFT JOIN (SELECT * FROM {self._relation} LIMIT 0) AS t"
+        found = self._run(f"SELECT {', '.join(kinds)} FROM {no_rows} ON true", self._values)
+        pairs = zip(names, found.read_all().columns, strict=True)
+        return [name for name, kind in pairs if kind[0].as_py() == "money"]
 
     def _expression(self, field: Any) -> str:
         name = self._quote(field.name)
         if pa.types.is_interval(field.type):
             return f"CAST(EXTRACT(EPOCH FROM {name}) AS float8)"
-        return f"CAST({name} AS text)" if _foreign_type(field) else name
+        is_text = _foreign_type(field) or pa.types.is_string(field.type)  # char(n) is padded
+        return f"CAST({name} AS text)" if is_text else name
 
     def _fetched(self, select: str) -> Iterator[Any]:
         """Given parameters, the driver would hold the whole result. A cursor leaves it there."""

@@ -4,13 +4,21 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from ifscale.connections.sql import Dialect
+from ifscale.errors import DataError
 from ifscale.sources.arrow import from_arrow
 from ifscale.sources.base import Scan
 from ifscale.sources.parameters import typed
 from ifscale.spec.values import Scalar
 
 BATCH_ROWS = 1 << 14
+
+# Infinite dates and times, as stored. PostgreSQL's driver overflows, and puts both in the past.
+_INFINITE_DAYS = {2**31 - 1, 1 - 2**31, 10_956 - 2**31, 10_957 - 2**31}
+_INFINITE_TIMES = {2**63 - 1, 1 - 2**63, 946_684_799_999_999 - 2**63, 946_684_800_000_000 - 2**63}
 
 
 class Reader:
@@ -28,7 +36,7 @@ class Reader:
         return self._run(f"SELECT * FROM {self._relation} LIMIT 0", self._values).read_all().schema
 
     def scan(self, fields: Sequence[Any]) -> Scan:
-        select = self._select([self._quote(field.name) for field in fields])
+        select = self._select([self._expression(field) for field in fields])
         stream = self._run(select, self._values)
         return self._scan_of(fields, stream.schema, stream)
 
@@ -37,6 +45,9 @@ class Reader:
 
     def _bound(self, value: Scalar) -> Scalar:
         return typed(value)
+
+    def _expression(self, field: Any) -> str:
+        return self._quote(field.name)
 
     def _select(self, expressions: Sequence[str]) -> str:
         return f"SELECT {', '.join(expressions)} FROM {self._relation}"
@@ -53,10 +64,30 @@ class Reader:
 
     def _scan_of(self, fields: Sequence[Any], schema: Any, batches: Iterator[Any]) -> Scan:
         names = [field.name for field in fields]
-        frames = (from_arrow(batch.rename_columns(names)) for batch in batches)
+        frames = (from_arrow(_finite(batch.rename_columns(names))) for batch in batches)
         return Scan(from_arrow(schema.empty_table().rename_columns(names)).schema, frames)
 
 
 class DuckDBReader(Reader):
+    def _expression(self, field: Any) -> str:
+        name = self._quote(field.name)
+        return f"epoch({name})" if pa.types.is_interval(field.type) else name
+
     def _run(self, sql: str, values: Sequence[Scalar] = ()) -> Any:
         return self._connection.sql(sql, params=list(values) or None).to_arrow_reader(BATCH_ROWS)
+
+
+def _finite(batch: Any) -> Any:
+    for name, column in zip(batch.schema.names, batch.columns, strict=True):
+        if pa.types.is_date32(column.type):
+            stored, infinite = column.cast(pa.int32()), _INFINITE_DAYS
+        elif pa.types.is_timestamp(column.type):
+            stored, infinite = column.cast(pa.int64()), _INFINITE_TIMES
+        else:
+            continue
+        if infinite.intersection(pc.min_max(stored).as_py().values()):
+            raise DataError(
+                f"The column {name!r} has infinite dates. Make them missing in --query, with "
+                "CASE WHEN isfinite(column) THEN column END, or leave it out with --exclude."
+            )
+    return batch

@@ -55,6 +55,7 @@ class SqlSource(Source):
         advice = "Check the SQL. Table names are quoted, so their case counts."
         if values:
             advice += " To pass a number or a date as text, write --param \"NAME='VALUE'\"."
+            advice += " For another type, such as an enum, write CAST(:NAME AS TYPE)."
         try:
             with Failures("query", uri, advice):
                 self._schema = self._reader.describe()

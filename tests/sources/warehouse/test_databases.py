@@ -65,6 +65,41 @@ def test_postgres_types(database, read, choice):
     ]
 
 
+@pytest.mark.parametrize("choice", [{}, {"where": "n = :n", "param": {"n": 1250}}])
+def test_postgres_money_and_padded_text_are_read_as_written(database, read, choice):
+    uri = database(
+        "postgres",
+        "CREATE DOMAIN price AS money",
+        "CREATE TABLE t (n bigint, fee money, cost price, answer char(3), note text)",
+        "INSERT INTO t VALUES (1250, 12.5, -1000, 'no', 'a ')",
+    )
+    assert read(uri, table="t", **choice).rows() == [(1250, Decimal("12.5"), -1000, "no", "a ")]
+
+
+def test_a_duckdb_interval_is_seconds(read):
+    assert read("duckdb:///:memory:", query="SELECT INTERVAL 2 DAY AS wait").item() == 172_800
+
+
+@pytest.mark.parametrize("kind", ["postgres", "duckdb"])
+def test_infinite_dates_are_refused(kind, database, read):
+    uri = database(kind)
+    for dtype in ("date", "timestamp", "timestamptz"):
+        rows = f"SELECT CAST(v AS {dtype}) AS until FROM (VALUES ('9999-06-01'), ({{}})) AS t(v)"
+        assert read(uri, query=rows.format("NULL"))["until"].dt.year().to_list() == [9999, None]
+        for value in ("'infinity'", "'-infinity'"):
+            with pytest.raises(DataError, match="'until' has infinite dates"):
+                read(uri, query=rows.format(value))
+
+
+def test_a_parameter_may_be_cast_to_an_enum(database, read):
+    uri = database(
+        "postgres", "CREATE TYPE mood AS ENUM ('low')", "CREATE TABLE t AS SELECT 'low'::mood AS m"
+    )
+    with pytest.raises(DataError, match=r"CAST\(:NAME AS TYPE\)"):
+        read(uri, table="t", where="m = :m", param={"m": "low"})
+    assert read(uri, table="t", where="m = CAST(:m AS mood)", param={"m": "low"}).item() == "low"
+
+
 @pytest.mark.parametrize("choice", [{}, {"where": "id > :low", "param": {"low": 0}}])
 def test_postgres_streams_one_moment(database, opened, choice, monkeypatch):
     monkeypatch.setattr("ifscale.sources.sql.postgres._BATCH_BYTES", 1 << 16)
