@@ -130,6 +130,12 @@ def _newest(files: Sequence[str]) -> str:
         found = re.match(r"v?(\d+)", Path(file).name)
         return int(found[1]) if found else -1
 
+    if sum(number(file) == 0 for file in files) > 1:  # each new table counts from 0
+        raise DataError(
+            "The folder holds the files of several Iceberg tables, as when one is dropped and "
+            f"made again. Name a metadata file, or the table as {CATALOG_SCHEME}CATALOG/"
+            "NAMESPACE.TABLE."
+        )
     highest = max(map(number, files))
     newest = [file for file in files if number(file) == highest]
     if len(newest) > 1:

@@ -17,6 +17,8 @@ from ifscale.redaction import redact
 from ifscale.sources.discovery import is_bookkeeping, is_hidden_data, natural_order
 from ifscale.sources.leftovers import SUMMARY, WORK_FOLDER, is_audit_summary
 
+_TABLE_LOG = re.compile(r"(|.*/)(?:_delta_log/.*|metadata/[^/]*\.metadata\.json)")
+
 
 @dataclass(frozen=True)
 class StoredObject:
@@ -87,6 +89,25 @@ class Location:
 
     def below(self, stored: StoredObject) -> tuple[str, ...]:
         return PurePosixPath(stored.key).relative_to(self.root).parts
+
+    def table_folders(self) -> list[str]:
+        """The URIs of the Delta and Iceberg tables below the root, and of one above it."""
+        keys = [*(one.key for one in self.objects), *self._log_above()]
+        logs = filter(None, map(_TABLE_LOG.fullmatch, keys))
+        return sorted({f"{self.objects[0].bucket}/{log[1]}" for log in logs})
+
+    def _log_above(self) -> list[str]:
+        """Some keys of the log of the table, if the root is one's partition or data folder."""
+        table = PurePosixPath(*takewhile(lambda part: "=" not in part, self.root.parts))
+        logs = [table / "_delta_log"] if table != self.root else []
+        if table.name == "data":
+            logs.append(table.parent / "metadata")
+        keys: list[str] = []
+        for log in logs:
+            # A reader's rights may end at the root.
+            with suppress(DataError), Failures("list", self.uri):
+                keys += [one["path"] for one in next(self.objects[0].store.list(str(log)), [])]
+        return keys
 
     def candidates(self) -> list[StoredObject]:
         """The objects that may be data."""

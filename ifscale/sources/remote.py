@@ -1,7 +1,6 @@
 """A table in files on an object store."""
 
 import os
-import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -128,13 +127,14 @@ def _data_objects(
 def _split(location: Location, kind: str | None) -> tuple[list[StoredObject], list[StoredObject]]:
     if location.is_exact:
         return location.objects, []
-    for one in location.objects:
-        if re.search(r"(^|/)(_delta_log/|metadata/[^/]*\.metadata\.json$)", one.key):
-            raise DataError(
-                f"{one.uri} belongs to a Delta or Iceberg table, whose files include deleted "
-                "rows. Name the table itself as the only input."
-            )
     by_path = {_path(one): one for one in location.candidates()}
+    named = [location.uri, *(one.uri for one in by_path.values())]
+    for table in location.table_folders():
+        if any(uri.startswith(table) for uri in named):
+            raise DataError(
+                f"{table} is a Delta or Iceberg table, whose files include deleted rows. "
+                "Name the table itself as the only input, and choose rows with --where."
+            )
     try:
         data, others = data_files(list(by_path), kind, lambda path: _head(by_path[path]))
     except DataError as error:

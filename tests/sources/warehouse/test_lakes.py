@@ -68,6 +68,31 @@ def test_iceberg_is_read_at_the_snapshot_that_was_opened(people, catalog, opened
             assert source.fingerprints()[0]["version"] == snapshot
 
 
+def test_a_dropped_iceberg_table_is_not_taken_for_its_successor(people, catalog, read):
+    catalog.create_table("db.t", people.to_arrow().schema).append(people.to_arrow())
+    catalog.load_table("db.t").append(people.to_arrow())
+    catalog.drop_table("db.t")
+    table = catalog.create_table("db.t", people.to_arrow().schema)
+    table.append(people.head(5).to_arrow())
+    with pytest.raises(DataError, match="several Iceberg tables"):
+        read(table.location())
+    assert read(table.metadata_location).height == 5
+
+
+@pytest.mark.parametrize(
+    ("log", "part"), [("_delta_log/0.json", "year=1"), ("metadata/0.metadata.json", "data/year=1")]
+)
+def test_a_stored_table_is_refused_in_part_and_ignored_beside(s3, read, people, log, part):
+    store = open_store(s3)
+    store.put(f"t/{log}", b"{}")
+    for key in (f"t/{part}/a.parquet", f"t2/{part}/a.parquet", "day-1.parquet"):
+        store.put(key, parquet(people))
+    for inside in (f"t/{part}", f"t/{part}/*.parquet", "t*"):
+        with pytest.raises(DataError, match=f"{s3}/t/ is a Delta or Iceberg table"):
+            read(f"{s3}/{inside}")
+    assert read(f"{s3}/day-*.parquet").height == read(f"{s3}/t2/{part}").height == 400
+
+
 def test_objects_are_found_as_files_are(s3, read):
     store = open_store(s3)
     for number, key in enumerate(["a b/p-2", "a b/p-10.parquet", "g[1].parquet", "_temporary/1"]):
