@@ -35,6 +35,14 @@ def split_store_uri(uri: str) -> tuple[str, str]:
     return f"{scheme}://{bucket}", key.strip("/")
 
 
+def canonical_store_uri(uri: str) -> str:
+    """One spelling for a place, whichever of its store's schemes names it."""
+    bucket, key = split_store_uri(uri)
+    scheme, _, name = bucket.partition("://")
+    usual = {"s3a": "s3", "abfs": "abfss"}.get(scheme, scheme)
+    return f"{usual}://{name}/{key}".rstrip("/")
+
+
 def open_store(uri: str) -> Any:
     """An obstore store whose keys are relative to `uri`. This sends no request."""
     bucket, prefix = split_store_uri(uri)

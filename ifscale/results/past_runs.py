@@ -23,7 +23,7 @@ def _runs_at(place: str) -> list[PastRun]:
     if "://" in place and not is_store_uri(place):
         runs, fix = Sink(place).runs(), f"Write one with: ifscale audit --sink {redact(place)}"
     else:
-        summaries = _in_store(Prefix(place)) if is_store_uri(place) else _in_folder(Path(place))
+        summaries = _in_store(place) if is_store_uri(place) else _in_folder(Path(place))
         runs = [
             PastRun.of(check_format(summary, where), Path(where).name)
             for where, summary in summaries.items()
@@ -41,7 +41,8 @@ def _in_folder(folder: Path) -> dict[str, Summary]:
     return {str(file.parent): read_summary(file) for file in sorted(files)}
 
 
-def _in_store(prefix: Prefix) -> dict[str, Summary]:
+def _in_store(uri: str) -> dict[str, Summary]:
+    prefix = Prefix(uri.removesuffix(f"/{SUMMARY}"))
     if found := prefix.summary():
         return {prefix.shown: found.content}
     return {

@@ -7,6 +7,7 @@ from click.testing import CliRunner
 import ifscale
 from ifscale.cli.main import main
 from ifscale.errors import IfscaleError
+from ifscale.results.history import PastRun, history_warnings
 
 
 def run(*arguments):
@@ -44,6 +45,7 @@ def test_folders_stores_and_sinks_tell_one_history(loans, tmp_path, s3, postgres
         key: summary["metrics"][1][key] for key in keys
     }
     assert found(f"{s3}/runs") == found(f"{s3}/runs/2", tmp_path / "1") == told
+    assert found(f"{s3}/runs/2/summary.json") == found(tmp_path / "2/summary.json")
     assert found(postgres) == found(postgres, tmp_path) == told
 
 
@@ -73,6 +75,33 @@ def test_incomparable_runs_are_warned_of(loans, tmp_path, rows, settings, warnin
     audit(loans.head(rows), out=tmp_path / "b", **common | settings)
     assert [warning in one for one in found(tmp_path)["warnings"]] == [True] * bool(warning)
     assert ("Warning: Runs 'a' and 'b'" in run(tmp_path).stderr) == bool(warning)
+
+
+def test_settings_that_are_only_written_otherwise_are_comparable(loans, tmp_path):
+    audit(loans, out=tmp_path / "a", features=["age", "income"], positive="true")
+    audit(loans, out=tmp_path / "b", features=["income", "age"], positive=True, weights={"age": 1})
+    assert found(tmp_path)["warnings"] == []
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "named"),
+    [
+        ({}, {"where": "age > 18"}, "where"),
+        ({"where": "age > 18"}, {"where": "age > 65"}, "where"),
+        ({"table": "loans"}, {"query": "FROM cards"}, "table, query"),
+        ({"param": {"region": "north"}}, {"param": {"region": "south"}}, "param.region"),
+        ({"param": {"day": "2025-01-31", "n": 9}}, {"param": {"day": "2025-02-01", "n": 10}}, None),
+        ({"where": "at > '2025-01-31 10:00'"}, {"where": "at >\n '2025-02-01 11:00'"}, None),
+        ({"table": "loans_202501"}, {"table": "loans_202502"}, None),
+    ],
+)
+def test_another_choice_of_rows_is_warned_of_unless_it_is_a_date(before, after, named):
+    runs = [
+        PastRun(name, "", 9, "exact", {"decisions": {}, "similarity": {}} | spec, [])
+        for name, spec in (("a", before), ("b", after))
+    ]
+    warning = f"Runs 'a' and 'b' differ in {named}, so they may be of different populations."
+    assert history_warnings(runs) == ([warning] if named else [])
 
 
 def test_places_without_runs_are_errors(tmp_path, postgres):

@@ -52,7 +52,8 @@ def test_ranges_of_every_type_are_reused(audit, loans, tmp_path):
         ({"ties": "first"}, "ties is"),
         ({"mode": "sample"}, "mode is"),
         ({"match": "region"}, "match is"),
-        ({"exclude": "age"}, "gower.features is"),
+        ({"exclude": "age"}, "gower.features has 'age' in the baseline, but not here"),
+        ({"groups": []}, "gower.features has 'sex' here, but not in the baseline"),
         ({"similarity": "hamming"}, "similarity is"),
         ({"positive": False}, "approved.positive is"),
         ({"weights": {"age": 2}}, "weights.age is 2"),
@@ -92,3 +93,8 @@ def test_the_baseline_must_exist_and_not_be_the_output(audit, baseline, tmp_path
         audit(baseline=tmp_path / "latest" / "summary.json", out=baseline)
     with pytest.raises(OutputError, match="The baseline cannot be used"):
         audit(baseline=tmp_path / "absent")
+
+
+def test_a_stored_baseline_is_not_the_output_under_another_scheme(audit, s3):
+    with pytest.raises(SpecError, match="also --out"):
+        audit(baseline=f"{s3}/a/summary.json", out=f"{s3}/a/".replace("s3:", "s3a:"))

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from ifscale.connections.stores import canonical_store_uri, is_store_uri
 from ifscale.errors import OutputError, SpecError
 from ifscale.pipeline.gates.differences import differences
 from ifscale.pipeline.gates.judging import Reading, read
@@ -98,7 +99,7 @@ def _identity(section: str, record: Record) -> tuple[object, ...]:
 
 
 def _canonical(location: str) -> str:
-    if "://" in location:
-        return location.removesuffix(f"/{SUMMARY}").rstrip("/")
+    if is_store_uri(location):
+        return canonical_store_uri(location.removesuffix(f"/{SUMMARY}"))
     folder = Path(location).resolve()
     return str(folder.parent if folder.name == SUMMARY else folder)

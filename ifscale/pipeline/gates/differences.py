@@ -2,8 +2,10 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from decimal import Decimal, InvalidOperation
 from typing import Any
+
+from ifscale.results.history import is_same_setting
+from ifscale.wording import quoted
 
 Keys = Mapping[str, Any]  # a resolved spec, as the summary holds it
 
@@ -16,8 +18,6 @@ _MAY_DIFFER = {
     *("exclude", "decisions", "similarity"),  # compared piece by piece
 }
 _OF_ESTIMATES = {"sample_size", "target_recall", "confirm_flags", "time_budget"}
-_UNORDERED = {"decision", "positive", "negative", "features", "categorical", "match"}
-_UNORDERED |= {"missing", "text_columns"}
 
 
 def differences(now: Keys, then: Keys) -> Iterator[str]:
@@ -45,7 +45,7 @@ def _similarity_differences(prefix: str, now: Keys, then: Keys) -> Iterator[str]
         for key, default in by_column.items():
             ours, theirs = now[key].get(column, default), then[key].get(column, default)
             # A column with no values at all has no range, whatever it was given.
-            if _meaning(ours) != _meaning(theirs) and (ours or key != "ranges"):
+            if not is_same_setting(key, ours, theirs) and (ours or key != "ranges"):
                 yield _sentence(f"{prefix}{key}.{column}", ours, theirs)
                 break
 
@@ -57,25 +57,18 @@ def _shared(now: Keys, then: Keys) -> Iterator[tuple[str, Keys, Keys]]:
 def _unequal(prefix: str, now: Keys, then: Keys, ignored: set[str]) -> Iterator[str]:
     for key in sorted({*now, *then} - ignored):
         ours, theirs = now.get(key), then.get(key)
-        if key in _UNORDERED and ours is not None and theirs is not None:
-            is_same = set(_meaning(ours)) == set(_meaning(theirs))
+        if is_same_setting(key, ours, theirs):
+            continue
+        if key == "features":  # two long lists would hide the name that differs
+            yield from _only_in(prefix + key, now[key], then[key], "here, but not in the baseline")
+            yield from _only_in(prefix + key, then[key], now[key], "in the baseline, but not here")
         else:
-            is_same = _meaning(ours) == _meaning(theirs)
-        if not is_same:
             yield _sentence(prefix + key, ours, theirs)
 
 
-def _meaning(value: Any) -> Any:
-    """Makes a flag's "1" equal to a spec's 1, and to 1.0."""
-    if isinstance(value, list):
-        return [_meaning(one) for one in value]
-    if isinstance(value, bool):
-        return str(value).lower()
-    try:
-        number = Decimal(str(value))
-    except InvalidOperation:
-        return value
-    return number if number.is_finite() else value
+def _only_in(key: str, names: list[str], others: list[str], where: str) -> Iterator[str]:
+    if extra := [name for name in names if name not in others]:
+        yield f"{key} has {quoted(extra)} {where}"
 
 
 def _sentence(key: str, ours: object, theirs: object) -> str:
