@@ -70,15 +70,16 @@ def run_audit(
         engine = stack.enter_context(chosen_engine(frame, spark, spec, resources, work))
         source = stack.enter_context(closing(source_for(frame, spec, engine)))
         outputs = stack.enter_context(delivery(spec, resources, source.paths, in_memory=in_memory))
-        prepared = prepare(
-            source,
-            spec,
-            workers,
-            progress,
-            hold_features=frame is not None,
-            holds_rows=in_memory and not resources.out,
-            keeps_work=work is not None,
-        )
+        with gatekeeper.fitting(source.columns):
+            prepared = prepare(
+                source,
+                spec,
+                workers,
+                progress,
+                hold_features=frame is not None,
+                holds_rows=in_memory and not resources.out,
+                keeps_work=work is not None,
+            )
         groups = {grouping.name: grouping.labels for grouping in prepared.groupings}
         for warning in gatekeeper.check(prepared.spec, prepared.table.rows, groups):
             prepared.warnings.append(warning)

@@ -1,5 +1,7 @@
 """Holds a result to its gates, and to its baseline."""
 
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from ifscale.errors import Problems
@@ -40,6 +42,10 @@ class Gatekeeper:
         problems.raise_any()
         self.spec = self._baseline.lend_ranges(spec) if self._baseline else spec
         """The spec to audit with."""
+
+    def fitting(self, columns: Sequence[str]) -> AbstractContextManager[None]:
+        """Around the read, so that an input which does not fit the baseline is named as such."""
+        return self._baseline.fitting(columns) if self._baseline else nullcontext()
 
     def check(self, resolved: Spec, rows: int, groups: dict[str, list[str | None]]) -> list[str]:
         """Refuse what cannot be judged, before the search starts. Gives warnings."""

@@ -98,3 +98,11 @@ def test_the_baseline_must_exist_and_not_be_the_output(audit, baseline, tmp_path
 def test_a_stored_baseline_is_not_the_output_under_another_scheme(audit, s3):
     with pytest.raises(SpecError, match="also --out"):
         audit(baseline=f"{s3}/a/summary.json", out=f"{s3}/a/".replace("s3:", "s3a:"))
+
+
+def test_an_input_that_does_not_fit_the_baseline_is_named_as_such(audit, loans, baseline):
+    with pytest.raises(SpecError, match="compared rows by 'age', 'region', which this input lacks"):
+        audit(loans.drop("age", "region"), baseline=baseline)
+    for dtype in (pl.String, pl.Date):
+        with pytest.raises(SpecError, match="the range of 'age' is the baseline's"):
+            audit(loans.with_columns(pl.col("age").cast(dtype)), baseline=baseline)

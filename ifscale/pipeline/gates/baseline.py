@@ -1,6 +1,7 @@
 """An earlier result, which lends its ranges and which changes are measured from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +18,7 @@ from ifscale.results.summary import SUMMARY
 from ifscale.spec.gates import Gate
 from ifscale.spec.model import Similarity, Spec
 from ifscale.spec.resolving import as_keys
+from ifscale.wording import quoted
 
 _ROWS_TOLERANCE = 0.2
 
@@ -52,6 +54,27 @@ class Baseline:
             and (column in similarity.ordered) == (column in earlier["ordered"])
         }
         return replace(similarity, ranges={**ranges, **similarity.ranges})
+
+    @contextmanager
+    def fitting(self, columns: Sequence[str]) -> Iterator[None]:
+        """Around the read, whose errors would blame the user for ranges that were lent."""
+        earlier = self._summary["spec"]["similarity"].values()
+        features = dict.fromkeys(name for one in earlier for name in one["features"])
+        if absent := [name for name in features if name not in columns]:
+            raise SpecError(
+                f"The baseline compared rows by {quoted(absent)}, which this input lacks. "
+                "Give the same columns, or make a new baseline."
+            )
+        try:
+            yield
+        except SpecError as error:
+            ranged = dict.fromkeys(name for one in earlier for name in one["ranges"])
+            if blamed := [name for name in ranged if f"ranges.{name} " in str(error)]:
+                raise SpecError(
+                    f"{error} Unless you set it, the range of {quoted(blamed)} is the baseline's: "
+                    "give the column the type that it had there, or make a new baseline."
+                ) from None
+            raise
 
     def check(self, resolved: Spec) -> None:
         if found := list(differences(as_keys(resolved), self._summary["spec"])):
