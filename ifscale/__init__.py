@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ifscale.errors import DataError, IfscaleError, OutputError, SpecError
+from ifscale.errors import DataError, IfscaleError, OutputError, ResourceError, SpecError
 
 if TYPE_CHECKING:
     from ifscale.pipeline.auditing import audit
@@ -22,6 +22,7 @@ __all__ = [
     "IfscaleError",
     "Neighbours",
     "OutputError",
+    "ResourceError",
     "Result",
     "SpecError",
     "audit",

@@ -26,7 +26,7 @@ class OutputError(IfscaleError):
 
 
 class ResourceError(IfscaleError):
-    """The audit does not fit in memory or on disk."""
+    """The audit does not fit in memory or on disk, or cannot use its work folder."""
 
 
 class Problems:

@@ -87,7 +87,7 @@ def test_the_recorded_spec_runs_again(frozen):
 
 
 def test_the_public_names():
-    errors = {"IfscaleError", "SpecError", "DataError", "OutputError"}
+    errors = {"IfscaleError", "SpecError", "DataError", "OutputError", "ResourceError"}
     classes = {"Result", "Comparison", "Explanation", "Neighbours"}
     assert set(ifscale.__all__) == errors | classes | {"audit", "compare", "load", "scorer"}
     assert all(callable(getattr(ifscale, name)) for name in ifscale.__all__)
