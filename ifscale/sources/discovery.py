@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ifscale.errors import DataError
+from ifscale.sources import compression
 from ifscale.sources.leftovers import SUMMARY, WORK_FOLDER, is_audit_summary
 from ifscale.wording import counted, listed, quoted, suggestion
 
@@ -19,13 +20,13 @@ _SUFFIXES = {
     "xlsx": (".xlsx", ".xlsm"),
 }
 _MAGIC = {b"PAR1": "parquet", b"ARROW1": "arrow", b"\xff\xff\xff\xff": "arrow", b"PK\3\4": "xlsx"}
+_SURE_BY_CONTENT = ("parquet", "arrow")  # any zip looks like xlsx
 # Beside data files, these are notes and manifests.
 _SIDECARS = (".txt", ".json")
 _UNFINISHED_OR_COPIED = re.compile(
     r"\.(tmp|temp|inprogress|in-progress|pending|partial|part|crdownload|bak|old|orig)(\.|$)"
     r"|(_copying_|~)$"
 )
-_UNREAD_COMPRESSIONS = (".bz2", ".zst", ".zstd", ".xz", ".lz4", ".snappy", ".deflate", ".zip")
 
 HEAD_BYTES = 8
 Head = Callable[[Path], bytes]  # gives a file's first bytes
@@ -168,12 +169,11 @@ def data_files(files: list[Path], kind: str | None, head: Head) -> tuple[list[Pa
         if _UNFINISHED_OR_COPIED.search(file.name.lower()):
             return False
         if _suffix(file):
-            _refuse_compressed(file, kind)
-            found = _kind_by_content(head(file))
-            return found in ("parquet", "arrow") and kind in (
-                None,
-                found,
-            )  # any zip looks like xlsx
+            if (found := _kind_by_content(head(file))) in _SURE_BY_CONTENT:
+                return kind in (None, found)
+            if (inner := kind_by_name(Path(file.stem))) and kind in (None, inner):
+                _refuse_compressed(file)
+            return False
         return any(character.isdigit() for character in file.name) or bool(
             _kind_by_content(head(file))
         )
@@ -183,13 +183,9 @@ def data_files(files: list[Path], kind: str | None, head: Head) -> tuple[list[Pa
     return data, sorted(set(files).difference(data))
 
 
-def _refuse_compressed(file: Path, kind: str | None) -> None:
-    inner = kind_by_name(Path(file.stem))
-    if _suffix(file) in _UNREAD_COMPRESSIONS and inner and kind in (None, inner):
-        raise DataError(
-            f"{file} is compressed as {file.suffix}, which cannot be read, so the audit would miss "
-            "its rows. Decompress it, compress it with gzip, or move it out of the input."
-        )
+def _refuse_compressed(file: Path) -> None:
+    if (suffix := _suffix(file)) in compression.UNREAD_SUFFIXES:
+        raise compression.refusal(file, suffix)
 
 
 def _head(file: Path) -> bytes:
@@ -207,7 +203,10 @@ def _kind_by_content(head: bytes) -> str | None:
 def one_kind(files: Iterable[Path], head: Head) -> str:
     by_kind: dict[str | None, list[Path]] = {}
     for file in files:
-        by_kind.setdefault(_kind_by_content(head(file)) or kind_by_name(file), []).append(file)
+        found = _kind_by_content(head(file))
+        if found not in _SURE_BY_CONTENT:  # Parquet may be named after the codec inside it
+            _refuse_compressed(file)
+        by_kind.setdefault(found or kind_by_name(file), []).append(file)
     if unknown := by_kind.get(None):
         raise DataError(
             f"Cannot tell the format of {quoted(unknown, 3)}. If it is one of "

@@ -189,12 +189,19 @@ def test_parts_are_known_by_content_unless_unfinished(loans, tmp_path):
     assert_frame_equal(scores(tmp_path), scores(loans))
 
 
-@pytest.mark.parametrize("suffix", ["bz2", "zst", "xz"])
-def test_a_part_in_an_unread_compression_is_refused(loans, tmp_path, suffix):
+@pytest.mark.parametrize("suffix", ["bz2", "zst", "xz", "zip"])
+@pytest.mark.parametrize("name", ["", "feb.csv.{}", "*.csv*"])
+def test_a_part_in_an_unread_compression_is_refused(loans, tmp_path, suffix, name):
     loans.write_csv(tmp_path / "jan.csv")
     (tmp_path / f"feb.csv.{suffix}").write_bytes(b"packed")
     with pytest.raises(DataError, match=rf"feb\.csv\.{suffix} is compressed"):
-        scores(tmp_path)
+        scores(tmp_path / name.format(suffix))
+
+
+def test_parquet_may_be_named_after_its_codec(loans, tmp_path):
+    loans.write_parquet(file := tmp_path / "loans.parquet.snappy", compression="snappy")
+    assert_frame_equal(scores(file), scores(loans))
+    assert_frame_equal(scores(tmp_path), scores(loans))
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,13 @@
 """Each way of saving a table gives the clean table, or a message that says what to do."""
 
+import bz2
 import datetime as dt
 import gzip
+import lzma
 import re
 
 import polars as pl
+import pyarrow as pa
 import pytest
 import xlsxwriter
 from polars.testing import assert_frame_equal
@@ -119,6 +122,10 @@ def test_an_option_overrides_the_guess(read, content, options):
         (CSV.replace("pay", "id"), "'id' more than once"),
         (gzip.compress(CSV.encode())[:-9], "truncated or damaged gzip"),
         (CSV.encode() + "4,Köln,1\n".encode("cp1252"), "not valid utf-8…--encoding"),
+        (bz2.compress(CSV.encode()), "part0 is compressed as .bz2"),
+        (lzma.compress(CSV.encode()), "part0 is compressed as .xz"),
+        (pa.compress(CSV.encode(), "zstd", asbytes=True), "part0 is compressed as .zst"),
+        (pa.compress(CSV.encode(), "lz4", asbytes=True), "part0 is compressed as .lz4"),
         (CSV + "\0\0", "zero bytes"),
         ("\n\n", "is empty"),
     ],
