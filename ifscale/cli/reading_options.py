@@ -15,5 +15,7 @@ reading_options = flags.together(
     flags.repeated("--missing", metavar="TEXT", help="Means missing, instead of NA, ? and so on."),
     flags.choice("--decimal", "|".join(DECIMALS), "The decimal mark: it settles 1.234 and 1,234."),
     flags.choice("--date-order", "|".join(DATE_ORDERS), "Day or month first, as in 01/02/2024."),
+    flags.number("--earliest-year", int, "YEAR", "Two-digit years start here. Default: 1969."),
     flags.comma_list("--text-columns", "Columns to keep as text, whatever they look like."),
+    flags.comma_list("--number-columns", "Columns of numbers, even with leading zeros."),
 )

@@ -9,6 +9,7 @@ from ifscale.spec.values import Check, choice, several, text, whole, wrong
 FORMATS = ("parquet", "arrow", "csv", "jsonl", "xlsx")
 DECIMALS = ("point", "comma")
 DATE_ORDERS = ("dmy", "mdy")
+EARLIEST_YEAR = 1969  # of those written with two digits, as in POSIX
 MOST_EXTRA_ROWS = 10_000  # above or below a table
 
 
@@ -25,7 +26,9 @@ class Reading:
     missing: tuple[str, ...] | None = None
     decimal: str | None = None
     date_order: str | None = None
+    earliest_year: int | None = None
     text_columns: tuple[str, ...] = ()
+    number_columns: tuple[str, ...] | None = None
 
 
 def _encoding(key: str, value: object) -> str:
@@ -54,5 +57,7 @@ READING_KEYS: dict[str, Check[Any]] = {
     "missing": several(text, repeats=True),
     "decimal": choice(*DECIMALS),
     "date_order": choice(*DATE_ORDERS),
+    "earliest_year": whole(1000, 9900),
     "text_columns": several(text),
+    "number_columns": several(text),
 }

@@ -6,6 +6,7 @@ import polars as pl
 
 from ifscale.sources.text import dates, numbers
 from ifscale.sources.text.cells import STORED_NUMBER
+from ifscale.spec.reading import EARLIEST_YEAR
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Conversion:
     stored_numbers: bool = False
     decimal: str | None = None  # None if Polars parses the numbers as they stand
     date_order: str = "dmy"
+    earliest_year: int = EARLIEST_YEAR
 
     def apply(self, cells: pl.Series) -> pl.Series:
         if self.padded:
@@ -28,7 +30,7 @@ class Conversion:
         if self.dtype == pl.Time:
             return dates.parse_times(cells)
         if self.dtype.is_temporal():
-            return dates.parse_moments(cells, self.date_order).cast(self.dtype)
+            return dates.parse_moments(cells, self.date_order, self.earliest_year).cast(self.dtype)
         text = numbers.plain(cells, self.decimal) if self.decimal else cells
         if self.stored_numbers:
             stored = cells.str.starts_with(STORED_NUMBER).fill_null(False)

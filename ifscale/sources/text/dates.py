@@ -23,7 +23,7 @@ ZONED = rf"{_CLOCK} ?(?:{_ZONE})$"
 SHORT_YEAR = r"^(?:[0-9]{1,2}[-/. ]+\w+|[A-Za-z]+ [0-9]{1,2},?)[-/. ][0-9]{2}(?:$|[ ,T])"
 
 
-def _parse_dates(cells: pl.Series, order: str) -> pl.Series:
+def _parse_dates(cells: pl.Series, order: str, earliest_year: int) -> pl.Series:
     """Each distinct date is parsed once: a column of timestamps has few."""
     distinct = cells.drop_nulls().unique()
     text = (
@@ -33,8 +33,9 @@ def _parse_dates(cells: pl.Series, order: str) -> pl.Series:
         .str.strip_chars()
     )
     year_first = text.str.contains(r"^[0-9]{4} ")
-    # Two-digit years follow POSIX: 69 to 99 are in the 1900s.
-    long = text.str.replace(r" (69|[7-9][0-9])$", " 19${1}").str.replace(r" (\d\d)$", " 20${1}")
+    short_year = text.str.extract(r" ([0-9]{2})$").cast(pl.Int32)
+    year = (short_year - earliest_year) % 100 + earliest_year
+    long = (text.str.head(-2) + year.cast(pl.String)).fill_null(text)
     forms = ["%d %m %Y" if order == "dmy" else "%m %d %Y", "%d %b %Y", "%b %d %Y"]
     parsed = pl.select(
         pl.when(year_first)
@@ -54,10 +55,10 @@ def parse_times(cells: pl.Series) -> pl.Series:
     return pl.select(pl.coalesce(text.str.to_time(f, strict=False) for f in forms)).to_series()
 
 
-def parse_moments(cells: pl.Series, order: str) -> pl.Series:
+def parse_moments(cells: pl.Series, order: str, earliest_year: int) -> pl.Series:
     """Datetimes, moved to UTC if they have a zone. What no calendar has becomes null."""
     date, clock, zone = cells.str.extract_groups(MOMENT).struct.unnest()
-    moments = pl.lit(_parse_dates(date, order)).dt.combine(
+    moments = pl.lit(_parse_dates(date, order, earliest_year)).dt.combine(
         pl.lit(parse_times(clock.fill_null("00:00:00"))), "us"
     )
     hours = zone.str.extract(r"([0-9]{2})").cast(pl.Int64).fill_null(0)

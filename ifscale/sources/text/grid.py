@@ -137,4 +137,7 @@ class Grid:
     def _note_unnamed(self, batch: pl.DataFrame) -> None:
         for at, name in enumerate(self.names):
             if not name and not batch.select(_blank(str(at)).all()).item():
-                self.guesses.append(f"Left out column {at + 1}, which has values but no name.")
+                self.guesses.append(
+                    f"Left out column {at + 1}, which has values but no name. "
+                    "Name it in the file, or check --header-row."
+                )

@@ -91,10 +91,12 @@ class Inference:
     def _kind(self, survey: Survey) -> str | None:
         if survey.name in self._reading.text_columns:
             return None
+        if survey.named_as_numbers:
+            return "numbers"
         codes = survey.of(Shape.CODE)
         if codes and not survey.of(*_FRACTIONS):
             if codes.count + survey.of(*_NUMBERS).count > survey.of(Shape.WORD).count:
-                self._note(survey, "Kept {} as text, for the leading zeros.")
+                self._note(survey, "Kept {} as text, for the leading zeros (--number-columns).")
             return None
         return _mostly(survey)
 
@@ -202,13 +204,17 @@ class Inference:
         if survey.of(*_FRACTIONS, unclear):
             dtype = pl.Float64()
             if max(survey.highest, -survey.lowest) > 1 << 53:
-                self._note(survey, "Rounded the long integers among the fractions of {}.")
+                self._note(
+                    survey, "Rounded the long integers among the fractions of {} (--text-columns)."
+                )
         elif survey.lowest >= -(1 << 63) and survey.highest < 1 << 63:
             dtype = pl.Int64()
         elif survey.lowest >= 0 and survey.highest < 1 << 64:
             dtype = pl.UInt64()
+        elif survey.named_as_numbers:
+            dtype = pl.Float64()
         else:
-            self._note(survey, "Kept {} as text, for integers beyond 64 bits.")
+            self._note(survey, "Kept {} as text, for integers beyond 64 bits (--number-columns).")
             return Conversion(pl.String())
         return Conversion(dtype, decimal=decimal if dressed else None)
 
@@ -249,9 +255,10 @@ class Inference:
                 f"has a time zone in {_shown(survey.zoned)} and none in "
                 f"{_shown(survey.unzoned)}. Give all of them a zone, or {_AS_TEXT}.",
             )
-        if survey.short_years:
-            self._note(survey, "Read the two-digit years in {} as 1969 to 2068.")
+        if survey.short_years and self._reading.earliest_year is None:
+            years = f"{survey.earliest_year} to {survey.earliest_year + 99}"
+            self._note(survey, f"Read the two-digit years in {{}} as {years} (--earliest-year).")
         dtype: pl.DataType = pl.Date()
         if survey.zoned or survey.timed:
             dtype = pl.Datetime("us", "UTC" if survey.zoned else None)
-        return Conversion(dtype, date_order=order or "dmy")
+        return Conversion(dtype, date_order=order or "dmy", earliest_year=survey.earliest_year)

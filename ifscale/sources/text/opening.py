@@ -70,11 +70,8 @@ class _TextParts(Parts):
 
     def scan(self, columns: Sequence[str]) -> PartsScan:
         problems = Problems()
-        for name in self._reading.text_columns:
-            if name not in self.columns:
-                hint = suggestion(name, self.columns)
-                problems.add(SpecError(f"text_columns names no column {name!r}. {hint}"))
-        surveys = [Survey(name, self._reading.missing) for name in columns]
+        self._check_named_types(problems)
+        surveys = [Survey(name, self._reading) for name in columns]
         spool, rows = Spool(), 0
         for part, file in self._files.items():
             with problems:
@@ -87,6 +84,17 @@ class _TextParts(Parts):
         schema = pl.Schema({name: found.dtype for name, found in inference.conversions.items()})
         batches = _typed(spool, inference.conversions)
         return PartsScan(schema, batches, rows, list(dict.fromkeys(guesses)))
+
+    def _check_named_types(self, problems: Problems) -> None:
+        texts, numbers = self._reading.text_columns, self._reading.number_columns or ()
+        for key, names in (("text_columns", texts), ("number_columns", numbers)):
+            for name in (name for name in names if name not in self.columns):
+                hint = suggestion(name, self.columns)
+                problems.add(SpecError(f"{key} names no column {name!r}. {hint}"))
+        if both := [name for name in texts if name in numbers]:
+            problems.add(
+                SpecError(f"text_columns and number_columns both name {quoted(both)}. Keep one.")
+            )
 
     def _read(self, part: int, file: CellFile, surveys: list[Survey], spool: Spool) -> int:
         if not file.columns:  # JSON Lines without a record

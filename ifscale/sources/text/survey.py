@@ -8,6 +8,7 @@ import polars as pl
 
 from ifscale.sources.text import dates, numbers
 from ifscale.sources.text.cells import MOST_EXAMPLES, STORED_NUMBER, Tally
+from ifscale.spec.reading import EARLIEST_YEAR, Reading
 
 # These mean missing in any column, and the second kind only among numbers, dates and booleans.
 MISSING = ("NA", "N/A", "n/a", "?", "NULL", "null", "NaN", "nan", "#N/A", "<NA>", "\\N", "NaT")
@@ -67,8 +68,10 @@ _PATTERNS_WITH_DIGITS = {
 
 
 class Survey:
-    def __init__(self, name: str, missing: tuple[str, ...] | None) -> None:
-        self.name = name
+    def __init__(self, name: str, reading: Reading) -> None:
+        self.name, missing = name, reading.missing
+        self.named_as_numbers = name in (reading.number_columns or ())
+        self.earliest_year = reading.earliest_year or EARLIEST_YEAR
         self._missing = [*MISSING, *MISSING_UNLESS_TEXT] if missing is None else list(missing)
         self._numbers_may_be_missing = any(map(str.isdigit, "".join(self._missing)))
         self._waiting: list[pl.DataFrame] = []
@@ -108,8 +111,10 @@ class Survey:
         for shape, pattern in _PATTERNS.items():
             if rest.is_empty():
                 return
-            found, rest = self._take(shape, rest, rest["cell"].str.contains(pattern))
-            if shape is Shape.LONG_INTEGER and found.height:
+            is_padded_number = shape is Shape.CODE and self.named_as_numbers
+            counted_as = Shape.LONG_INTEGER if is_padded_number else shape
+            found, rest = self._take(counted_as, rest, rest["cell"].str.contains(pattern))
+            if counted_as is Shape.LONG_INTEGER and found.height:
                 self._note_extremes(found["cell"])
         self.letter_codes |= bool(rest["cell"].str.contains("^[A-Z]{2}$").any())
         _, rest = self._take(Shape.WORD, rest, ~rest["cell"].str.contains("[0-9]"))
@@ -140,9 +145,8 @@ class Survey:
             _, cells = self._take(Shape.PLAIN_POINT, cells, matches)
         # Faster than a pattern. Signs and leading zeros sort before "1".
         short = cells["cell"].cast(pl.Int64, strict=False) < 10**15
-        return self._take(Shape.INTEGER, cells, (short & (cells["cell"] >= "1")).fill_null(False))[
-            1
-        ]
+        is_plain = (short & (cells["cell"] >= "1")).fill_null(False)
+        return self._take(Shape.INTEGER, cells, is_plain)[1]
 
     def _take(
         self, shape: Shape, cells: pl.DataFrame, matches: pl.Series
@@ -172,9 +176,9 @@ class Survey:
 
     def _add_moments(self, cells: pl.DataFrame) -> None:
         text = cells["cell"]
-        by_day = by_month = dates.parse_moments(text, "dmy")
+        by_day = by_month = dates.parse_moments(text, "dmy", self.earliest_year)
         if not text.str.contains("^[0-9]{4}").all():
-            by_month = dates.parse_moments(text, "mdy")
+            by_month = dates.parse_moments(text, "mdy", self.earliest_year)
             self.short_years |= bool(text.str.contains(dates.SHORT_YEAR).any())
         day, month = by_day.is_not_null(), by_month.is_not_null()
         for shape, matches in {

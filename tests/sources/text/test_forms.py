@@ -158,6 +158,15 @@ def test_quotes_survive_any_cut_into_blocks(read, monkeypatch, block_bytes):
         (["1.234", "5"], {"decimal": "point"}, [1.234, 5.0]),
         (["1e3", "-", "2.5E-1"], {}, [1000.0, None, 0.25]),
         (["01234", "56789"], {}, ["01234", "56789"]),
+        (["007", "-01", "12", "NA"], {"number_columns": "x"}, [7, -1, 12, None]),
+        (["007", "1.5"], {"number_columns": "x"}, [7.0, 1.5]),
+        ([f"0{10**40}", 1], {"number_columns": "x"}, [1e40, 1.0]),
+        (["31/01/69", "31/01/68"], {}, [dt.date(1969, 1, 31), dt.date(2068, 1, 31)]),
+        (
+            ["31/01/30", "31-Jan-29", "31/01/1900"],
+            {"earliest_year": 1930},
+            [dt.date(year, 1, 31) for year in (1930, 2029, 1900)],
+        ),
         ([2**60 + 1, -1], {}, [2**60 + 1, -1]),
         ([2**63 + 1, 1], {}, [2**63 + 1, 1]),
         ([10**40, 1], {}, [str(10**40), "1"]),
@@ -201,11 +210,28 @@ def test_spellings_give_their_values(read, cells, options, values):
         (["2024-02-28", "2024-02-30"], {}, "holds dates, except in 1 cell ('2024-02-30')"),
         (["2024-01-02 03:00Z", "2024-01-02 03:00"], {}, "has a time zone in 1 cell"),
         ([1], {"text_columns": "xx"}, "Did you mean 'x'?"),
+        ([1], {"number_columns": "xx"}, "Did you mean 'x'?"),
+        ([1], {"number_columns": "x", "text_columns": "x"}, "both name 'x'"),
+        (["01", "a", "b"], {"number_columns": "x"}, "holds numbers, except in 2 cells"),
+        (["28/02/00", "29/02/00"], {"earliest_year": 1900}, "except in 1 cell ('29/02/00')"),
     ],
 )
 def test_unclear_cells_are_refused(read, cells, options, message):
     with refused(message):
         read(column(*cells), **options)
+
+
+@pytest.mark.parametrize(
+    ("cells", "guess"),
+    [
+        (["01", "02"], "leading zeros (--number-columns)"),
+        ([10**40, 1], "64 bits (--number-columns)"),
+        ([2**60, 0.5], "fractions of 'x' (--text-columns)"),
+        (["31/01/55"], "1969 to 2068 (--earliest-year)"),
+    ],
+)
+def test_a_guess_names_its_option(read, cells, guess):
+    assert guess in read(column(*cells))[1]
 
 
 def test_the_problems_of_all_columns_come_together(read):
