@@ -123,7 +123,7 @@ class Result:
 
     def save(self, path: PathLike) -> None:
         """Write the result to a folder that is new, empty or holds an earlier audit."""
-        with open_destination(os.fspath(path)) as destination:
+        with open_destination(values.path("path", path)) as destination:
             places = {name: destination.add(name, one) for name, one in self._files.items()}
             files = self._files  # checked again, since copying takes time
             destination.commit(dict(self.summary))
@@ -155,4 +155,4 @@ def draw_report(
 
 def load(path: PathLike) -> Result:
     """Open a result folder."""
-    return Result(*open_stored(os.fspath(path)))
+    return Result(*open_stored(values.path("path", path)))

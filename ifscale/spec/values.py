@@ -33,7 +33,7 @@ def text(key: str, value: object) -> str:
 def path(key: str, value: object) -> str:
     if not isinstance(value, str | os.PathLike) or not os.fspath(value):
         raise wrong(key, value, "a path")
-    return str(os.fspath(value))
+    return os.path.expanduser(str(os.fspath(value)))  # noqa: PTH111 (it tolerates having no home)
 
 
 def switch(key: str, value: object) -> bool:

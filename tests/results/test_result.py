@@ -94,3 +94,12 @@ def test_a_deleted_report_is_drawn_again(loans, tmp_path):
     assert result.rows.collect().height == ifscale.load(page.parent).rows.collect().height == 600
     assert write_report(str(tmp_path / "o/summary.json"), None, no_cases=False) == str(page)
     assert "<html" in page.read_text()
+
+
+def test_a_tilde_is_the_home_folder(loans, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    ifscale.audit(loans, **ROLES, out="~/one")
+    ifscale.load("~/one").save("~/two")
+    assert {file.parent.name for file in tmp_path.glob("home/*/summary.json")} == {"one", "two"}
+    assert not (tmp_path / "~").exists()
