@@ -21,7 +21,9 @@ Check = Callable[[str, Any], T]
 
 
 def wrong(key: str, value: object, expected: str) -> SpecError:
-    return SpecError(f"{key} must be {expected}, not {value!r}.")
+    # A frame in the wrong place would print people's rows into a log.
+    shown = f"a {type(value).__name__}" if "\n" in repr(value) else repr(value)
+    return SpecError(f"{key} must be {expected}, not {shown}.")
 
 
 def text(key: str, value: object) -> str:

@@ -17,6 +17,7 @@ from ifscale.spec.loading import load_settings
         ({"wieghts": {}}, "Did you mean 'weights'"),
         ({"similarity": {"a": {"bin": {}}}}, "similarity.a.bin.*Did you mean 'bins'"),
         ({"similarity": "gover"}, "Did you mean 'gower'"),
+        ({"spec": pl.DataFrame({"pay": [1]})}, "of its keys, not a DataFrame"),
         ({"k": 0}, "k must be a whole number"),
         ({"k": limits.K + 1}, "from 1 to 1,000"),
         ({"k": [5, 5]}, "more than once"),
