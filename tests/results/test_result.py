@@ -103,3 +103,13 @@ def test_a_tilde_is_the_home_folder(loans, tmp_path, monkeypatch):
     ifscale.load("~/one").save("~/two")
     assert {file.parent.name for file in tmp_path.glob("home/*/summary.json")} == {"one", "two"}
     assert not (tmp_path / "~").exists()
+
+
+def test_an_empty_frame_has_the_columns_of_a_full_one(loans):
+    value = loans["sex"][0]
+    full = ifscale.audit(loans, **ROLES, reference=f"sex={value}", similarity=["gower", "hamming"])
+    empty = ifscale.audit(loans, decision="approved", delta=0)
+    for name in ("robustness", "groups", "comparisons"):
+        assert getattr(empty, name).is_empty()
+        assert getattr(empty, name).schema == getattr(full, name).schema
+    assert "delta" in empty.hot_spots.columns
