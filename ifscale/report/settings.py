@@ -7,18 +7,18 @@ from typing import Any
 from ifscale.report.limits import Limits
 from ifscale.report.tables import Cell, Column, Table, name, named, tabulate
 from ifscale.results.wording import Record
+from ifscale.spec.keys import MODE_KEYS
 from ifscale.wording import listed
 
 _LISTED_ELSEWHERE = {"format", "input", "similarity", "decision", "decisions"}
 _ABOUT_OUTPUT = {"rows", "report", "no_cases", "keep_input"}
-_MODE_KEYS = {"seed", "sample_size", "target_recall", "confirm_flags", "time_budget"}
 
 
 def settings(summary: Record, limits: Limits) -> list[tuple[str, str]]:
     spec = summary["spec"]
     hidden = _LISTED_ELSEWHERE | _ABOUT_OUTPUT
     if summary["mode"] == "exact":
-        hidden |= _MODE_KEYS - {"seed"}
+        hidden |= MODE_KEYS.keys() - {"mode", "seed"}
     values = {
         "decisions": {
             one["decision_column"]: {key: one[key] for key in one if key != "decision_column"}
