@@ -34,8 +34,8 @@ Record = dict[str, Any]
 def compare(data: object = None, *, spec: SpecSource | None = None, **settings: Any) -> Comparison:
     """Time the exact, approximate and sampled modes, and measure their errors.
 
-    The arguments are those of `audit`. If the exact search would take more than `time_budget`
-    seconds, an exact sample is the reference.
+    The arguments are those of `audit`, except `spark`. If the exact search would take more than
+    `time_budget` seconds, an exact sample is the reference.
     """
     return run_comparison(*split_arguments(data, spec, settings), Progress())
 

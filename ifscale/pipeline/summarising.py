@@ -64,7 +64,7 @@ def summarise(prepared: Prepared, answers: Answers, reduced: Reduced) -> Summary
 
 def _absolute(name: str) -> str:
     """So that the input can be found again from any working directory."""
-    return name if "://" in name or name.startswith("~") else str(Path(name).absolute())
+    return name if "://" in name else str(Path(name).absolute())
 
 
 class Records:

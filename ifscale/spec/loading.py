@@ -12,7 +12,7 @@ from ifscale.spec.keys import DECISION_KEYS, KEYS, MODE_KEYS, RESOURCE_KEYS, SIM
 from ifscale.spec.model import Decision, Mode, Resources, Similarity, Spec
 from ifscale.spec.origin import ORIGIN_KEYS, Origin
 from ifscale.spec.reading import READING_KEYS, Reading
-from ifscale.spec.values import table, wrong
+from ifscale.spec.values import path, table, wrong
 from ifscale.spec.variables import expand
 from ifscale.wording import suggestion
 
@@ -25,7 +25,7 @@ _TREATMENTS = ("categorical", "bins", "ordered")
 def load_settings(spec: SpecSource | None, overrides: Mapping[str, Any]) -> tuple[Spec, Resources]:
     """Check the settings. An override replaces its key's whole value."""
     if isinstance(spec, str | os.PathLike):
-        spec = _read_file(Path(spec))
+        spec = _read_file(Path(path("spec", spec)))
     elif not isinstance(spec, Mapping | None):
         raise wrong("spec", spec, "the path of a TOML file, or a mapping of its keys")
     given = {key: value for key, value in overrides.items() if value is not None or key not in KEYS}

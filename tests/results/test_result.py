@@ -99,7 +99,9 @@ def test_a_deleted_report_is_drawn_again(loans, tmp_path):
 def test_a_tilde_is_the_home_folder(loans, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.chdir(tmp_path)
-    ifscale.audit(loans, **ROLES, out="~/one")
+    (tmp_path / "home").mkdir()
+    (tmp_path / "home" / "audit.toml").write_text("k = 3")
+    ifscale.audit(loans, **ROLES, spec="~/audit.toml", out="~/one")
     ifscale.load("~/one").save("~/two")
     assert {file.parent.name for file in tmp_path.glob("home/*/summary.json")} == {"one", "two"}
     assert not (tmp_path / "~").exists()
