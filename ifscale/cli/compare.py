@@ -31,7 +31,7 @@ def compare(as_json: bool, quiet: bool, **flags: Any) -> None:
 
 
 def _show(summary: Mapping[str, Any]) -> None:
-    from ifscale.results.comparison import COMPARED
+    from ifscale.results.summary import MEASURES
     from ifscale.results.wording import number
 
     modes = summary["modes"]
@@ -46,7 +46,7 @@ def _show(summary: Mapping[str, Any]) -> None:
         rows.append([""])
         rows.append(["{decision_column}, {similarity}, k = {k}".format_map(records[0])])
         rows.append(["recall", *(number(record.get("recall", 1.0)) for record in records)])
-        for name in COMPARED:
+        for name in MEASURES:
             rows.append([name, *(number(record[name], 4) for record in records)])
             rows.append(["  error", "", *(number(r["errors"][name], 4) for r in records[1:])])
         for label, key in (("flags missed", "missed_flags"), ("wrongly raised", "false_flags")):

@@ -40,7 +40,8 @@ def history(places: tuple[str, ...], as_json: bool, report: str | None) -> None:
 
 
 def _show(records: Sequence[Mapping[str, Any]]) -> None:
-    from ifscale.results.history import CASE, MEASURES
+    from ifscale.results.history import CASE
+    from ifscale.results.summary import MEASURES
     from ifscale.results.wording import number
 
     words, numbers = ("run_id", "created", *CASE[:2]), ("k", "rows", *MEASURES)

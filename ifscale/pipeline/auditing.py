@@ -4,6 +4,7 @@ import os
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING, Any
 
+from ifscale.errors import SpecError
 from ifscale.pipeline.delivering import Delivery, delivery
 from ifscale.pipeline.explaining import explain_rows
 from ifscale.pipeline.gating import Gatekeeper
@@ -45,6 +46,8 @@ def split_arguments(
     data: object, spec: SpecSource | None, settings: dict[str, Any]
 ) -> tuple[object, Spec, Resources]:
     """Paths are a setting; a frame is not, and stands in for the spec's input."""
+    if data is not None and settings.get("input"):
+        raise SpecError("The input is given twice, as the first argument and as input=. Drop one.")
     if isinstance(data, str | os.PathLike | list | tuple):
         data, settings = None, {**settings, "input": data}
     elif data is not None:

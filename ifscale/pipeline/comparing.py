@@ -15,7 +15,8 @@ from ifscale.pipeline.running import running
 from ifscale.pipeline.scoring import Case, cases, score_all, score_cases
 from ifscale.pipeline.searching import Searcher, searchers
 from ifscale.pipeline.summarising import Records
-from ifscale.results.comparison import COMPARED, Comparison, recommend
+from ifscale.results.comparison import Comparison, recommend
+from ifscale.results.summary import MEASURES
 from ifscale.runtime import tuning
 from ifscale.runtime.arrays import Array
 from ifscale.runtime.memory import watched_peak
@@ -134,7 +135,7 @@ class _Race:
             found = _metrics_of(ours, spec, scale) if is_paired else record
             record["errors"] = {
                 name: None if None in (found[name], exact[name]) else found[name] - exact[name]
-                for name in COMPARED
+                for name in MEASURES
             }
 
     def _consistencies(self, answers: Answers) -> tuple[Array, dict[Case, Array]]:

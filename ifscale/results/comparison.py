@@ -4,9 +4,8 @@ from typing import Any
 
 import polars as pl
 
+from ifscale.results.summary import MEASURES
 from ifscale.wording import duration
-
-COMPARED = ("consistency", "licc", "pcs", "bcc", "bcc_penalty")
 
 # An approximate answer has to save this factor to be worth its error.
 _WORTHWHILE = 2
@@ -29,7 +28,7 @@ class Comparison:
         return pl.DataFrame(
             [
                 {key: value for key, value in mode.items() if key != "metrics"}
-                | {key: record[key] for key in ("decision_column", "similarity", "k", *COMPARED)}
+                | {key: record[key] for key in ("decision_column", "similarity", "k", *MEASURES)}
                 | {key: record[key] for key in ("missed_flags", "false_flags")}
                 | {f"{name}_error": error for name, error in record["errors"].items()}
                 for mode in self.summary["modes"]

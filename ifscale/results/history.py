@@ -7,18 +7,17 @@ from decimal import Decimal, InvalidOperation
 from itertools import pairwise
 from typing import Any, Self
 
-from ifscale.results.summary import Summary
+from ifscale.results.summary import MEASURES, Summary
 from ifscale.wording import listed
 
 CASE = ("decision_column", "similarity", "k")
-MEASURES = ("consistency", "licc", "pcs", "bcc", "bcc_penalty")
 
 _MOST_GROWTH = 0.2
 # Adding a decision, a similarity or a k leaves the others' metrics alone, so those are not here.
 _SHARED_SETTINGS = ("match", "delta", "penalty", "ties", "drop_undecided")
 _UNORDERED = {"decision", "positive", "negative", "features", "categorical", "match"}
-_UNORDERED |= {"missing", "text_columns"}
-_COLUMN_NAMES = {"decision", "features", "categorical", "match", "text_columns"}
+_UNORDERED |= {"missing", "text_columns", "number_columns"}
+_COLUMN_NAMES = _UNORDERED - {"positive", "negative", "missing"}
 _DATE = re.compile(r"(?<!\d)(19|20)\d\d([-_/]?\d\d){1,2}([ T]\d\d[\d:.+Z-]*)?(?!\d)")
 
 

@@ -11,6 +11,7 @@ from ifscale.errors import OutputError
 
 FORMAT = 1
 SUMMARY = "summary.json"
+MEASURES = ("consistency", "licc", "pcs", "bcc", "bcc_penalty")  # that runs are compared by
 
 Summary = dict[str, Any]
 

@@ -15,7 +15,7 @@ from ifscale.errors import ResourceError
 from ifscale.runtime.arrays import Array
 from ifscale.runtime.snapshots import DamagedSnapshotError, load_snapshot, save_snapshot
 
-_OURS = "ifscale-work"
+WORK_FOLDER = "ifscale-work"
 _ENTRY = struct.Struct("<QQ")  # the span of points
 _CHECKSUM = struct.Struct("<I")
 
@@ -35,7 +35,7 @@ class WorkFolder:
     """Work is filed under a key: a digest of all that it depends on. Other keys are stale."""
 
     def __init__(self, parent: str) -> None:
-        self.path = Path(parent).absolute() / _OURS
+        self.path = Path(parent).absolute() / WORK_FOLDER
         self.resumed = False
 
     @contextmanager

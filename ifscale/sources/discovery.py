@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ifscale.errors import DataError
+from ifscale.runtime.work_folder import WORK_FOLDER
 from ifscale.sources import compression
-from ifscale.sources.leftovers import SUMMARY, WORK_FOLDER, is_audit_summary
+from ifscale.sources.leftovers import SUMMARY, is_audit_summary
 from ifscale.wording import counted, listed, quoted, suggestion
 
 _SUFFIXES = {
@@ -49,6 +50,8 @@ def find_files(inputs: Sequence[str], kind: str | None) -> Listing:
     for name in inputs:
         root, matches, hidden = _expand(name)
         skipped += hidden
+        if len(inputs) > 1 or matches != [root / Path(name).name] or matches[0].is_dir():
+            _refuse_table_above(root)  # one file that is named is surely meant
         found = [match for match in matches if not match.is_dir()]
         for folder in (match for match in matches if match.is_dir()):
             data, others = data_files(list(_walk(folder)), kind, _head)
@@ -139,6 +142,14 @@ def _walk(folder: Path) -> Iterator[Path]:
                 yield entry
         elif not is_bookkeeping(entry.name) and not _is_ours(entry):
             yield from _walk(entry)
+
+
+def _refuse_table_above(folder: Path) -> None:
+    """Refuse a table's folder, and its partitions and data folder."""
+    folder = folder.resolve()
+    _refuse_table_format(folder)
+    if "=" in folder.name or folder.name == "data":
+        _refuse_table_above(folder.parent)
 
 
 def _refuse_table_format(folder: Path) -> None:

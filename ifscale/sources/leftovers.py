@@ -7,7 +7,6 @@ from pathlib import PurePath
 
 from ifscale.wording import counted, quoted
 
-WORK_FOLDER = "ifscale-work"
 SUMMARY = "summary.json"
 
 _DOCUMENT = re.compile(

@@ -14,8 +14,9 @@ from ifscale.connections.failures import Failures
 from ifscale.connections.stores import STORE_ADVICE, open_store, split_store_uri
 from ifscale.errors import DataError
 from ifscale.redaction import redact
+from ifscale.runtime.work_folder import WORK_FOLDER
 from ifscale.sources.discovery import is_bookkeeping, is_hidden_data, natural_order
-from ifscale.sources.leftovers import SUMMARY, WORK_FOLDER, is_audit_summary
+from ifscale.sources.leftovers import SUMMARY, is_audit_summary
 
 _TABLE_LOG = re.compile(r"(|.*/)(?:_delta_log/.*|metadata/[^/]*\.metadata\.json)")
 

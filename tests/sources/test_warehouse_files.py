@@ -8,7 +8,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import ifscale
-from ifscale import DataError
+from ifscale import DataError, SpecError
 from ifscale.sources.files import FileSource
 from ifscale.spec.reading import Reading
 
@@ -171,6 +171,30 @@ def test_inputs_that_would_mislead(loans, loans_file, tmp_path):
     (tmp_path / "_delta_log").mkdir()
     with pytest.raises(DataError, match="Delta table"):
         scores(tmp_path / "*.parquet")
+
+
+@pytest.mark.parametrize(
+    ("log", "part", "kind"),
+    [
+        ("_delta_log/0.json", "year=2024/month=1", "a Delta"),
+        ("metadata/v1.metadata.json", "data/year=2024", "an Iceberg"),
+    ],
+)
+def test_a_partition_of_a_lakehouse_table_is_not_plain_files(loans, tmp_path, log, part, kind):
+    files = [tmp_path / part / name for name in ("a.parquet", "b.parquet")]
+    for file in (*files, tmp_path / log):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        loans.write_parquet(file)
+    for named in (tmp_path / part, tmp_path / part / "*.parquet", files):
+        with pytest.raises(DataError, match=f"is {kind} table"):
+            scores(named)
+    assert len(scores(files[0])) == 600
+
+
+def test_an_input_given_twice_is_refused(loans, loans_file):
+    for first in (loans, loans_file):
+        with pytest.raises(SpecError, match="given twice"):
+            scores(first, input="other.parquet")
 
 
 def test_a_file_that_changes_while_it_is_read(loans, loans_file):

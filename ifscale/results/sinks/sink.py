@@ -12,12 +12,12 @@ import polars as pl
 
 from ifscale.connections.sql import database_file
 from ifscale.errors import SpecError
-from ifscale.results.history import CASE, MEASURES, PastRun, in_order
+from ifscale.results.history import CASE, PastRun, in_order
 from ifscale.results.sinks import tables
 from ifscale.results.sinks.databases import Database, check_supported, transaction
 from ifscale.results.sinks.shape import create, missing_tables
 from ifscale.results.sinks.spool import Spool, open_spool
-from ifscale.results.summary import Summary
+from ifscale.results.summary import MEASURES, Summary
 
 
 class Sink:
