@@ -6,9 +6,11 @@ import numba
 import numpy as np
 from numba.extending import intrinsic
 
-from ifscale.neighbours.vectors import measure_links, vector_distance
+from ifscale.neighbours.vectors import order_links, vector_distance
+from ifscale.runtime import tuning
 from ifscale.runtime.arrays import Array, Floats, Ints, Longs
 from ifscale.runtime.jit import allocating_kernel, caching_for_library
+from ifscale.runtime.workers import Workers
 
 with caching_for_library("pynndescent"):
     from pynndescent.pynndescent_ import nn_descent_with_threads
@@ -17,15 +19,14 @@ _MOST_CANDIDATES = 30
 _CONVERGED = 0.01  # the share of links that changed in a round
 
 
-def improve(vectors: Floats, links: Ints, rounds: int, seed: int, threads: int) -> Ints:
+def improve(vectors: Floats, links: Ints, rounds: int, seed: int, workers: Workers) -> Ints:
     """Better links, nearest first. A point never links to itself, and -1 is no link."""
-    links = np.ascontiguousarray(links)
+    links, threads = np.ascontiguousarray(links), workers.threads
     distances = np.empty(links.shape, np.float32)
-    measure_links(vectors, links, distances)
-    farthest_first = np.argsort(-distances, axis=1, kind="stable")  # which makes each row a heap
-    links = np.take_along_axis(links, farthest_first, 1)
-    distances = np.take_along_axis(distances, farthest_first, 1)
-    del farthest_first
+    workers.map(
+        lambda span: order_links(vectors, span.start, span.stop, links, distances),
+        tuning.spans(len(links), tuning.SEARCH_POINTS),
+    )
     graph = (links, distances, np.ones(links.shape, np.uint8))
     state = np.random.default_rng(seed).integers(2**8, 2**31, 3)
     config: object = numba.config

@@ -45,20 +45,20 @@ class Graph:
 
         name, total = self._searcher.name, sum(map(len, blocks))
         with self._progress.stage("graph", f"Linking near rows ({name})", total):
-            for points in blocks:
-                self._links[points] = self._first_links(points, effort)
+            nears = [self._link_hastily(points, effort) for points in blocks]
         with self._progress.stage("graph", f"Improving the links ({name})", total):
             place_in_block = np.full(len(self._links) + 1, -1, np.int32)  # the last is for -1
-            for points in blocks:
+            for points, near in zip(blocks, nears, strict=True):
                 place_in_block[points] = np.arange(len(points))
-                vectors = to_vectors(self._tree.layout, self._tree.records, points)
+                vectors = to_vectors(self._tree.layout, self._tree.records, points, near)
                 links = place_in_block[self._links[points]]
-                links = descent.improve(vectors, links, effort.rounds, seed, self._workers.threads)
+                links = descent.improve(vectors, links, effort.rounds, seed, self._workers)
                 self._links[points] = np.append(points, np.int32(-1))[links]
                 self._in_graph[points] = True
                 self._progress.advance(len(points))
 
-    def _first_links(self, points: Ints, effort: Effort) -> Ints:
+    def _link_hastily(self, points: Ints, effort: Effort) -> float:
+        """Give the points their first links, and say how far they reach where points are dense."""
         searcher, wanted = self._searcher, effort.degree + 1
         question = Question(
             count_points(searcher.index),
@@ -68,10 +68,11 @@ class Graph:
         )
         queries = self._tree.records[points]
         hasty = replace(searcher, question=question)
-        listed = hasty.search(queries, self._workers, self._progress, listed=wanted).listed
-        is_other = listed != points[:, None]
+        found = hasty.search(queries, self._workers, self._progress, listed=wanted)
+        is_other = found.listed != points[:, None]
         is_other[is_other.all(axis=1), -1] = False
-        return np.reshape(listed[is_other], (len(points), effort.degree))
+        self._links[points] = np.reshape(found.listed[is_other], (len(points), effort.degree))
+        return float(np.quantile(found.radius, 0.1))
 
     def candidates(self, points: Ints) -> tuple[Ints, Doubles, Array]:
         """Each point and its links, their exact distances, and which points cannot use them."""

@@ -1,4 +1,4 @@
-"""Vector operations on blocks of eight floats, for the distance between two rows of floats.
+"""Vector operations on blocks of eight floats or 32 bytes, for the distance between two rows.
 
 LLVM's own vectorised loops spend most of a short row in their scalar remainders.
 """
@@ -11,10 +11,12 @@ from numba import types
 from ifscale.neighbours.simd import Vector, broadcast, call, emit, least, operation
 
 BLOCK = 8
+STEPS = 127  # of a rounded number, to its weight; a missing one is 255, so at least as far
 
 _TOTAL = Vector(types.float32, BLOCK)
 _FLOATS, _INTS = ir.VectorType(ir.FloatType(), BLOCK), ir.VectorType(ir.IntType(32), BLOCK)
 _BYTES = ir.VectorType(ir.IntType(8), 4 * BLOCK)
+_SHORTS = ir.VectorType(ir.IntType(16), 2 * BLOCK)
 
 
 def _load(builder: Any, data: Any, offset: Any, kind: Any) -> Any:
@@ -26,6 +28,15 @@ def zero_block(_: Any) -> Any:
     return emit(_TOTAL, (), lambda b: ir.Constant(_FLOATS, None))
 
 
+def _add_bytes(b: Any, sums: Any, terms: Any, weight: Any) -> Any:
+    """Add the weight times each of the bytes."""
+    for kind, bits in ((_SHORTS, 8), (_INTS, 16)):  # neighbours add up in ever wider lanes
+        terms = b.bitcast(terms, kind)
+        low = b.and_(terms, ir.Constant(kind, [(1 << bits) - 1] * kind.count))
+        terms = b.add(low, b.lshr(terms, ir.Constant(kind, [bits] * kind.count)))
+    return b.fadd(sums, b.fmul(b.sitofp(terms, _FLOATS), broadcast(b, weight, BLOCK)))
+
+
 @operation
 def add_block_of_codes(_: Any, total: Any, row: Any, other: Any, offset: Any, weight: Any) -> Any:
     """Add the weight for each byte that differs, or is zero."""
@@ -33,10 +44,23 @@ def add_block_of_codes(_: Any, total: Any, row: Any, other: Any, offset: Any, we
     def build(b: Any, sums: Any, x: Any, y: Any, at: Any, w: Any) -> Any:
         x, y = _load(b, x, at, _BYTES), _load(b, y, at, _BYTES)
         is_zero = b.icmp_unsigned("==", x, ir.Constant(_BYTES, None))
-        ones = b.bitcast(b.zext(b.or_(b.icmp_unsigned("!=", x, y), is_zero), _BYTES), _INTS)
-        in_top_byte = b.mul(ones, ir.Constant(_INTS, [0x01010101] * BLOCK))
-        counts = b.sitofp(b.lshr(in_top_byte, ir.Constant(_INTS, [24] * BLOCK)), _FLOATS)
-        return b.fadd(sums, b.fmul(counts, broadcast(b, w, BLOCK)))
+        return _add_bytes(b, sums, b.zext(b.or_(b.icmp_unsigned("!=", x, y), is_zero), _BYTES), w)
+
+    return emit(_TOTAL, (_TOTAL, row, other, types.int64, types.float32), build)
+
+
+@operation
+def add_block_of_steps(_: Any, total: Any, row: Any, other: Any, offset: Any, step: Any) -> Any:
+    """Add the step times min(STEPS, abs(row - other)), for each byte."""
+
+    def build(b: Any, sums: Any, x: Any, y: Any, at: Any, w: Any) -> Any:
+        def extreme(name: str, one: Any, two: Any) -> Any:
+            return call(b, f"llvm.{name}.v{4 * BLOCK}i8", _BYTES, one, two)
+
+        x, y = _load(b, x, at, _BYTES), _load(b, y, at, _BYTES)
+        gaps = b.sub(extreme("umax", x, y), extreme("umin", x, y))
+        most = ir.Constant(_BYTES, [STEPS] * (4 * BLOCK))
+        return _add_bytes(b, sums, extreme("umin", gaps, most), w)
 
     return emit(_TOTAL, (_TOTAL, row, other, types.int64, types.float32), build)
 
