@@ -1,8 +1,9 @@
-"""Audit under a memory limit, resume after kills, and time Spark.
+"""Audit under a memory limit, resume after kills, and time more threads and Spark.
 
     python -m bench.scale memory census-100M --limit 4GB --against census-10M
     python -m bench.scale memory lending-10M --limit 1GB --against lending-10M
     python -m bench.scale resume lending-1M
+    python -m bench.scale threads census-10M
     python -m bench.scale spark wide-200k
 
 Memory is the peak of RssAnon, which Linux alone reports.
@@ -12,6 +13,7 @@ import argparse
 import random
 import re
 import shutil
+import statistics
 import subprocess
 import tempfile
 import time
@@ -95,6 +97,26 @@ def resume(table: Path, args: argparse.Namespace, folder: Path) -> None:
     print(f"{killed} kills: {same} identical results, {resumed} of them from kept work")
 
 
+def threads(table: Path, args: argparse.Namespace, folder: Path) -> None:
+    """`--threads 1` leaves the reader a thread of its own, so one core is timed as well."""
+    audit = audit_command(table, folder / "out")
+    commands = {
+        "two threads": [*audit, "--threads=2"],
+        "one thread": [*audit, "--threads=1"],
+        "one thread on one core": ["taskset", "--cpu-list", "0", *audit, "--threads=1"],
+    }
+    measure(audit)  # warms the caches
+    times: dict[str, list[float]] = {name: [] for name in commands}
+    for _ in range(args.repeats):
+        for name, command in commands.items():
+            shutil.rmtree(folder / "out")
+            times[name].append(measure(command).seconds)
+    for name, seconds in times.items():
+        median = statistics.median(seconds)
+        ratio = median / statistics.median(times["two threads"])
+        print(f"{name}: {median:.1f} s ({min(seconds):.1f} to {max(seconds):.1f}), {ratio:.2f} ×")
+
+
 def spark(table: Path, args: argparse.Namespace, folder: Path) -> None:
     settings = {"decision": "decision", "id": "id", "features": features_of(table)}
     small = pl.read_parquet(table, n_rows=10_000)
@@ -110,12 +132,13 @@ def spark(table: Path, args: argparse.Namespace, folder: Path) -> None:
 
 
 def main() -> None:
-    subjects = {"memory": memory, "resume": resume, "spark": spark}
+    subjects = {"memory": memory, "resume": resume, "threads": threads, "spark": spark}
     parser = case_parser(__doc__, subject=list(subjects))
     parser.add_argument("--limit", default="4GB")
     parser.add_argument("--against", default="census-10M", help="the case to run with no limit")
     parser.add_argument("--check", type=int, default=200, help="rows to check by brute force")
     parser.add_argument("--kills", type=int, default=20)
+    parser.add_argument("--repeats", type=int, default=5, help="of the runs on threads")
     args = parser.parse_args()
     for case in args.cases:
         with tempfile.TemporaryDirectory() as folder:

@@ -1,5 +1,6 @@
 """The `ifscale` command, and how its process ends."""
 
+import gc
 import io
 import os
 import queue
@@ -42,6 +43,7 @@ def main() -> None:
 def run() -> NoReturn:
     """Run the command on a thread of its own, so that no long native call can delay a signal."""
     debug = "--debug" in sys.argv
+    gc.set_threshold(100_000)  # importing makes many objects and no garbage
     log = start_if_asked(sys.argv[1:])
     endings: queue.SimpleQueue[int | signal.Signals] = queue.SimpleQueue()
     for number in _STOPPED_BY:

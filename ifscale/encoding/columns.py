@@ -120,7 +120,8 @@ class Column:
         for chunk in np.flatnonzero(np.diff(edges)):
             inside = rows[edges[chunk] : edges[chunk + 1]] - self._starts[chunk]
             piece = self.chunks[chunk].slice(inside[0], inside[-1] - inside[0] + 1)
-            piece = piece if len(piece) == len(inside) else piece.gather(inside - inside[0])
+            if len(piece) > len(inside):
+                piece = piece.gather(pl.Series((inside - inside[0]).astype(np.uint32)))
             pieces.append(piece.cast(self.physical_type))
         return pl.concat(pieces)
 

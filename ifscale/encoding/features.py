@@ -149,11 +149,15 @@ def _encode_whole(column: Column, weight: float, width: Fraction, sample: pl.Ser
     low, high = column.extent
     centre = float(_middle(sample) - low) if len(sample) else 0.0
     if high - low < _EXACT_IN_FLOAT:
-        field = Field(WHOLE, (high - low + 1).bit_length(), weight, _scale(weight, width), centre)
+        # A power of two that divides every offset frees bits, and changes no digit of a distance.
+        step = _common_power_of_two(column, sample)
+        size = ((high - low) // step + 1).bit_length()
+        field = Field(WHOLE, size, weight, _scale(weight, width / step), centre / step)
 
         def bits(chunk: int) -> Words:
-            offsets = column.offsets(chunk, low).fill_null(field.missing_bits)
-            return offsets.cast(pl.UInt64).to_numpy()
+            offsets = column.offsets(chunk, low).fill_null(field.missing_bits * step)
+            words: Words = offsets.cast(pl.UInt64).to_numpy()
+            return words if step == 1 else words >> np.uint64(step.bit_length() - 1)
 
         return Feature(column.name, field, bits)
     if width < high - low:
@@ -164,6 +168,18 @@ def _encode_whole(column: Column, weight: float, width: Fraction, sample: pl.Ser
         field,
         lambda chunk: _float_bits(column.offsets(chunk, low).cast(pl.Float64).to_numpy()),
     )
+
+
+def _common_power_of_two(column: Column, sample: pl.Series) -> int:
+    assert column.extent
+    low, high = column.extent
+    if low == high or any((value - low) % 2 for value in sample):
+        return 1
+    used = 0
+    for chunk in range(len(column.chunks)):
+        offsets = column.offsets(chunk, low).fill_null(0).cast(pl.Int64)
+        used |= int(np.bitwise_or.reduce(offsets.to_numpy()))
+    return used & -used
 
 
 def _encode_whole_by_gaps(column: Column, weight: float, width: Fraction) -> Feature:

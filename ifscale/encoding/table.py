@@ -123,6 +123,10 @@ def _even_batches(batches: Iterator[pl.DataFrame], size: int) -> Iterator[pl.Dat
     waiting: list[pl.DataFrame] = []
     rows = 0
     for batch in batches:
+        if waiting and batch.dtypes != waiting[0].dtypes:  # each file codes its text its own way
+            if rows:
+                yield pl.concat(waiting, rechunk=False)
+            waiting, rows = [], 0
         waiting.append(batch)
         rows += batch.height
         if rows >= size:
@@ -139,8 +143,6 @@ def _cleaned(series: pl.Series) -> pl.Series:
     series = series.alias("")  # its methods would take some names for patterns
     if isinstance(series.dtype, pl.BaseExtension):
         series = series.ext.storage()
-    if is_text(series.dtype):
-        return series.cast(pl.String)
     if not series.dtype.is_float():
         return series
     # NaN is missing, and adding zero makes -0.0 the same value as 0.0.
@@ -150,11 +152,27 @@ def _cleaned(series: pl.Series) -> pl.Series:
 
 def _narrowed(series: pl.Series, vocabulary: pl.Categories | None) -> pl.Series:
     if vocabulary is not None:
-        series = series.cast(pl.Categorical(vocabulary))
+        series = _coded(series, pl.Categorical(vocabulary))
+    elif is_text(series.dtype):
+        series = series.cast(pl.String)
     elif series.dtype == pl.Boolean:
         series = series.cast(pl.Int8)
     physical = series.to_physical()
     return (physical.shrink_dtype() if physical.dtype.is_integer() else physical).rechunk()
+
+
+def _coded(text: pl.Series, coding: pl.Categorical) -> pl.Series:
+    is_coded = isinstance(text.dtype, pl.Categorical | pl.Enum) and text.null_count() < len(text)
+    if not is_coded:
+        return text.cast(pl.String).cast(coding)
+    # Each distinct value is looked up once, and not for every row.
+    present = text.drop_nulls()
+    codes = present.to_physical().to_numpy()
+    example = np.full(int(codes.max()) + 1, -1, np.int32)
+    example[codes] = np.arange(len(codes), dtype=np.int32)
+    used, new = example >= 0, np.zeros(len(example), np.uint32)
+    new[used] = present.gather(example[used]).cast(pl.String).cast(coding).to_physical().to_numpy()
+    return pl.Series(new).shrink_dtype().gather(text.to_physical().cast(pl.UInt32))
 
 
 def _stored(columns: list[pl.Series], storage: Storage) -> list[pl.Series]:

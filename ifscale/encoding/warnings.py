@@ -38,7 +38,7 @@ def find_warnings(
         yield from _spelling(table.columns[name])
     rows = table.sample(_SAMPLE)
     decided = {name: _with_the_rare(rows, positive) for name, positive in positives.items()}
-    grouped = {name: _ranks(table.columns[name], rows) for name in spec.group_columns}
+    grouped = {name: _ranks(table.columns[name].take(rows)) for name in spec.group_columns}
     features: dict[str, list[Feature]] = {}
     for feature in (feature for encoder in encoders for feature in encoder.features):
         features.setdefault(feature.name, []).append(feature)
@@ -55,9 +55,10 @@ def find_warnings(
             yield f"{subject} is also a group. {_HIDES}"
         if len(rows) < _FEWEST_ROWS:
             continue
-        ranks = _ranks(column, rows)
+        sample = column.take(rows)
+        ranks = _ranks(sample)
         for decision, (chosen, positive) in decided.items():
-            if _reveals(column, ranks if chosen is rows else _ranks(column, chosen), positive):
+            if _reveals(column, ranks if chosen is rows else _ranks(column.take(chosen)), positive):
                 yield (
                     f"{subject} alone gives the decision {decision!r} away, which makes it look "
                     "consistent. If it is a score or an outcome, use --exclude."
@@ -65,7 +66,6 @@ def find_warnings(
         for group, codes in grouped.items():
             if name not in grouped and _reveals(column, ranks, codes):
                 yield f"{subject} mirrors the group {group!r}. {_HIDES}"
-        sample = column.take(rows)
         if is_feature and looks_like_identifier(column, sample):
             yield (
                 f"{subject} looks like an identifier: nearly every row has its own value. "
@@ -79,8 +79,8 @@ def find_warnings(
             yield from _stretched(column, sample)
 
 
-def _ranks(column: Column, rows: Array) -> Array:
-    return column.take(rows).rank("dense").fill_null(0).to_numpy().astype(np.int64)
+def _ranks(sample: pl.Series) -> Array:
+    return sample.rank("dense").fill_null(0).to_numpy().astype(np.int64)
 
 
 def _with_the_rare(rows: Array, positive: Array) -> tuple[Array, Array]:

@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ifscale.neighbours import lanes
 from ifscale.neighbours.tree import Index
 from ifscale.runtime.arrays import Bytes, Ints, Zeros, frozen
 from ifscale.runtime.jit import kernel
 
 ROW_BLOCK = 256
+_AHEAD = 48  # rows, whose points are loaded before their turn
 
 
 class Tallies(NamedTuple):
@@ -45,6 +47,7 @@ def count_points(index: Index) -> Tallies:
 @kernel
 def _accumulate(point_of_row: Ints, marks: Bytes, before: Ints) -> None:
     for row in range(len(marks)):
+        lanes.prefetch(before, point_of_row[min(row + _AHEAD, len(marks) - 1)] * before.shape[1])
         after = np.uint64(point_of_row[row] + 1)
         before[after, 0] += 1
         for mark in range(marks.shape[1]):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -16,9 +16,11 @@ from ifscale.results.cases import CASES
 from ifscale.results.destinations import Destination, open_destination
 from ifscale.results.history import PastRun, history_records
 from ifscale.results.rows import ROWS, Content
-from ifscale.results.sinks.sink import PendingRun, open_sink
 from ifscale.results.summary import Summary
 from ifscale.spec.model import Resources, Spec
+
+if TYPE_CHECKING:
+    from ifscale.results.sinks.sink import PendingRun
 
 
 @dataclass
@@ -26,7 +28,7 @@ class Delivery:
     spec: Spec
     destination: Destination | None
     in_memory: bool
-    pending: PendingRun | None = None  # what goes to the sink
+    pending: "PendingRun | None" = None  # what goes to the sink
 
     @property
     def keeps_files(self) -> bool:
@@ -79,6 +81,8 @@ def delivery(
             _check_apart(resources.out, spec.input)
             destination = stack.enter_context(open_destination(resources.out, inputs))
         if resources.sink:
+            from ifscale.results.sinks.sink import open_sink  # it loads pyarrow
+
             run_id = _new_id() if resources.run_id is None else resources.run_id
             pending = stack.enter_context(open_sink(resources.sink, run_id, inputs))
         yield Delivery(spec, destination, in_memory, pending)

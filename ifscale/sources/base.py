@@ -15,7 +15,10 @@ from ifscale.wording import quoted
 
 @dataclass(frozen=True)
 class Scan:
-    """One pass over some columns. Every batch has exactly `schema`, in that order."""
+    """One pass over some columns. Every batch has exactly `schema`, in that order.
+
+    Only text may differ: it can come as a Categorical, which spares spelling out every row.
+    """
 
     schema: pl.Schema
     batches: Iterator[pl.DataFrame]

@@ -15,6 +15,8 @@ from ifscale.sources.base import Parts, PartsScan, select, stream
 from ifscale.sources.drift import common_type, widen
 from ifscale.wording import counted
 
+_TEXT = (pl.String, pl.Categorical, pl.Enum)
+
 
 @dataclass(frozen=True)
 class Part:
@@ -81,8 +83,7 @@ def open_part(file: Path, kind: str) -> Part:
 
 def _is_plain(dtype: pl.DataType) -> bool:
     """Whether both readers give the same values for it."""
-    kinds = (pl.String, pl.Categorical, pl.Enum, pl.Boolean, pl.Date, pl.Datetime)
-    return dtype.is_numeric() or isinstance(dtype, kinds)
+    return dtype.is_numeric() or isinstance(dtype, (*_TEXT, pl.Boolean, pl.Date, pl.Datetime))
 
 
 def _read_by_page(file: Path, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
@@ -147,7 +148,11 @@ class ColumnarParts(Parts):
 
 
 def _widened(series: pl.Series, dtype: pl.DataType, part: Part) -> pl.Series:
-    widened = series if series.dtype == dtype else widen(_nan_as_missing(series), dtype)
+    if series.dtype == dtype or (
+        isinstance(series.dtype, pl.Categorical) and isinstance(dtype, _TEXT)
+    ):
+        return series
+    widened = widen(_nan_as_missing(series), dtype)
     if widened is None:
         raise DataError(
             f"The column {series.name!r} is {series.dtype} in {part.name}, with values that the "

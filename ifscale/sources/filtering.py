@@ -120,7 +120,8 @@ class FilteredSource(Source):
         def batches() -> Iterator[pl.DataFrame]:
             for batch in scan.batches:
                 series = {one.name: one for one in batch.get_columns()}
-                rows = self._condition.rows_of(pl.DataFrame({n: series[n] for n in tested}))
+                plain = {name: series[name].alias("").cast(scan.schema[name]) for name in tested}
+                rows = self._condition.rows_of(pl.DataFrame(plain))
                 yield pl.DataFrame({name: series[name].alias("").gather(rows) for name in columns})
 
         schema = pl.Schema({name: scan.schema[name] for name in columns})

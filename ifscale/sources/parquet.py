@@ -50,16 +50,22 @@ def read_by_page(file: Path, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
 
     from ifscale.sources.arrow import series_from_arrow
 
-    def convert(array: Any) -> pl.Series:
-        if pa.types.is_dictionary(array.type):
-            return series_from_arrow(array.dictionary).gather(pl.Series(array.indices))
-        return series_from_arrow(array)
+    coded = {name: pl.Categorical(pl.Categories.random()) for name in columns}
+
+    def convert(name: str, array: Any) -> pl.Series:
+        if not pa.types.is_dictionary(array.type):
+            return series_from_arrow(array)
+        values = series_from_arrow(array.dictionary)
+        values = values.cast(coded[name]) if values.dtype == pl.String else values
+        return values.gather(pl.Series(array.indices.cast(pa.uint32(), safe=False)))
 
     size = min(tuning.CHUNK_ROWS, tuning.CHUNK_VALUES // len(columns))
     options = {"buffer_size": 1 << 20, "pre_buffer": False, "coerce_int96_timestamp_unit": "us"}
     with pq.ParquetFile(file, read_dictionary=_repetitive_text(file), **options) as opened:
-        for batch in opened.iter_batches(size, columns=columns, use_threads=False):
-            yield pl.DataFrame({name: convert(batch[name]) for name in columns})
+        yield from (
+            pl.DataFrame({name: convert(name, batch[name]) for name in columns})
+            for batch in opened.iter_batches(size, columns=columns, use_threads=False)
+        )
     pa.default_memory_pool().release_unused()
 
 

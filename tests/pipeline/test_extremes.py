@@ -173,3 +173,12 @@ def test_many_numbers_that_the_tree_never_cuts():
     brute = BruteForce(table, table.columns[:-1])
     expected = brute.score(range(0, 6000, 20), table["decision"].to_numpy() == 1, k=5)
     assert disagreements(rows, expected).is_empty()
+
+
+@pytest.mark.parametrize("stray", [0, 1, 32])
+@pytest.mark.parametrize("ranges", [{}, {"round": [5, 5]}, {"round": [0, 1000]}])
+def test_round_numbers_keep_a_rare_finer_one(rng, shrink_chunks, stray, ranges):
+    shrink_chunks()
+    amounts = pl.Series(rng.integers(-40, 87, 3000) * 64 + 3).scatter([5, 900, 901], None)
+    amounts[2999] += stray
+    check({"round": amounts, "kind": rng.integers(30, size=3000)}, sample=3000, ranges=ranges)

@@ -6,6 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 from polars.testing import assert_frame_equal
 
+import ifscale
 from ifscale.runtime import tuning
 from ifscale.sources import parquet
 from ifscale.sources.files import FileSource
@@ -21,7 +22,8 @@ WRITERS = [
 
 
 def read(file, columns):
-    return pl.concat(FileSource([str(file)], Reading()).scan(columns).batches)
+    scan = FileSource([str(file)], Reading()).scan(columns)
+    return pl.concat(batch.cast(scan.schema) for batch in scan.batches)
 
 
 @pytest.mark.parametrize("write", WRITERS)
@@ -46,6 +48,27 @@ def test_reading_by_page_gives_the_same_table(loans, tmp_path, monkeypatch, shri
     shrink_chunks(chunk_rows=170)
     assert_frame_equal(read(file, table.columns[::-1]), expected, check_exact=True)
     assert paged
+
+
+@pytest.mark.parametrize("where", [None, "region LIKE '%o%' AND housing <> 'OWN'"])
+def test_coded_text_of_large_files_mixes_with_that_of_small_ones(
+    loans, tmp_path, monkeypatch, shrink_chunks, where
+):
+    position = pl.int_range(pl.len())
+    table = loans.with_columns(
+        housing=pl.when(position % 50 == 0).then(pl.lit("OWN")).otherwise(pl.lit("own")),
+        purpose=pl.when(position > 100).then("purpose"),
+    )
+    for number, (start, stop) in enumerate([(0, 290), (290, 310), (310, 600)]):
+        pq.write_table(table[start:stop].to_arrow(), tmp_path / f"{number}.parquet", 140)
+    options = {"decision": "approved", "id": "application_id", "groups": ["sex"], "where": where}
+    expected = ifscale.audit(table, **options)
+    monkeypatch.setattr(tuning, "LARGE_FILE_VALUES", 1000)
+    shrink_chunks(chunk_rows=60)
+    found = ifscale.audit(tmp_path, **options)
+    assert_frame_equal(found.rows, expected.rows, check_exact=True)
+    assert found.warnings == expected.warnings
+    assert any("only in case" in warning for warning in found.warnings) == (where is None)
 
 
 def test_a_type_that_only_polars_knows(tmp_path, monkeypatch):
