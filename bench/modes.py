@@ -11,8 +11,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from bench.measure import Cost, audit_command, measure
-from bench.speed import case_parser, table_of
+from bench.measure import Cost, audit_command, measure, workload
+from bench.speed import WARM_UP_ROWS, case_parser, table_of
 
 
 def run(table: Path, *options: str) -> tuple[dict[str, Any], Cost]:
@@ -48,6 +48,7 @@ def main() -> None:
     parser = case_parser(__doc__, subject=["approx", "forecast"])
     parser.add_argument("--check", type=int, default=20_000)
     args = parser.parse_args()
+    run(workload(args.tables, "census", WARM_UP_ROWS), "--mode=approx")  # compiles
     for case in args.cases:
         table = table_of(case, args)
         line = approx(table, args.check) if args.subject == "approx" else forecast(table)

@@ -107,14 +107,20 @@ def threads(table: Path, args: argparse.Namespace, folder: Path) -> None:
     }
     measure(audit)  # warms the caches
     times: dict[str, list[float]] = {name: [] for name in commands}
+    stages: dict[str, list[dict[str, float]]] = {name: [] for name in commands}
     for _ in range(args.repeats):
         for name, command in commands.items():
             shutil.rmtree(folder / "out")
             times[name].append(measure(command).seconds)
+            timings = ifscale.load(folder / "out").summary["timings"]
+            stages[name].append(timings | {"start-up": times[name][-1] - timings["total"]})
     for name, seconds in times.items():
         median = statistics.median(seconds)
         ratio = median / statistics.median(times["two threads"])
         print(f"{name}: {median:.1f} s ({min(seconds):.1f} to {max(seconds):.1f}), {ratio:.2f} ×")
+        print(
+            "   ", pl.DataFrame(stages[name]).median().select(pl.all().round(2)).row(0, named=True)
+        )
 
 
 def spark(table: Path, args: argparse.Namespace, folder: Path) -> None:

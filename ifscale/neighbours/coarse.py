@@ -37,6 +37,12 @@ def new_batch(tree: Tree) -> Batch:
     )
 
 
+def is_exact(tree: Tree) -> bool:
+    """Whether float32 makes no error, as with categories alone, of whole weights."""
+    kinds, weights = tree.layout["kind"], tree.layout["weight"]
+    return bool((kinds < WHOLE).all() and (weights % 1 == 0).all() and weights.sum() < 2**24)
+
+
 @inlined
 def load_query(tree: Tree, batch: Batch, lane: int, queries: Words, query: int) -> None:
     margin = TIE

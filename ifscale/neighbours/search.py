@@ -45,6 +45,7 @@ class _Walk(NamedTuple):
     stack: Longs  # [entry, node or mask of lanes]
     stack_gaps: Floats  # [entry, lane]: lower bounds to the node
     overflowed: Ints  # [1]: set if the shells had no room
+    is_coarse_exact: bool
 
 
 def search(index: Index, question: Question, queries: Words, found: Found) -> None:
@@ -64,6 +65,7 @@ def search(index: Index, question: Question, queries: Words, found: Found) -> No
             stack=np.empty((index.depth + 2, 2), np.int64),
             stack_gaps=aligned_zeros((index.depth + 2, LANES), np.float32),
             overflowed=np.zeros(1, np.int32),
+            is_coarse_exact=coarse.is_exact(index.tree),
         )
         shells = new_shells(capacity, most_wanted, question.tallies)
         batch = coarse.new_batch(index.tree)
@@ -84,7 +86,9 @@ def _measure_pending(
     for entry in range(waiting):
         if walk.pending_distances[lane, entry] <= walk.bounds[lane]:
             start, stop = walk.pending_points[lane, entry, 0], walk.pending_points[lane, entry, 1]
-            exact = distance(tree.layout, batch.values[lane], tree.records, start)
+            exact = np.float64(walk.pending_distances[lane, entry])
+            if not walk.is_coarse_exact:
+                exact = np.float64(distance(tree.layout, batch.values[lane], tree.records, start))
             if exact <= question.reach:
                 add_points(shells, lane, exact, question.tallies, start, stop)
     drop_far_shells(shells, lane, question.wanted[-1])
@@ -110,7 +114,8 @@ def _offer(
     walk.pending_points[lane, entry, 0] = points.start
     walk.pending_points[lane, entry, 1] = points.stop
     walk.pending[lane] = entry + 1
-    lanes.prefetch(tree.records, 2 * points.start * tree.records.shape[1])
+    if not walk.is_coarse_exact:
+        lanes.prefetch(tree.records, 2 * points.start * tree.records.shape[1])
     nearest = walk.nearest[lane]
     if offered < nearest[-1]:
         before = question.tallies.before

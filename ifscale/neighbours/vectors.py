@@ -23,7 +23,6 @@ from ifscale.runtime.arrays import (
     Longs,
     Words,
     aligned_zeros,
-    frozen,
 )
 from ifscale.runtime.jit import inlined, kernel
 
@@ -32,11 +31,10 @@ _PADDING = 0x3F  # never UNIQUE, and finite as a float
 _MOST_NOISE = 0.01
 
 
-def to_vectors(layout: Array, records: Words, points: Ints, near: float) -> Floats:
+def to_vectors(layout: Array, records: Words, near: float) -> Floats:
     """Numbers are rounded to a byte if the noise of that is slight beside the distance `near`."""
-    points = frozen(points)
     lows, highs = np.full(len(layout), np.inf), np.full(len(layout), -np.inf)
-    _find_extents(layout, records, points, lows, highs)
+    _find_extents(layout, records, lows, highs)
     weights = layout["weight"]
     with np.errstate(over="ignore"):  # a fixed range can be far narrower than the values
         rounds = (layout["kind"] >= WHOLE) & ((highs - lows) * layout["scale"] <= 1.001 * weights)
@@ -56,19 +54,17 @@ def to_vectors(layout: Array, records: Words, points: Ints, near: float) -> Floa
             header += [weight / STEPS if kind == _ROUNDED else weight] * count
         header.append(0)
     size = used + 4 * BLOCK * -(-len(header) // BLOCK)
-    as_bytes = aligned_zeros((len(points), size), np.uint8)
+    as_bytes = aligned_zeros((len(records), size), np.uint8)
     as_bytes[:] = _PADDING
     vectors = as_bytes.view(np.float32)
     vectors[:, : len(header)] = header
-    _fill(layout, records, points, kinds, size - places, lows, vectors, as_bytes)
+    _fill(layout, records, kinds, size - places, lows, vectors, as_bytes)
     return vectors
 
 
 @kernel
-def _find_extents(
-    layout: Array, records: Words, points: Ints, lows: Doubles, highs: Doubles
-) -> None:
-    for point in points:
+def _find_extents(layout: Array, records: Words, lows: Doubles, highs: Doubles) -> None:
+    for point in range(len(records)):
         for position in range(len(layout)):
             value = value_of(layout[position], records, point)
             if value != MISSING:
@@ -80,17 +76,16 @@ def _find_extents(
 def _fill(
     layout: Array,
     records: Words,
-    points: Ints,
     kinds: Longs,
     places: Longs,
     lows: Doubles,
     floats: Floats,
     as_bytes: Bytes,
 ) -> None:
-    for i in range(len(points)):
+    for i in range(len(records)):
         for position in range(len(layout)):
             field, place = layout[position], places[position]
-            value = value_of(field, records, points[i])
+            value = value_of(field, records, i)
             if kinds[position] == _CODES:
                 as_bytes[i, place] = np.int64(value)
             elif kinds[position] == _ROUNDED:

@@ -21,14 +21,15 @@ from ifscale.runtime.workers import Workers
 from ifscale.spec.model import Mode
 
 CHECK_SIZE = 4_000
-_TUNING_SIZE = 1_000
+_TUNING_SIZE = 2_000
+_MARGIN = 1.5  # standard errors, so that the fresh sample will mostly agree
 
 # Each effort, and the highest target that starts with it.
 LADDER = [
-    (0.85, Effort(degree=22, thoroughness=0.16, rounds=4)),
-    (0.96, Effort(degree=30, thoroughness=0.16, rounds=5)),
-    (1.00, Effort(degree=42, thoroughness=0.2, rounds=5)),
-    (1.00, Effort(degree=50, thoroughness=0.5, rounds=5)),
+    (0.85, Effort(degree=22, thoroughness=0.16, rounds=8)),
+    (0.96, Effort(degree=30, thoroughness=0.16, rounds=8)),
+    (1.00, Effort(degree=42, thoroughness=0.2, rounds=8)),
+    (1.00, Effort(degree=50, thoroughness=0.5, rounds=8)),
 ]
 
 
@@ -88,14 +89,14 @@ class _Approximation:
         rows = draw_rows(self.prepared.table.rows, _TUNING_SIZE, mode.seed, TUNING)
         exact = self.searcher.search_rows(rows, self.workers, self.progress)
         efforts = [effort for target, effort in LADDER if target >= mode.target_recall]
-        for attempts, effort in enumerate(efforts, 1):  # noqa: B007
+        for attempts, effort in enumerate(efforts, 1):
             effort = effort._replace(degree=effort.degree + max(0, most_wanted - 6))
-            graph.build(effort, mode.seed)
-            recalls = self._recall(graph, rows, exact, np.empty(0, int))
-            # A margin of one standard error, so that the fresh sample will mostly agree.
-            if all(mean - error >= mode.target_recall for mean, error in recalls):
-                break
-        return effort, attempts
+            for rounds in graph.build(effort, mode.seed):
+                spent = effort._replace(rounds=rounds), attempts
+                recalls = self._recall(graph, rows, exact, np.empty(0, int))
+                if all(mean - _MARGIN * error >= mode.target_recall for mean, error in recalls):
+                    return spent
+        return spent
 
     def _recall(
         self, graph: Graph, rows: Longs, exact: Found, confirmed: Array

@@ -1,5 +1,6 @@
 """An approximate neighbour graph over one similarity's distinct rows."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,48 +18,54 @@ from ifscale.runtime.arrays import Array, Doubles, Ints, frozen
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
 
+# The graph's own distances are off by far less than this share of a typical link's length.
+_SLACK = 0.04
+
 
 class Effort(NamedTuple):
     degree: int  # links a point
     thoroughness: float  # of the tree search that gives pynndescent its first links
-    rounds: int
+    rounds: int  # at most
 
 
 class Graph:
     def __init__(self, searcher: Searcher, workers: Workers, progress: Progress) -> None:
         self._searcher, self._workers, self._progress = searcher, workers, progress
         self._tree = searcher.index.tree
+        self._block_sizes = _block_sizes(searcher)
         self._links = np.empty((searcher.index.points, 0), np.int32)
+        self._lengths = np.empty(self._links.shape, np.float32)
         self._in_graph = np.zeros(searcher.index.points, bool)
-        self._blocks = _match_blocks(searcher)
+        self._near = 0.0  # how far the links reach where points are dense
 
-    def build(self, effort: Effort, seed: int) -> None:
-        """Link the points of each `match` block. Small blocks are left to the exact search."""
-        fewest = max(tuning.FEWEST_GRAPH_POINTS, effort.degree + 1)
-        blocks = [points for points in self._blocks if len(points) >= fewest]
-        self._in_graph[:] = False
+    def build(self, effort: Effort, seed: int) -> Iterator[int]:
+        """Link the points, and yield the number of rounds after each.
+
+        Links never leave a `match` block. Small blocks are left to the exact search.
+        """
+        self._in_graph = self._block_sizes >= max(tuning.FEWEST_GRAPH_POINTS, effort.degree + 1)
         self._links = np.full((len(self._in_graph), effort.degree), -1, np.int32)
-        if not blocks:
+        self._lengths = np.full(self._links.shape, np.inf, np.float32)
+        points, name = np.flatnonzero(self._in_graph), self._searcher.name
+        if not len(points):
+            yield 0
             return
         with self._progress.stage("import", "Loading pynndescent"):
-            from ifscale.neighbours import descent
+            from ifscale.neighbours.descent import Descent
 
-        name, total = self._searcher.name, sum(map(len, blocks))
-        with self._progress.stage("graph", f"Linking near rows ({name})", total):
-            nears = [self._link_hastily(points, effort) for points in blocks]
-        with self._progress.stage("graph", f"Improving the links ({name})", total):
-            place_in_block = np.full(len(self._links) + 1, -1, np.int32)  # the last is for -1
-            for points, near in zip(blocks, nears, strict=True):
-                place_in_block[points] = np.arange(len(points))
-                vectors = to_vectors(self._tree.layout, self._tree.records, points, near)
-                links = place_in_block[self._links[points]]
-                links = descent.improve(vectors, links, effort.rounds, seed, self._workers)
-                self._links[points] = np.append(points, np.int32(-1))[links]
-                self._in_graph[points] = True
-                self._progress.advance(len(points))
+        with self._progress.stage("graph", f"Linking near rows ({name})", len(points)):
+            self._link_hastily(points, effort)
+            vectors = to_vectors(self._tree.layout, self._tree.records, self._near)
+            descent = Descent(vectors, self._links, self._lengths, seed, self._workers)
+        for rounds in range(1, effort.rounds + 1):
+            description = f"Improving the links, round {rounds} ({name})"
+            with self._progress.stage("graph", description, len(self._links)):
+                is_changing = descent.improve(self._progress.advance)
+            yield rounds
+            if not is_changing:
+                return
 
-    def _link_hastily(self, points: Ints, effort: Effort) -> float:
-        """Give the points their first links, and say how far they reach where points are dense."""
+    def _link_hastily(self, points: Array, effort: Effort) -> None:
         searcher, wanted = self._searcher, effort.degree + 1
         question = Question(
             count_points(searcher.index),
@@ -72,16 +79,21 @@ class Graph:
         is_other = found.listed != points[:, None]
         is_other[is_other.all(axis=1), -1] = False
         self._links[points] = np.reshape(found.listed[is_other], (len(points), effort.degree))
-        return float(np.quantile(found.radius, 0.1))
+        self._near = float(np.quantile(found.radius, 0.1))
 
     def candidates(self, points: Ints) -> tuple[Ints, Doubles, Array]:
-        """Each point and its links, their exact distances, and which points cannot use them."""
-        candidates = np.column_stack([points, self._links[points]])
-        return (
-            candidates,
-            measure_candidates(self._tree.layout, self._tree.records, points, candidates),
-            are_faulty(candidates),
-        )
+        """Each point and its links, their exact distances, and which points cannot use them.
+
+        A link that is plainly too long to be a neighbour is not measured, and counts as infinite.
+        """
+        candidates, lengths = np.column_stack([points, self._links[points]]), self._lengths[points]
+        faulty = are_faulty(candidates)
+        last = min(int(self._searcher.question.wanted[-1]) - 1, lengths.shape[1]) - 1
+        enough = np.partition(lengths, last, axis=1)[:, last, None]
+        measured = candidates.copy()
+        measured[:, 1:][lengths > 1.001 * enough + _SLACK * self._near] = -1
+        distances = measure_candidates(self._tree.layout, self._tree.records, points, measured)
+        return candidates, distances, faulty
 
     def answer(self) -> tuple[Found, int]:
         """The neighbour counts of every point, and the number of faulty points repaired."""
@@ -108,14 +120,12 @@ class Graph:
                 found.put(points, self._searcher.search(queries, self._workers, self._progress))
 
 
-def _match_blocks(searcher: Searcher) -> list[Ints]:
-    """The points of each block that is large enough for a graph."""
+def _block_sizes(searcher: Searcher) -> Array:
+    """For each point, the number of points in its `match` block."""
     layout, records = searcher.measure.layout, searcher.index.tree.records
     blocks, alone = np.zeros(len(records), np.int64), np.zeros(len(records), bool)
     for field in layout[layout["weight"] > searcher.measure.block_reach]:
         codes = ((records[:, field["word"]] >> field["shift"]) & field["mask"]).astype(np.int64)
         blocks = np.unique(blocks * (int(field["mask"]) + 1) + codes, return_inverse=True)[1]
         alone |= codes == UNIQUE
-    points = np.flatnonzero(~alone & (np.bincount(blocks)[blocks] >= tuning.FEWEST_GRAPH_POINTS))
-    points = points[np.argsort(blocks[points], kind="stable")].astype(np.int32)
-    return np.split(points, np.flatnonzero(np.diff(blocks[points])) + 1)
+    return np.where(alone, 1, np.bincount(blocks)[blocks])

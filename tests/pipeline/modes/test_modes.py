@@ -45,6 +45,14 @@ def test_approx_meets_its_target_and_repeats_itself(wide):
     assert first.warnings == []
 
 
+def test_rounds_stop_once_the_target_is_met(wide, monkeypatch):
+    monkeypatch.setattr(approximate, "LADDER", [(1.0, Effort(12, 0.05, 20))])
+    results = [ifscale.audit(wide, **ROLES, mode="approx", target_recall=t) for t in (0.4, 0.7)]
+    low, high = (result.summary["approximation"][0] for result in results)
+    assert low["rounds"] < high["rounds"] < 20
+    assert 0.4 < low["recall"][0] < 0.7 < high["recall"][0]
+
+
 def test_a_poor_search_knows_its_error(wide, poor_effort):
     options = {**ROLES, "k": [1, 5], "similarity": {"a": {}, "b": {"max_distance": 11}}}
     exact = ifscale.audit(wide, **options)
@@ -90,14 +98,14 @@ def test_a_full_graph_gives_the_exact_rows_under_every_option(loans, monkeypatch
 
 
 def test_missing_and_repeated_links_are_repaired(wide, monkeypatch):
-    from ifscale.neighbours import descent
+    from ifscale.neighbours.descent import Descent
 
-    def spoiled(*arguments, improve=descent.improve):
-        links = improve(*arguments)
+    def spoiled(self, advance, improve=Descent.improve):
+        improve(self, advance)
+        links = self._graph[0]
         links[:10, 0], links[10:15, 1] = -1, links[10:15, 0]
-        return links
 
-    monkeypatch.setattr(descent, "improve", spoiled)
+    monkeypatch.setattr(Descent, "improve", spoiled)
     monkeypatch.setattr(approximate, "LADDER", [(1.0, Effort(8, 1.0, 1))])
     found = ifscale.audit(wide, **ROLES, mode="approx")
     assert found.summary["approximation"][0]["repaired"] == 15
