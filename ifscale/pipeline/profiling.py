@@ -7,13 +7,14 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 
 from ifscale.encoding import literals
-from ifscale.encoding.columns import Column, is_comparable, is_quantity
+from ifscale.encoding.columns import Column, is_quantity
 from ifscale.encoding.decisions import read_decision
 from ifscale.encoding.identifiers import check_ids
-from ifscale.encoding.table import Table, read_table
+from ifscale.encoding.table import Table
 from ifscale.encoding.warnings import looks_like_identifier
-from ifscale.errors import DataError, IfscaleError, SpecError
-from ifscale.runtime.progress import Progress, Silence
+from ifscale.errors import DataError, IfscaleError
+from ifscale.pipeline.usable_columns import read_usable
+from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
 from ifscale.sources.base import Source
 from ifscale.spec.model import Decision
@@ -58,12 +59,13 @@ def propose(open_source: Callable[[], Source], workers: Workers, progress: Progr
     """A messy table is read several times, and a database source can be read only once."""
     with closing(open_source()) as source:
         names = source.columns
-        table, left_out = _read_usable(source, open_source, workers, progress)
+        table, left_out = read_usable(source, open_source, workers, progress)
     decision, is_guess = _choose_decision(table)
     profiles, has_id = [], False
     for name in names:
         if name in left_out:
-            profiles.append(left_out[name])
+            description, reason = left_out[name]
+            profiles.append(Profile(name, description, "excluded", reason))
             continue
         column = table.columns[name]
         is_decision = decision and name == decision.column
@@ -72,56 +74,6 @@ def propose(open_source: Callable[[], Source], workers: Workers, progress: Progr
         profiles.append(Profile(name, _describe(column), *role))
     undecided = table.columns[decision.column].missing if decision else 0
     return Proposal(table.rows, profiles, decision, is_guess, undecided)
-
-
-def _read_usable(
-    first: Source, open_source: Callable[[], Source], workers: Workers, progress: Progress
-) -> tuple[Table, dict[str, Profile]]:
-    left_out: dict[str, Profile] = {}
-    columns = first.columns
-
-    def read(source: Source, names: list[str], shown: Progress) -> Table | None:
-        if not (names := [name for name in names if name not in left_out]):
-            return None
-        scan = source.scan(names)
-        if unusable := [name for name in names if not is_comparable(scan.schema[name])]:
-            for name in unusable:
-                kind = str(scan.schema[name])
-                left_out[name] = Profile(name, kind, "excluded", "cannot be compared")
-            return read(source, names, shown)
-        with shown.stage("read", "Reading", scan.rows):
-            table = read_table(scan, workers, shown)
-        for guess in scan.guesses:
-            shown.note(guess)
-        for warning in scan.warnings:
-            shown.warn(warning)
-        return table
-
-    def read_anew(names: list[str], shown: Progress) -> Table | None:
-        with closing(open_source()) as source:
-            return read(source, names, shown)
-
-    def blame(names: list[str], error: IfscaleError) -> None:
-        """Halve the columns that failed together, until those at fault stand alone."""
-        if len(names) == 1:
-            reason = " ".join(str(error).split())
-            left_out[names[0]] = Profile(names[0], "unreadable", "excluded", reason)
-            return
-        for half in (names[: len(names) // 2], names[len(names) // 2 :]):
-            try:
-                read_anew(half, Silence())
-            except (DataError, SpecError) as narrower:
-                blame(half, narrower)
-
-    try:
-        table = read(first, columns, progress)
-    except (DataError, SpecError) as error:
-        blame(columns, error)
-        if (table := read_anew(columns, progress)) is None:
-            raise  # the fault is the whole input's
-    if table is None:
-        raise DataError("No column can be compared. Give a table of numbers, text or dates.")
-    return table, left_out
 
 
 def _has_word(name: str, words: str) -> bool:
