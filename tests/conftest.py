@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.needs import require
+
 pytest_plugins = ["tests.servers"]
 
 # The same examples on every run and machine. The first one may wait for the kernels to compile.
@@ -21,10 +23,11 @@ settings.load_profile("repeatable")
 @pytest.fixture(scope="session")
 def shared_data():
     """The real tables, which are kept beside the checkout because of their licences."""
-    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
-    if not folder.is_dir():
-        pytest.skip(f"the real tables are not in {folder}")
-    return folder
+    shared = Path(__file__).resolve().parents[2] / "shared"
+    if not shared.is_dir():
+        pytest.skip(f"there is no folder {shared} with the real tables")
+    require((shared / "data").is_dir(), f"{shared} has no folder named data")
+    return shared / "data"
 
 
 @pytest.fixture

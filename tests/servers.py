@@ -14,14 +14,9 @@ from urllib.parse import urlsplit
 import pytest
 
 from bench.postgres import find_programs, running_postgres
+from tests.needs import require
 
 LOOPBACK = "127.0.0.1"
-
-
-def require(available, reason):
-    """Skip without something that is not installed, except in CI, which installs it all."""
-    if not available:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,8 @@
-import os
 import shutil
 
 import pytest
+
+from tests.needs import require
 
 # Without these, Chromium calls its makers at every start.
 QUIET = [
@@ -17,9 +18,7 @@ QUIET = [
 @pytest.fixture(scope="module")
 def browser():
     chromium = shutil.which("chromium")
-    if chromium is None:
-        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        give_up("chromium is not on PATH")
+    require(chromium, "chromium is not on PATH")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:

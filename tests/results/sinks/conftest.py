@@ -6,7 +6,7 @@ import pytest
 
 import ifscale
 from ifscale.connections.sql import connect, dialect_of
-from tests.servers import require
+from tests.needs import require
 
 
 @pytest.fixture
