@@ -41,25 +41,28 @@ def _show_case(case: Mapping[str, Any], *, with_person: bool) -> None:
 
     show(case_heading(case), style="bold")
     if with_person:
-        show("; ".join(f"{one['column']} {value_text(one['value'])}" for one in case["person"]))
+        for title, values in {"Features": case["person"], "Groups": case["groups"]}.items():
+            if text := "; ".join(f"{one['column']} {value_text(one['value'])}" for one in values):
+                show(f"{title}: {text}")
     show(case["sentence"])
     rows = [
         [
             str(neighbour["id"]),
             neighbour["decision"],
+            *(value_text(one["value"]) for one in neighbour["groups"]),
             "; ".join(
                 f"{one['column']} {value_text(one['value'])} (+{one['distance']:.3f})"
                 for one in neighbour["differences"]
             )
-            or "nothing",
+            or "no feature",
             f"{neighbour['distance']:.3f}",
             f"{neighbour['weight']:.3g}",
         ]
         for neighbour in case["neighbours"]
     ]
     if rows:
-        headers = ["neighbour", case["decision_column"], "differs in", "distance", "place"]
-        show_table(headers, rows, 3)
+        words = ["neighbour", case["decision_column"], *(one["column"] for one in case["groups"])]
+        show_table([*words, "differs in", "distance", "place"], rows, len(words) + 1)
     if note := tie_note(case):
         show(note)
     show()

@@ -25,8 +25,12 @@ def comma_list(flag: str, help: str) -> Option:
     return click.option(flag, metavar="A,B", multiple=True, callback=_split, help=help)
 
 
-def repeated(*names: str, metavar: str, help: str) -> Option:
-    return click.option(*names, metavar=metavar, multiple=True, help=f"{help} May repeat.")
+def repeated(*names: str, metavar: str, help: str, once_each: bool = False) -> Option:
+    """With `once_each`, a value that is given twice counts once."""
+    callback = (lambda _, __, values: tuple(dict.fromkeys(values))) if once_each else None
+    return click.option(
+        *names, metavar=metavar, multiple=True, callback=callback, help=f"{help} May repeat."
+    )
 
 
 def choice(flag: str, choices: str, help: str) -> Option:

@@ -16,7 +16,7 @@ setting_options = flags.together(
     click.argument("input", nargs=-1),
     click.option("--spec", metavar="FILE", help="A TOML file of settings, which flags replace."),
     flags.repeated("--decision", metavar="COL", help="The column of decisions."),
-    click.option("--id", metavar="COL", help="The column that names each row."),
+    flags.repeated("--id", metavar="COL", help="The column that names each row.", once_each=True),
     flags.repeated(
         "--group", "groups", metavar="COL", help="Give metrics by this column, or by A+B."
     ),
@@ -81,7 +81,12 @@ output_options = flags.together(
     flags.switch("--report", "Also write report.html, and the worst cases."),
     cases_option,
     flags.switch("--keep-input", "Also save the columns used, for explaining later."),
-    click.option("--reference", metavar="COL=VALUE", help="Compare other groups with this one."),
+    flags.repeated(
+        "--reference",
+        metavar="COL=VALUE",
+        help="Compare other groups with this one.",
+        once_each=True,
+    ),
     click.option("--sink", metavar="URI", help="Also write the result to this SQL database."),
     click.option("--run-id", metavar="TEXT", help="Names the run, so that a retry replaces it."),
     gate_options,

@@ -128,14 +128,15 @@ def _compute(
         progress,
         engine.score if engine and answers.everyone else None,
     )
-    summary = summarise(prepared, answers, reduced) | {"forecast": forecast}
+    summary: Summary = summarise(prepared, answers, reduced) | {"forecast": forecast}
     with progress.stage("hot_spots", "Looking for hot spots"):
         summary["hot_spots"] = hot_spots(prepared, answers, workers)
-    if prepared.reference:
+    gaps: dict[str, Content] = {}
+    for reference in prepared.references:
         sample = answers.sample.rows if answers.sample else None
-        test = SituationTest(prepared, prepared.reference, workers, progress, sample)
-        summary["comparisons"], gaps = test.run(None if spec.rows == "none" else keep)
-        files |= gaps
+        test = SituationTest(prepared, reference, workers, progress, sample)
+        summary["comparisons"] += test.run(None if spec.rows == "none" else keep, gaps)
+    summary["warnings"], files = list(prepared.warnings), files | gaps
     if keep and spec.keep_input:
         with progress.stage("keep_input", "Saving the input"):
             files |= keep_input(prepared, keep, workers)

@@ -5,11 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from ifscale.encoding import literals
 from ifscale.encoding.packing import Encoder
-from ifscale.errors import SpecError
 from ifscale.metrics.scores import SAME_SCORE
 from ifscale.neighbours.candidates import measure_candidates
 from ifscale.neighbours.records import TIE
@@ -27,22 +25,7 @@ Record = dict[str, Any]
 
 
 def find_rows(prepared: Prepared, ids: Sequence[Scalar]) -> list[int]:
-    """The audited rows that have these ids, or without an id column these input positions."""
-    table, column, rows = prepared.table, prepared.ids, []
-    for wanted in ids:
-        if column is None:
-            positions = table.positions(np.arange(table.rows))
-            found = np.flatnonzero(
-                positions == (int(str(wanted)) if str(wanted).isdecimal() else -1)
-            )
-        else:
-            found = literals.find_rows(column, wanted)
-        if not len(found):
-            name = f"{column.name} is" if column else "number, from 0, is"
-            undecided = " It may have had no decision." * bool(len(table.dropped))
-            raise SpecError(f"No audited row's {name} {str(wanted)!r}.{undecided}")
-        rows.append(int(found[0]))
-    return rows
+    return list(map(prepared.ids.find, ids))
 
 
 def explain_rows(
@@ -131,6 +114,7 @@ class _Explainer:
                 "flagged": None if consistency is None else consistency < spec.delta - SAME_SCORE,
                 "kth_distance": radius if count else None,
                 "person": person["values"],
+                "groups": person["groups"],
                 "neighbours": [
                     {
                         "id": neighbour["id"],
@@ -139,6 +123,7 @@ class _Explainer:
                         "weight": 1.0 if place < len(closer) else share,
                         "positive": bool(positive[others[at]]),
                         "decision": words[bool(positive[others[at]])],
+                        "groups": neighbour["groups"],
                         "differences": neighbour["differences"],
                     }
                     for place, (at, neighbour) in enumerate(zip(shown, neighbours, strict=True))
@@ -164,9 +149,10 @@ class _Explainer:
             ).to_list()
 
         positions = prepared.table.positions(rows).tolist()
-        ids = prepared.ids.values_at(ascending)[place] if prepared.ids else pl.Series(positions)
+        ids = prepared.ids.at(ascending)[place]
         ids = ids if ids.dtype.is_integer() else literals.as_text(ids)
         values = {name: texts(name) for name in (*similarity.features, *prepared.spec.match)}
+        groups = {name: texts(name) for name in prepared.spec.group_columns}
         layout = self.encoder.measure.layout
         terms = {
             feature.name: self._measure(layout[position : position + 1], row, rows).tolist()
@@ -178,6 +164,7 @@ class _Explainer:
                 "id": ids[i],
                 "row": positions[i],
                 "values": [{"column": name, "value": one[i]} for name, one in values.items()],
+                "groups": [{"column": name, "value": one[i]} for name, one in groups.items()],
                 "differences": [
                     {"column": name, "value": values[name][i], "distance": terms[name][i]}
                     for name in similarity.features

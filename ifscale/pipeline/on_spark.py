@@ -110,7 +110,7 @@ def _column(name: str, dtype: pl.DataType, chunks: list[Any], labels: pl.Series 
 
 def _for_scoring(prepared: Prepared) -> Prepared:
     """Without the features, which scoring does not need."""
-    needed = {prepared.spec.id, *prepared.spec.group_columns}
+    needed = {*prepared.spec.id, *prepared.spec.group_columns}
     columns: dict[str, Column] = {
         name: _MappedColumn(name, column.dtype, column.chunks, column.labels)
         for name, column in prepared.table.columns.items()

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from ifscale.encoding.blocks import Chance, chance_consistency
-from ifscale.encoding.columns import Column, is_comparable
+from ifscale.encoding.columns import is_comparable
 from ifscale.encoding.decisions import Outcomes, read_decision
 from ifscale.encoding.groups import Grouping, group_rows
-from ifscale.encoding.identifiers import check_ids
+from ifscale.encoding.identifiers import Ids
 from ifscale.encoding.literals import find_levels
 from ifscale.encoding.packing import Encoder, plan_encoding
 from ifscale.encoding.table import Table, read_table
@@ -37,7 +37,7 @@ class Prepared:
     marks: Bytes  # [row, decision column]: 1 if positive
     chance: Chance
     groupings: list[Grouping]
-    reference: tuple[Grouping, int] | None
+    references: list[tuple[Grouping, int]]
     warnings: list[str]
     guesses: Sequence[str] = ()
     fingerprints: Sequence[dict[str, Any]] = ()
@@ -46,8 +46,8 @@ class Prepared:
     index_keys: list[str] = field(default_factory=list)  # in the work folder, by similarity
 
     @property
-    def ids(self) -> Column | None:
-        return None if self.spec.id is None else self.table.columns[self.spec.id]
+    def ids(self) -> Ids:
+        return Ids(self.table, self.spec.id)
 
     def band_rows(self, rows: Longs, workers: Workers) -> list[Banded]:
         spec = self.spec
@@ -65,7 +65,7 @@ class Prepared:
         if not self.hold_features:
             self.banded_sample = self.band_sample(workers)
             self.encoders.clear()
-            for name in self.table.columns.keys() - {self.spec.id, *self.spec.group_columns}:
+            for name in self.table.columns.keys() - {*self.spec.id, *self.spec.group_columns}:
                 del self.table.columns[name]
 
 
@@ -85,13 +85,13 @@ def prepare(
     for guess in scan.guesses:
         progress.note(guess)
     decisions = [decision.column for decision in spec.decisions]
-    only_id = {spec.id} - {*spec.features, *spec.match, *spec.group_columns, *decisions}
+    only_id = {*spec.id} - {*spec.features, *spec.match, *spec.group_columns, *decisions}
     with progress.stage("read", "Reading", scan.rows):
         table = read_table(
             scan,
             workers,
             progress,
-            uncoded=[name for name in only_id if name is not None],
+            uncoded=only_id,
             required=decisions if spec.drop_undecided else (),
         )
     with progress.stage("encode", "Checking the columns"):
@@ -132,9 +132,8 @@ def _start_scan(source: Source, spec: Spec) -> tuple[Spec, Scan]:
 def _check_values(table: Table, spec: Spec, workers: Workers) -> Prepared:
     problems, columns = Problems(), table.columns
     outcomes, groupings, encoders = [], [], []
-    if spec.id is not None:
-        with problems:
-            check_ids(columns[spec.id])
+    with problems:
+        Ids(table, spec.id).check()
     for decision in spec.decisions:
         with problems:
             outcomes.append(read_decision(columns[decision.column], decision))
@@ -153,7 +152,7 @@ def _check_values(table: Table, spec: Spec, workers: Workers) -> Prepared:
             )
         )
     problems.raise_any()
-    reference = None if spec.reference is None else _find_reference(spec, table, groupings)
+    references = [_find_reference(one, spec, table, groupings) for one in spec.reference]
 
     positives = {d.column: o.positive for d, o in zip(spec.decisions, outcomes, strict=True)}
     warnings = list(find_warnings(table, spec, positives, encoders))
@@ -165,11 +164,13 @@ def _check_values(table: Table, spec: Spec, workers: Workers) -> Prepared:
     )
     chance = chance_consistency([columns[name] for name in spec.match], list(positives.values()))
     spec = replace(spec, similarities=tuple(encoder.similarity for encoder in encoders))
-    return Prepared(spec, table, encoders, outcomes, marks, chance, groupings, reference, warnings)
+    return Prepared(spec, table, encoders, outcomes, marks, chance, groupings, references, warnings)
 
 
-def _find_reference(spec: Spec, table: Table, groupings: list[Grouping]) -> tuple[Grouping, int]:
-    name, value = split_reference(str(spec.reference), spec.group_columns)
+def _find_reference(
+    written: str, spec: Spec, table: Table, groupings: list[Grouping]
+) -> tuple[Grouping, int]:
+    name, value = split_reference(written, spec.group_columns)
     grouping = groupings[spec.groups.index((name,))]
     (group,) = find_levels(table.columns[name], [value], "reference")
     if group is None:
@@ -177,6 +178,8 @@ def _find_reference(spec: Spec, table: Table, groupings: list[Grouping]) -> tupl
         raise SpecError(f"reference names {value!r}, which no row has in {name!r}. {hint}")
     if grouping.sizes[group] < 2:
         raise DataError(f"The reference group {value!r} has one row. Choose a larger one.")
-    if any(set(one.features) <= {name} for one in spec.similarities):
+    if any(
+        {f for f in one.features if one.weights.get(f, 1)} <= {name} for one in spec.similarities
+    ):
         raise SpecError(f"To compare groups, rows need a feature other than {name!r}.")
     return grouping, group

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from ifscale.encoding import literals
 from ifscale.encoding.columns import Column, is_quantity
 from ifscale.encoding.decisions import read_decision
-from ifscale.encoding.identifiers import check_ids
+from ifscale.encoding.identifiers import Ids
 from ifscale.encoding.table import Table
 from ifscale.encoding.warnings import looks_like_identifier
 from ifscale.errors import DataError, IfscaleError
@@ -158,9 +158,9 @@ def _is_score(column: Column) -> bool:
     return in_unit_range and _has_word(column.name, f"score|{_OUTCOME_WORDS}")
 
 
-def _is_valid_id(column: Column) -> bool:
+def _is_valid_id(table: Table, column: Column) -> bool:
     try:
-        check_ids(column)
+        Ids(table, (column.name,)).check()
     except DataError:
         return False
     return True
@@ -172,7 +172,7 @@ def _role(table: Table, column: Column, has_id: bool) -> tuple[str, str]:
     if column.infinite:
         return "excluded", "has infinite values"
     if looks_like_identifier(column, column.take(table.sample(10_000))):
-        is_id = not has_id and _is_valid_id(column)
+        is_id = not has_id and _is_valid_id(table, column)
         return ("id", "") if is_id else ("excluded", "looks like an identifier")
     if _has_word(column.name, _GROUP_WORDS) and _distinct(column) <= _MOST_GROUPS:
         return "group", ""

@@ -129,7 +129,7 @@ def _worst_of(ranked: list[tuple[float, float, int]]) -> list[tuple[float, float
 
 def records(prepared: Prepared, rows: Longs, scored: dict[Case, Scores]) -> pl.DataFrame:
     spec, table = prepared.spec, prepared.table
-    ids = prepared.ids.values_at(rows) if prepared.ids else None
+    ids = prepared.ids.at(rows)
     groups = {name: table.columns[name].values_at(rows) for name in spec.group_columns}
     positions = table.positions(rows)
     return pl.concat(

@@ -7,7 +7,7 @@ decisions, and only the difference counts.
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ import polars as pl
 from ifscale.encoding.groups import Grouping
 from ifscale.encoding.literals import as_text
 from ifscale.encoding.packing import plan_encoding
-from ifscale.insights.surrogate import blind_chances
+from ifscale.insights.model.inputs import Inputs
 from ifscale.metrics.rates import neighbour_rates
 from ifscale.neighbours.building import build_index
 from ifscale.neighbours.search import Question, search
@@ -27,7 +27,7 @@ from ifscale.pipeline.preparing import Prepared
 from ifscale.pipeline.scoring import Case, Keep
 from ifscale.results.rows import GAPS, Content, part_name
 from ifscale.runtime import tuning
-from ifscale.runtime.arrays import Array, Bytes, Doubles, Floats, Longs, frozen
+from ifscale.runtime.arrays import Array, Bytes, Doubles, Longs, frozen
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
 
@@ -65,11 +65,12 @@ class SituationTest:
     workers: Workers
     progress: Progress
     sample: Longs | None  # the rows to test, if not all
+    _surrogates: dict[object, Doubles | None] = field(default_factory=dict)
 
-    def run(self, keep: Keep | None) -> tuple[list[Record], dict[str, Content]]:
+    def run(self, keep: Keep | None, files: dict[str, Content]) -> list[Record]:
+        """Adds the files of gaps to `files`."""
         spec = self.prepared.spec
         records: list[Record] = []
-        files: dict[str, Content] = {}
         grouping, reference = self.reference
         rows = np.arange(self.prepared.table.rows) if self.sample is None else self.sample
         rows = rows[grouping.group_of_row[rows] != reference]
@@ -81,7 +82,7 @@ class SituationTest:
                     if keep:
                         frame = self._row_records(case, rows[part], gaps.values[part])
                         files[name] = keep(name, frame)
-        return records, files
+        return records
 
     def _test_similarity(self, number: int, rows: Longs) -> Iterator[tuple[Case, _Gaps]]:
         prepared, spec = self.prepared, self.prepared.spec
@@ -89,28 +90,50 @@ class SituationTest:
         similarity = spec.similarities[number]
         features = tuple(name for name in similarity.features if name != grouping.name)
         match = tuple(dict.fromkeys([*spec.match, grouping.name]))
-        with self.progress.stage("compare", f"Modelling the decisions ({similarity.name})"):
+        with self.progress.stage("compare", f"Indexing the groups ({similarity.name})"):
             blind = replace(similarity, features=features)
             encoder = plan_encoding(prepared.table, blind, match, self.workers)
             records, layout = encoder.pack(prepared.table, self.workers), encoder.measure.layout
             is_group = np.array([feature.name == grouping.name for feature in encoder.features])
-            chances = [
-                blind_chances(layout[~is_group], records, outcomes.positive, self.workers)
-                for outcomes in prepared.outcomes
-            ]
             field = layout[is_group][0]
             mask = field["mask"] << field["shift"]
             member = records[np.argmax(grouping.group_of_row == reference)]
             move = _Move(int(field["word"]), mask, member[field["word"]] & mask)
             index = build_index(layout, records, self.workers)
+        seen = [one.name for one in encoder.features if one.name != grouping.name]
+        inputs = Inputs([prepared.table.columns[name] for name in seen], similarity.categorical)
         for decision, outcomes in enumerate(prepared.outcomes):
-            marks, steps = _marks(outcomes.positive, chances[decision], spec.mode.seed)
+            left = self._residuals(inputs, decision)
+            # Random draws go by content, so that the order of the rows cannot change them.
+            content = inputs.hashes(2 * grouping.group_of_row + outcomes.positive, self.workers)
+            marks, steps = _marks(outcomes.positive, left, np.argsort(content), spec.mode.seed)
             tallies = count_marks(index, marks, keep_rows=spec.ties == "first")
             question = Question(tallies, frozen(np.array(spec.k, np.int32)), encoder.measure.reach)
             with self.progress.stage("compare", f"Comparing groups ({similarity.name})", len(rows)):
                 gaps = self._search(index, question, move, rows, steps)
-            for size in range(len(spec.k)):
-                yield Case(decision, size, number), gaps[size]
+            for size, found in enumerate(gaps):
+                if left is None:
+                    found.values[:, -1] = np.nan
+                yield Case(decision, size, number), found
+
+    def _residuals(self, inputs: Inputs, decision: int) -> Doubles | None:
+        """Of the surrogate, which similarities with the same columns share."""
+        from ifscale.insights.surrogate import residuals, surrogate_obstacle
+
+        key = (decision, *(one.name for one in inputs.columns), *inputs.sizes)
+        if key not in self._surrogates:
+            positive, self._surrogates[key] = self.prepared.outcomes[decision].positive, None
+            if obstacle := surrogate_obstacle(inputs, positive):
+                warning = (
+                    f"The comparison of {self.prepared.spec.decisions[decision].column!r} by "
+                    f"{self.reference[0].name!r} has no adjusted gap: {obstacle}. The raw gap "
+                    "alone supports no claim of disparity."
+                )
+                self.prepared.warnings.append(warning)
+                self.progress.warn(warning)
+            else:
+                self._surrogates[key] = residuals(inputs, positive, self.workers, self.progress)
+        return self._surrogates[key]
 
     def _search(
         self, index: Index, question: Question, move: _Move, rows: Longs, steps: int
@@ -145,11 +168,11 @@ class SituationTest:
                         other.marks[:, 0],
                         own.distance,
                         other.distance,
-                        gap[:, 1] / steps,
+                        gap[:, 0] - gap[:, 1] * 4 / steps,
                     ]
                 )
                 sums = np.zeros_like(gaps[size].replicas)
-                np.add.at(sums, grouping.group_of_row[some], np.nan_to_num(gap[:, 2:]) * 2 / steps)
+                np.add.at(sums, grouping.group_of_row[some], np.nan_to_num(gap[:, 2:]) * 4 / steps)
                 replicas.append(sums)
             return replicas
 
@@ -184,9 +207,7 @@ class SituationTest:
         prepared, (grouping, reference) = self.prepared, self.reference
         positions, names = pl.Series(prepared.table.positions(rows)), case.names(prepared.spec)
         values = as_text(prepared.table.columns[grouping.name].values_at(rows))
-        return pl.DataFrame(
-            {"row": positions, "id": prepared.ids.values_at(rows) if prepared.ids else positions}
-        ).with_columns(
+        return pl.DataFrame({"row": positions, "id": prepared.ids.at(rows)}).with_columns(
             decision_column=pl.lit(names["decision_column"]),
             similarity=pl.lit(names["similarity"]),
             k=pl.lit(names["k"], pl.Int32),
@@ -200,22 +221,26 @@ class SituationTest:
         )
 
 
-def _marks(positive: Array, chances: Floats, seed: int) -> tuple[Bytes, int]:
-    """The decision, then the surrogate and the signed residuals in whole steps, and the steps."""
+def _marks(
+    positive: Array, residuals: Doubles | None, order: Longs, seed: int
+) -> tuple[Bytes, int]:
+    """The decision, then the residual and its signed replicas in whole steps, and the steps."""
     steps = min(254, 2**31 // len(positive) // 2 * 2) or 1  # so that no sum overflows
-    marks, rng = np.empty((len(positive), 2 + _REPLICAS), np.uint8), np.random.default_rng(seed)
+    marks, rng = np.zeros((len(positive), 2 + _REPLICAS), np.uint8), np.random.default_rng(seed)
     marks[:, 0] = positive
-    for span in tuning.spans(len(positive), 1 << 16):
-        part = slice(span.start, span.stop)
-        signs = rng.choice([-1, 1], (len(span), _REPLICAS))
-        residuals = (positive[part] - chances[part])[:, None] * signs
-        exact = np.column_stack([chances[part], (1 + residuals) / 2]) * steps
-        marks[part, 1:] = np.floor(exact + rng.random(exact.shape))  # rounds without bias
+    for span in tuning.spans(0 if residuals is None else len(positive), 1 << 16):
+        assert residuals is not None
+        rows = order[span.start : span.stop]
+        signs = np.column_stack([np.ones(len(span)), rng.choice([-1, 1], (len(span), _REPLICAS))])
+        exact = (2 + residuals[rows, None] * signs) / 4 * steps
+        marks[rows, 1:] = np.floor(exact + rng.random(exact.shape))  # rounds without bias
     return marks, steps
 
 
 def _estimate(values: Doubles, replicas: Doubles, unsampled: float) -> Record:
     means = dict(zip(_PER_ROW, (math.fsum(one) / len(values) for one in values.T), strict=True))
+    if math.isnan(means["blind_gap"]):
+        return means | {"blind_gap": None}
     adjusted = means["gap"] - means["blind_gap"]
     variance = np.mean(np.square(replicas / len(values)))
     variance += unsampled * np.var(values[:, 0] - values[:, -1]) / len(values)

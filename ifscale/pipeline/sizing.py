@@ -19,6 +19,8 @@ _LEAF_FILL = 0.6
 _ROW_RECORD = 80
 _LINK = 55  # all that approx mode holds for one link of its graph
 _PYNNDESCENT = 500_000_000
+_SCIKIT_LEARN = 100_000_000
+_MODELS, _MODEL_VALUES, _TO_FIT_A_VALUE = 5, 2_000_000, 100
 
 
 def check_fit(scan: Scan, spec: Spec, workers: Workers, *, holds_rows: bool, keeps: bool) -> None:
@@ -35,6 +37,10 @@ def check_fit(scan: Scan, spec: Spec, workers: Workers, *, holds_rows: bool, kee
     if spec.mode.mode == "approx":
         fix = "use --mode sample or --mode exact, which can spill to disk"
         storage.reserve(approx_memory(spec, rows), "Approx mode", fix)
+    if spec.reference:
+        fitted = min(_MODEL_VALUES, (rows or _MODEL_VALUES) * len(spec.features))
+        model = _SCIKIT_LEARN + min(workers.threads, _MODELS) * _TO_FIT_A_VALUE * fitted
+        storage.reserve(model, "Modelling the decisions", "use fewer --threads")
     if spec.reference and spec.mode.mode in ("exact", "auto"):
         per_row = 200 + 48 * len(spec.k)
         storage.reserve(per_row * rows, "Comparing groups", "use --mode sample")

@@ -53,10 +53,14 @@ def robustness(summary: Record, most: int) -> Table:
     return tabulate(records, columns, most)
 
 
+def reference_name(comparison: Record) -> str:
+    return f"{name(comparison['column'])} = {name(comparison['reference'])}"
+
+
 def comparisons(summary: Record, most: int) -> Table:
     def verdict(record: Record) -> Cell:
         if record["adjusted_gap"] is None:
-            return Cell("too few to say")
+            return Cell("too few to say" if record["gap"] is None else "cannot be judged")
         return Cell("disparity", stressed=True) if record["disparity"] else Cell("not clear")
 
     def distances(record: Record) -> str:
@@ -67,6 +71,8 @@ def comparisons(summary: Record, most: int) -> Table:
     records = sorted(summary["comparisons"], key=lambda record: not record["disparity"])
     columns = [
         named("Group", "value"),
+        *[Column("Against", reference_name, numeric=False)]
+        * (len(set(map(reference_name, records))) > 1),
         *setting_columns(records),
         Column("Finding", verdict, numeric=False),
         Column(

@@ -58,6 +58,9 @@ def _content(
         "robustness": evidence.robustness(summary, limits.rows),
         "ties": evidence.ties(summary, limits.rows),
         "comparisons": evidence.comparisons(summary, limits.rows),
+        "references": listed(
+            list(dict.fromkeys(map(evidence.reference_name, summary["comparisons"])))
+        ),
         "hot_spots": evidence.hot_spots(summary, limits.rows),
         "people": people(summary, cases, limits),
         "history": history_of(history, limits) if history else None,
@@ -106,7 +109,10 @@ def _comparisons(summary: Record, lead: Record) -> list[str]:
     leading.sort(key=lambda one: (not one["disparity"], -abs(one["adjusted_gap"] or 0)))
     sentences = []
     for record in leading[:_MOST_LEADING_COMPARISONS]:
-        found = [bool(one["disparity"]) for one in matching(records, record, "value")]
+        found = [
+            bool(one["disparity"])
+            for one in matching(records, record, "column", "value", "reference")
+        ]
         agreement = f" A disparity shows under {sum(found)} of the {len(found)} settings tried."
         sentences.append(
             wording.comparison(summary, record) + agreement * (len(found) > 1 and any(found))

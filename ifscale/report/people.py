@@ -41,11 +41,13 @@ def _person(summary: Record, cases: list[Record], limits: Limits) -> Person:
     columns = [
         named("Neighbour", "id"),
         Column("Decision", decision, numeric=False),
+        *([Column("Groups", _groups, numeric=False)] if case.get("groups") else []),
         measured("Distance", "distance"),
         measured("Share of a place", "weight", lambda weight: f"{weight:.2g}"),
         Column("Differs in (distance added)", _differences, numeric=False),
     ]
-    fields = [(name(one["column"]), name(one["value"])) for one in case["person"][: limits.fields]]
+    values = {one["column"]: one["value"] for one in [*case.get("groups", ()), *case["person"]]}
+    fields = [(name(column), name(value)) for column, value in values.items()][: limits.fields]
     others = [
         f"{number(one['consistency'], 2)} ({name(case_name(summary, one))})"
         for one in cases
@@ -56,11 +58,16 @@ def _person(summary: Record, cases: list[Record], limits: Limits) -> Person:
         name(case_name(summary, case)),
         case["sentence"],
         fields,
-        len(case["person"]) - len(fields),
+        len(values) - len(fields),
         tabulate(case["neighbours"], columns, limits.neighbours),
         tie_note(case),
         listed(others, _MOST_OTHER_SETTINGS),
     )
+
+
+def _groups(neighbour: Record) -> str:
+    texts = [f"{name(one['column'])} = {name(one['value'])}" for one in neighbour["groups"]]
+    return listed(texts, _MOST_DIFFERENCES)
 
 
 def _differences(neighbour: Record) -> str:
@@ -69,4 +76,4 @@ def _differences(neighbour: Record) -> str:
         f"{name(one['column'])} = {name(one['value'])} (+{one['distance']:.2g})"
         for one in largest_first
     ]
-    return listed(texts, _MOST_DIFFERENCES) or "nothing, under this similarity"
+    return listed(texts, _MOST_DIFFERENCES) or "no feature of this similarity"

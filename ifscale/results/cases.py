@@ -24,6 +24,7 @@ def cases_frame(cases: Sequence[Mapping[str, Any]]) -> pl.DataFrame:
         **person,
         **dict.fromkeys(["distance", "weight"], pl.Float64),
         **decided,
+        "groups": pl.List(pl.Struct(value)),
         "differences": pl.List(pl.Struct({**value, "distance": pl.Float64})),
     }
     schema: dict[str, Any] = {
@@ -34,7 +35,7 @@ def cases_frame(cases: Sequence[Mapping[str, Any]]) -> pl.DataFrame:
         **dict.fromkeys(["consistency", "consistency_min", "consistency_max"], pl.Float64),
         "flagged": pl.Boolean,
         "kth_distance": pl.Float64,
-        "person": pl.List(pl.Struct(value)),
+        **dict.fromkeys(["person", "groups"], pl.List(pl.Struct(value))),
         "neighbours": pl.List(pl.Struct(neighbour)),
         "tie": pl.Struct(dict.fromkeys(["rows", "positive", "places", "shown"], pl.Int64)),
         "sentence": pl.String,

@@ -50,7 +50,7 @@ class Spec:
     input: tuple[str, ...] = ()
     reading: Reading = field(default_factory=Reading)
     origin: Origin = field(default_factory=Origin)
-    id: str | None = None
+    id: tuple[str, ...] = ()
     groups: tuple[tuple[str, ...], ...] = ()
     exclude: tuple[str, ...] = ()
     match: tuple[str, ...] = ()
@@ -60,7 +60,7 @@ class Spec:
     ties: str = "share"
     drop_undecided: bool = False
     min_group_size: int = 10
-    reference: str | None = None  # COLUMN=VALUE
+    reference: tuple[str, ...] = ()  # each COLUMN=VALUE
     rows: str = "all"
     report: bool = False
     no_cases: bool = False
@@ -84,8 +84,7 @@ class Spec:
     def columns(self) -> tuple[str, ...]:
         """Every column that the audit reads."""
         decisions = [decision.column for decision in self.decisions]
-        identifier = [] if self.id is None else [self.id]
-        named = [*identifier, *decisions, *self.features, *self.match, *self.group_columns]
+        named = [*self.id, *decisions, *self.features, *self.match, *self.group_columns]
         return tuple(dict.fromkeys(named))
 
 

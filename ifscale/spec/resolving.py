@@ -19,9 +19,9 @@ _BY_FEATURE = ("categorical", "bins", "weights", "ranges", "ordered")
 def resolve(spec: Spec, columns: Sequence[str], problems: Problems) -> Spec:
     """Give each similarity its features, and note every name that the table lacks."""
     spec = replace(spec, groups=tuple(_split_plus(group, columns) for group in spec.groups))
-    if spec.reference is not None:
+    for reference in spec.reference:
         with problems:
-            group = (split_reference(spec.reference, columns)[0],)
+            group = (split_reference(reference, columns)[0],)
             spec = replace(spec, groups=tuple(dict.fromkeys([*spec.groups, group])))
     known = set(columns)
     for key, name in _named_columns(spec):
@@ -29,7 +29,7 @@ def resolve(spec: Spec, columns: Sequence[str], problems: Problems) -> Spec:
             hint = suggestion(name, columns, "The columns are")
             problems.add(SpecError(f"{key} names {name!r}, which is not a column. {hint}"))
     decisions = {decision.column for decision in spec.decisions}
-    others = {spec.id, *decisions, *spec.group_columns, *spec.match}
+    others = {*spec.id, *decisions, *spec.group_columns, *spec.match}
     default = tuple(name for name in columns if name not in others)
     resolved = replace(
         spec,
@@ -76,7 +76,7 @@ def _feature_settings(spec: Spec) -> Iterator[tuple[str, str]]:
 def _named_columns(spec: Spec) -> Iterator[tuple[str, str]]:
     named = {
         "decision": [decision.column for decision in spec.decisions],
-        "id": [] if spec.id is None else [spec.id],
+        "id": spec.id,
         "groups": spec.group_columns,
         "features": spec.features,
         "exclude": spec.exclude,
@@ -120,6 +120,8 @@ def as_keys(spec: Spec) -> dict[str, Any]:
     optional = keys.pop("reading") | keys.pop("origin")
     keys |= {key: value for key, value in optional.items() if value is not None}
     keys |= keys.pop("mode")
+    for key in ("id", "reference"):  # a list only if there are several
+        keys[key] = keys[key] if keys[key][1:] else next(iter(keys[key]), None)
     named = {"decision": list(decisions), "decisions": decisions, "similarity": similarities}
     plain: dict[str, Any] = _plain({"format": FORMAT, **named, **keys})
     return redact(plain)

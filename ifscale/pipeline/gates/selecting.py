@@ -8,7 +8,7 @@ from ifscale.errors import SpecError
 from ifscale.spec.gates import APPROX_ONLY, Gate
 from ifscale.spec.model import Spec
 from ifscale.spec.resolving import split_reference
-from ifscale.wording import suggestion
+from ifscale.wording import quoted, suggestion
 
 Record = Mapping[str, Any]
 Labels = Mapping[str, Sequence[str | None]]  # of each grouping
@@ -31,7 +31,7 @@ def check_settings(gate: Gate, spec: Spec) -> None:
             raise refusal(gate, f"is for {key} {chosen!r}, which is not audited. {hint}")
     if gate.section == "robustness" and len(spec.similarities) < 2:
         raise refusal(gate, "compares two similarities. Add a second with --similarity.")
-    if gate.section == "comparisons" and spec.reference is None:
+    if gate.section == "comparisons" and not spec.reference:
         raise refusal(gate, "compares groups with a reference. Give --reference COLUMN=VALUE.")
     if gate.group is not None and (gate.section == "robustness" or gate.metric == "recall"):
         raise refusal(gate, f"has a group, but {gate.metric} is not given by group. Remove it.")
@@ -44,11 +44,12 @@ def check_settings(gate: Gate, spec: Spec) -> None:
 def check_groups(gate: Gate, spec: Spec, labels: Labels) -> None:
     column, value = _split_group(gate, labels)
     if gate.section == "comparisons":
-        compared, reference = split_reference(str(spec.reference), spec.group_columns)
-        if column not in (None, compared):
-            raise refusal(gate, f"is for {column!r}, but the reference is in {compared!r}.")
-        if value == reference or len(labels[compared]) < 2:
-            raise refusal(gate, f"needs a group other than the reference, {reference!r}.")
+        references = [split_reference(one, spec.group_columns) for one in spec.reference]
+        if not (own := [pair for pair in references if column in (None, pair[0])]):
+            compared = quoted(dict(references))
+            raise refusal(gate, f"is for {column!r}, but the reference is in {compared}.")
+        if all(value == reference or len(labels[name]) < 2 for name, reference in own):
+            raise refusal(gate, f"needs a group other than the reference, {own[0][1]!r}.")
     if column is not None and value is not None:
         values = [_label(one) for one in labels[column]]
         if value not in values:

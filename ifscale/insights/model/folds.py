@@ -1,0 +1,223 @@
+"""Out-of-fold chances of a positive decision, the same for any row order and number of threads.
+
+The rows, sorted by a hash of their content, are sampled at even steps and dealt to the folds in
+turn. Rows of equal content are thus spread over the folds, and all of them are predicted as the
+first one is: any of them could be the copy that its model did not see.
+"""
+
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self, TypeVar
+
+import numpy as np
+from scipy import optimize, special
+from sklearn.metrics import roc_auc_score
+from threadpoolctl import ThreadpoolController
+
+from ifscale.insights.model.inputs import Inputs
+from ifscale.insights.model.learners import Additive, Trees
+from ifscale.runtime.arrays import Array, Doubles, Longs, Words
+from ifscale.runtime.progress import Progress
+from ifscale.runtime.workers import Workers
+from ifscale.wording import counted
+
+FEWEST_ROWS, FEWEST_OF_A_DECISION = 50, 10
+_MOST_FOLDS = 5
+_FITTED_ROWS, _FITTED_VALUES = (5_000, 120_000), 5_000_000  # that one model learns from
+_PILOT_TREES, _MOST_TREES = 40, 400
+_LEAST_GAIN = 0.01  # the share of the loss that trees must remove to be worth their time
+_SIEVE_SHIFT = np.uint64(40)
+
+T = TypeVar("T")
+
+
+class Prediction(NamedTuple):
+    chances: Doubles  # for each row
+    # How well the sampled rows were predicted, each by a model that had not seen it.
+    sampled: int
+    accuracy: float
+    auc: float
+    explained: float  # the share of the log loss of knowing nothing that the model removes
+
+
+def obstacle(positive: Array) -> str | None:
+    """Why no model can be fitted to these decisions."""
+    rarer = min(ones := int(np.count_nonzero(positive)), len(positive) - ones)
+    if len(positive) < FEWEST_ROWS:
+        return f"the table has {counted(len(positive), 'row')}, and a model needs {FEWEST_ROWS}"
+    if not rarer:
+        return "every row has the same decision"
+    if rarer < FEWEST_OF_A_DECISION:
+        rows = counted(rarer, "row has", "rows have")
+        return f"only {rows} the rarer decision, and a model needs {FEWEST_OF_A_DECISION}"
+    return None
+
+
+def predict(inputs: Inputs, positive: Array, workers: Workers, progress: Progress) -> Prediction:
+    """There must be no `obstacle`."""
+    controller = ThreadpoolController()
+
+    def each(task: Callable[[int], T], numbers: Iterable[int]) -> Iterable[T]:
+        def serially(number: int) -> T:
+            with controller.limit(limits=1, user_api="openmp"):
+                return task(number)
+
+        return workers.stream(serially, numbers)
+
+    # The libraries' own threads would add in an order of their own.
+    with controller.limit(limits=1, user_api="blas"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # held-out rows judge a fit, whether or not it converged
+        with progress.stage("model", "Modelling the decisions"):
+            sample = _Sample.draw(inputs, positive, workers)
+            models, chances = _fit(sample, inputs.sizes, each)
+        everyone = workers.storage.zeros(len(positive), np.float64, sequential=True)
+
+        def predict_chunk(chunk: int) -> int:
+            span = inputs.spans[chunk]
+            rows, places = sample.find(span)
+            if len(rows) < span.stop - span.start:
+                everyone[span] = models[0](inputs.matrix(chunk))
+            everyone[span][rows] = chances[places]
+            return int(span.stop - span.start)
+
+        with progress.stage("model", "Predicting the decisions", len(positive)):
+            for done in each(predict_chunk, range(len(inputs.spans))):
+                progress.advance(done)
+    decided, weights = sample.positive, sample.weights
+    blind = np.full(len(decided), np.average(decided, weights=weights))
+    return Prediction(
+        everyone,
+        len(decided),
+        float(np.average((chances >= 0.5) == decided, weights=weights)),
+        float(roc_auc_score(decided, chances)),
+        1 - _loss(chances, decided, weights) / _loss(blind, decided, weights),
+    )
+
+
+@dataclass
+class _Sample:
+    """The positive rows and then the negative ones, each in the order of their hashes."""
+
+    hashes: Words  # of every row of the table; the top bit is set for a negative decision
+    picked: Words
+    weights: Doubles  # how many rows each stands for, relative to the others
+    folds: int
+    matrix: Doubles
+    _sieve: Array
+
+    @classmethod
+    def draw(cls, inputs: Inputs, positive: Array, workers: Workers) -> Self:
+        hashes, rows = inputs.hashes(positive, workers), len(positive)
+        hashes >>= np.uint64(1)
+        np.bitwise_or(hashes, np.uint64(1 << 63), out=hashes, where=~positive)
+        fitted = int(np.clip(_FITTED_VALUES // len(inputs.sizes), *_FITTED_ROWS))
+        folds = next((n for n in range(2, _MOST_FOLDS) if rows - rows / n >= fitted), _MOST_FOLDS)
+        size = min(rows, fitted * folds // (folds - 1))
+        ordered = workers.storage.zeros(rows, np.uint64)
+        ordered[:] = hashes
+        ordered.sort()
+        picked, weights = [], []
+        for side in np.split(ordered, [np.count_nonzero(positive)]):
+            # A rare decision gets more than its share, or the sample might miss it.
+            count = max(len(side) * size // rows, min(len(side), size // 20))
+            picked.append(side[np.arange(count) * len(side) // count])
+            weights.append(np.full(count, len(side) / count * size / rows))
+        sieve, chosen = np.zeros(1 << 24, bool), np.concatenate(picked)
+        sieve[chosen >> _SIEVE_SHIFT] = True
+        matrix = np.empty((len(chosen), len(inputs.sizes)))
+        sample = cls(hashes, chosen, np.concatenate(weights), folds, matrix, sieve)
+
+        def gather(chunk: int) -> None:
+            rows, places = sample.find(inputs.spans[chunk])
+            matrix[places] = inputs.matrix(chunk)[rows]
+
+        workers.map(gather, range(len(inputs.spans)))
+        sample.matrix = matrix[np.searchsorted(chosen, chosen)]
+        return sample
+
+    @property
+    def positive(self) -> Array:
+        return self.picked < np.uint64(1 << 63)
+
+    def find(self, span: slice) -> tuple[Longs, Longs]:
+        """The rows of a span whose content was sampled, and the place of its first copy."""
+        hashes = self.hashes[span]
+        rows = np.flatnonzero(self._sieve[hashes >> _SIEVE_SHIFT])
+        places = np.minimum(np.searchsorted(self.picked, hashes[rows]), len(self.picked) - 1)
+        is_found = self.picked[places] == hashes[rows]
+        return rows[is_found], places[is_found]
+
+
+def _fit(
+    sample: _Sample, sizes: Longs, each: Callable[..., Iterable[Any]]
+) -> tuple[list[Callable[[Doubles], Doubles]], Doubles]:
+    """The model of each fold, and the out-of-fold chances of the sample."""
+    matrix, positive, weights, folds = sample.matrix, sample.positive, sample.weights, sample.folds
+    held = [np.arange(len(matrix)) % folds == fold for fold in range(folds)]
+
+    def training(fold: int) -> tuple[Doubles, Longs, Array]:
+        return matrix[~held[fold]], sizes, positive[~held[fold]]
+
+    additive = list(each(lambda fold: Additive.fit(*training(fold)), range(folds)))
+
+    def with_trees(fold: int, most: int = _MOST_TREES) -> list[Any]:
+        return [additive[fold], Trees(*training(fold), additive[fold], most)]
+
+    def trees_pay(fold: int) -> bool:
+        own = held[fold]
+        logits = _logits(with_trees(fold, _PILOT_TREES), matrix[own])
+        alone, both = (_Blend.fit(logits[:, :n], positive[own], weights[own]).loss for n in (1, 2))
+        return both < (1 - _LEAST_GAIN) * alone
+
+    grows_trees = any(list(each(trees_pay, range(2))))
+    learners = list(each(with_trees if grows_trees else lambda n: [additive[n]], range(folds)))
+    logits, chances = np.empty((len(matrix), len(learners[0]))), np.empty(len(matrix))
+    found = each(lambda fold: _logits(learners[fold], matrix[held[fold]]), range(folds))
+    for own, some in zip(held, found, strict=True):
+        logits[own] = some
+
+    def model(fold: int) -> Callable[[Doubles], Doubles]:
+        own = held[fold]
+        blend = _Blend.fit(logits[~own], positive[~own], weights[~own])
+        chances[own] = blend.chances(logits[own])
+        return lambda rows: blend.chances(_logits(learners[fold], rows))
+
+    return list(each(model, range(folds))), chances
+
+
+def _logits(learners: Iterable[Additive | Trees], matrix: Doubles) -> Doubles:
+    return np.column_stack([learner.logits(matrix) for learner in learners])
+
+
+def _loss(chances: Doubles, positive: Array, weights: Doubles) -> float:
+    return float(-(weights * np.log(np.where(positive, chances, 1 - chances))).sum())
+
+
+class _Blend(NamedTuple):
+    """How far to trust each learner, and how often a decision goes against all of them."""
+
+    parameters: Doubles  # the learners' weights, an intercept, and the logit of twice that rate
+    loss: float = 0.0
+
+    @classmethod
+    def fit(cls, logits: Doubles, positive: Array, weights: Doubles) -> Self:
+        learners = logits.shape[1]
+        start = np.r_[np.full(learners, 1 / learners), 0, -6]
+        stiffness = np.r_[np.ones(learners + 1), 0.1]  # keeps a few rows from saying too much
+
+        def penalised(parameters: Doubles) -> float:
+            loss = _loss(cls(parameters).chances(logits), positive, weights)
+            return loss + float(stiffness @ np.square(parameters - start))
+
+        bounds = [*[(0, None)] * learners, (None, None), (-16, 0)]
+        best = optimize.minimize(penalised, start, method="L-BFGS-B", bounds=bounds)
+        return cls(best.x, best.fun)
+
+    def chances(self, logits: Doubles) -> Doubles:
+        *weights, intercept, slip = self.parameters
+        slip = special.expit(slip) / 2
+        total = sum(
+            (weight * own for weight, own in zip(weights, logits.T, strict=True)), intercept
+        )
+        return np.asarray(slip + (1 - 2 * slip) * special.expit(total))

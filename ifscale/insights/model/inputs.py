@@ -1,0 +1,66 @@
+"""The columns as the model reads them, and an order of rows that depends on their content alone."""
+
+from collections.abc import Callable, Collection, Iterable
+
+import numpy as np
+import polars as pl
+
+from ifscale.encoding.columns import Column, is_quantity
+from ifscale.runtime.arrays import Array, Doubles, Words
+from ifscale.runtime.workers import Workers
+
+_MIX, _HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
+_LARGEST = 1e150  # so that no square overflows
+
+
+class Inputs:
+    """Amounts as they are, with NaN for missing. A category is numbered by its sorted values."""
+
+    def __init__(self, columns: Iterable[Column], categorical: Collection[str]) -> None:
+        self.columns = sorted(columns, key=lambda column: column.name)
+        self.sizes = np.array(
+            [
+                0
+                if is_quantity(one.dtype) and one.name not in categorical
+                else len(one.levels.counts)
+                for one in self.columns
+            ]
+        )
+        self._readers = list(map(_reader, self.columns, self.sizes))
+        ends = np.cumsum([0, *map(len, self.columns[0].chunks)]).tolist()
+        self.spans = list(map(slice, ends, ends[1:]))
+
+    def matrix(self, chunk: int) -> Doubles:
+        """[row, column]"""
+        return np.array([read(chunk) for read in self._readers], np.float64).T
+
+    def hashes(self, also: Array, workers: Workers) -> Words:
+        """Of each row's values, and of its whole number in `also`."""
+        hashes = workers.storage.zeros(len(also), np.uint64)
+
+        def hash_chunk(chunk: int) -> None:
+            own = hashes[self.spans[chunk]]
+            own += (also[self.spans[chunk]].astype(np.uint64) + np.uint64(1)) * _MIX
+            for read in self._readers:
+                bits = read(chunk).view(np.uint64)
+                own ^= bits ^ (bits >> _HALF)
+                own *= _MIX
+                own ^= own >> _HALF
+            own *= _MIX
+
+        workers.map(hash_chunk, range(len(self.spans)))
+        return hashes
+
+
+def _reader(column: Column, size: int) -> Callable[[int], Doubles]:
+    if size:
+        return column.levels.translator(np.arange(size, dtype=np.float64))
+    if column.dtype.is_float():
+        return lambda chunk: np.clip(_floats(column.chunks[chunk]), -_LARGEST, _LARGEST)
+    low, _ = column.extent or (0, 0)
+    origin = low if abs(low) > 2**50 else 0  # so that a large offset costs no digit
+    return lambda chunk: _floats(column.offsets(chunk, origin) if origin else column.chunks[chunk])
+
+
+def _floats(values: pl.Series) -> Doubles:
+    return values.cast(pl.Float64).to_numpy()

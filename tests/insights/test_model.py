@@ -1,0 +1,81 @@
+import numpy as np
+import polars as pl
+import pytest
+
+import ifscale
+from bench import blind_rules
+
+
+def comparison(table, **settings):
+    result = ifscale.audit(table, decision="y", reference="g=A", **settings)
+    return result.comparisons.row(0, named=True), result.warnings
+
+
+@pytest.fixture(scope="module")
+def by_income():
+    rng, rows = np.random.default_rng(0), 20_000
+    g = rng.choice(["A", "B"], rows)
+    income = rng.lognormal(np.where(g == "A", 10.7, 10.3), 0.5).round(2)
+    age = rng.integers(18, 70, rows)
+    return pl.DataFrame({"g": g, "income": income, "age": age, "y": income >= 35_000})
+
+
+def by_postcode(table, kind=pl.String):
+    rng, rows = np.random.default_rng(1), len(table)
+    code = rng.integers(0, 1500, rows) + 1500 * (
+        rng.random(rows) < np.where(table["g"] == "A", 0.3, 0.7)
+    )
+    postcode = pl.Series(rng.permutation(3000)[code]).cast(kind)
+    return table.with_columns(postcode=postcode, y=code < 1500)
+
+
+def test_the_surrogate_sees_amounts_whatever_the_distance(by_income):
+    similarity = {"hamming": {}, "banded": {"bins": {"income": [20_000, 60_000]}}}
+    result = ifscale.audit(by_income, decision="y", reference="g=A", similarity=similarity)
+    assert result.comparisons["gap"].max() < -0.1  # which would have misled
+    assert result.comparisons["adjusted_gap"].to_list() == pytest.approx([0, 0], abs=0.005)
+    assert result.comparisons["disparity"].to_list() == [False, False]
+
+
+@pytest.mark.parametrize("kind", [pl.String, pl.Int32])
+def test_the_surrogate_learns_thousands_of_categories(by_income, kind):
+    found, _ = comparison(by_postcode(by_income, kind))
+    assert found["gap"] < -0.2
+    assert found["adjusted_gap"] == pytest.approx(0, abs=0.01)
+    assert found["disparity"] is False
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"), [(2000, "value of 'postcode' that no other row has"), (30, "needs 50")]
+)
+def test_what_cannot_be_learned_gets_no_verdict(by_income, rows, cause):
+    found, warnings = comparison(by_postcode(by_income).head(rows), min_group_size=2)
+    assert found["gap"] is not None
+    assert [found[key] for key in ("blind_gap", "adjusted_gap", "disparity")] == [None] * 3
+    (warning,) = (one for one in warnings if "no adjusted gap" in one)
+    assert cause in warning
+
+
+def test_neither_order_nor_threads_change_a_comparison(loans, shrink_chunks):
+    doubled = pl.concat([loans, loans.head(200)]).drop("application_id")
+    settings = {"decision": "approved", "reference": "sex=male"}
+    first = ifscale.audit(doubled, **settings, threads=1).comparisons.row(0, named=True)
+    shrink_chunks()
+    shuffled = doubled.sample(fraction=1, shuffle=True, seed=1).select(doubled.columns[::-1])
+    second = ifscale.audit(shuffled, **settings, threads=3).comparisons.row(0, named=True)
+    for key in ("blind_gap", "adjusted_gap", "interval"):
+        assert second[key] == pytest.approx(first[key], abs=1e-12)
+
+
+@pytest.mark.parametrize("number", range(len(blind_rules.RULES)))
+def test_a_small_study_accuses_no_blind_rule(number):
+    rule, similarity = list(blind_rules.RULES)[number], list(blind_rules.SIMILARITIES)[number % 3]
+    table = blind_rules.applicants(rule, 6000, seed=77)
+    assert blind_rules.compared(table, similarity)["disparity"] is False
+
+
+def test_a_small_study_finds_a_bias():
+    table = blind_rules.applicants("ratio", 30_000, seed=77, bias=0.05)
+    found = blind_rules.compared(table, "hamming")
+    assert found["disparity"]
+    assert found["adjusted_gap"] == pytest.approx(-0.05, abs=0.02)
