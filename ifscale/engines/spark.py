@@ -12,7 +12,7 @@ import sys
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -68,7 +68,7 @@ def _collect(frame: Any) -> list[Any]:
 
 @contextmanager
 def open_cluster(session: Any, master: str | None, shared: str | None) -> Iterator[Cluster]:
-    """Use the given session or the active one, or else start one and stop it afterwards."""
+    """Use the given session or the process's own, or else start one and stop it afterwards."""
     with ExitStack() as stack:
         session = session or _session(master, stack)
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ifscale-")))
@@ -89,9 +89,17 @@ def open_cluster(session: Any, master: str | None, shared: str | None) -> Iterat
 
 
 def _session(master: str | None, stack: ExitStack) -> Any:
-    sessions = import_extra("pyspark.sql", "spark", "The spark engine").SparkSession
-    if active := sessions.getActiveSession():
-        return active
+    sql = import_extra("pyspark.sql", "spark", "The spark engine")
+    from pyspark import SparkContext
+    from pyspark.errors import PySparkRuntimeError
+
+    # The caller may have started Spark on another thread, or as a context without a session.
+    sessions = sql.SparkSession
+    if sql.is_remote():
+        with suppress(PySparkRuntimeError):
+            return sessions.active()
+    elif SparkContext._active_spark_context:
+        return sessions.getActiveSession() or sessions.builder.getOrCreate()
     builder = sessions.builder.appName("ifscale").config("spark.ui.showConsoleProgress", "false")
     if master:
         builder = builder.remote(master) if master.startswith("sc://") else builder.master(master)
