@@ -33,8 +33,8 @@ class SparkEngine:
     cluster: Cluster
     parts_are_copied: bool  # to the only output; otherwise their rows are needed in memory
 
-    def source(self, frame: Any, where: str | None) -> Source:
-        return SparkSource(frame, self.cluster, where)
+    def source(self, frame: Any) -> Source:
+        return SparkSource(frame, self.cluster)
 
     def search(
         self, searcher: Searcher, queries: Words, found: Found, start: int
@@ -123,8 +123,8 @@ def _for_scoring(prepared: Prepared) -> Prepared:
 class SparkSource(Source):
     """The executors write the columns in use, and the driver then streams their files."""
 
-    def __init__(self, frame: Any, cluster: Cluster, where: str | None) -> None:
-        self._frame, self._cluster = frame.where(where) if where else frame, cluster
+    def __init__(self, frame: Any, cluster: Cluster) -> None:
+        self._frame, self._cluster = frame, cluster
 
     @property
     def columns(self) -> list[str]:

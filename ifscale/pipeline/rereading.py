@@ -16,7 +16,7 @@ from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
 from ifscale.sources.base import Source
 from ifscale.sources.frames import PolarsSource
-from ifscale.sources.opening import open_source
+from ifscale.sources.opening import open_input
 from ifscale.spec.loading import load_settings
 
 _ADVICE = "Give a copy of the original with --input. Audit with --keep-input to avoid this."
@@ -53,8 +53,10 @@ def reread(
         source = PolarsSource(kept)
     elif all(one["kind"] == "file" for one in summary["inputs"]):
         names = tuple(map(str, moved)) or spec.input
+        # Version 0.1.0 read the partitions that `where` rules out too, and took types from them.
+        listed = [one["partition"] for one in summary["inputs"]]
         try:
-            source = open_source(None, replace(spec, input=names))
+            source = open_input(names, spec.reading, spec.origin, spared=listed)
         except DataError as error:
             raise DataError(f"{error} {_ADVICE}") from error
         _check_same(summary["inputs"], source.fingerprints())

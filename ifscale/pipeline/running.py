@@ -80,7 +80,7 @@ def chosen_engine(
 
 def source_for(frame: object, spec: Spec, engine: "SparkEngine | None") -> Source:
     if engine and _is_spark_frame(frame):
-        return engine.source(frame, spec.origin.where)
+        frame = engine.source(frame)
     return open_source(frame, spec)
 
 

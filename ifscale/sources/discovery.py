@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ifscale.errors import DataError
+from ifscale.redaction import redact
 from ifscale.runtime.work_folder import WORK_FOLDER
 from ifscale.sources import compression
 from ifscale.sources.leftovers import SUMMARY, is_audit_summary
+from ifscale.sources.pruning import Pruning
 from ifscale.wording import counted, listed, quoted, suggestion
 
 _SUFFIXES = {
@@ -29,6 +31,7 @@ _UNFINISHED_OR_COPIED = re.compile(
     r"|(_copying_|~)$"
 )
 
+NO_DATA_KEPT = "There are no data files in the partitions that where keeps."
 HEAD_BYTES = 8
 Head = Callable[[Path], bytes]  # gives a file's first bytes
 
@@ -40,31 +43,43 @@ class Listing:
     root: Path  # the deepest folder above all that was named; partitions lie below it
     named: list[Path]  # the folders and files that the input stands for
     skipped: list[Path]
+    before_pruning: list[Path]  # all that was found, if `where` ruled out any of it
 
 
-def find_files(inputs: Sequence[str], kind: str | None) -> Listing:
+def find_files(inputs: Sequence[str], kind: str | None, pruning: Pruning) -> Listing:
     """List the data files: inputs in the order given, and each one's files in natural order."""
-    files: list[Path] = []
     skipped: list[Path] = []
-    named, roots = [], []
+    roots, matched = [], []
     for name in inputs:
         root, matches, hidden = _expand(name)
-        skipped += hidden
         if len(inputs) > 1 or matches != [root / Path(name).name] or matches[0].is_dir():
             _refuse_table_above(root)  # one file that is named is surely meant
-        found = [match for match in matches if not match.is_dir()]
+        skipped += hidden
+        roots.append(root.absolute())
+        matched.append(matches)
+    root, named = Path(os.path.commonpath(roots)), [match for some in matched for match in some]
+    within = {match: list(_walk(match)) if match.is_dir() else [match] for match in named}
+    every = [file.absolute() for some in (*within.values(), skipped) for file in some]
+    ruled_out = pruning.ruled_out(every, root)
+
+    def kept(files: Iterable[Path]) -> list[Path]:
+        return [file for file in files if file.absolute() not in ruled_out]
+
+    files: list[Path] = []
+    for name, matches in zip(inputs, matched, strict=True):
+        found = kept(match for match in matches if not match.is_dir())
         for folder in (match for match in matches if match.is_dir()):
-            data, others = data_files(list(_walk(folder)), kind, _head)
+            data, others = data_files(kept(within[folder]), kind, _head)
             found += data
             skipped += others
-        if not found:
+        if not found and all(kept(within[match]) == within[match] for match in matches):
             raise DataError(f"There are no data files in {name}. Name a file, or another folder.")
         files += sorted(dict.fromkeys(found), key=natural_order)
-        named += matches
-        roots.append(root.absolute())
+    if not files:
+        raise DataError(NO_DATA_KEPT)
     _refuse_repeats(files)
     kind = kind or one_kind(files, _head)
-    return Listing(files, kind, Path(os.path.commonpath(roots)), named, skipped)
+    return Listing(files, kind, root, named, kept(skipped), every if ruled_out else [])
 
 
 def natural_order(path: object) -> list[list[int | str]]:
@@ -111,7 +126,7 @@ def _expand(name: str) -> tuple[Path, list[Path], list[Path]]:
     if not re.search(r"[*?[]", pattern):
         siblings = [entry.name for entry in root.iterdir() if not is_bookkeeping(entry.name)]
         hint = suggestion(Path(pattern).parts[0], siblings, f"{root} holds") if siblings else ""
-        raise DataError(f"The input {path} does not exist. {hint}".strip())
+        raise DataError(f"The input {redact(str(path))} does not exist. {hint}".strip())
     found = list(map(Path, glob.glob(pattern, root_dir=root, recursive=True)))  # noqa: PTH207
     places = {place for match in found for place in (match, *match.parents) if place.parts}
     ours = {place for place in places if _is_ours(root / place)}
@@ -123,7 +138,7 @@ def _expand(name: str) -> tuple[Path, list[Path], list[Path]]:
     ]
     kept = [match for match in matches if not is_bookkeeping(match.name)]
     if not kept:
-        raise DataError(f"No file matches {path}.")
+        raise DataError(f"No file matches {redact(str(path))}.")
     for folder in {parent for match in kept for parent in match.parents}:
         if folder.is_relative_to(root):
             _refuse_table_format(folder)

@@ -14,6 +14,7 @@ from ifscale.sources.columnar import ColumnarParts, open_part
 from ifscale.sources.discovery import find_files
 from ifscale.sources.leftovers import skipped_notes, skipped_warnings
 from ifscale.sources.partitions import Partitions
+from ifscale.sources.pruning import Pruning
 from ifscale.spec.reading import Reading
 
 
@@ -29,6 +30,11 @@ class PartitionedSource(Source):
     @cached_property
     def columns(self) -> list[str]:
         return list(dict.fromkeys([*self._parts.columns, *self._partitions.columns]))
+
+    @property
+    def stored_partitions(self) -> set[str]:
+        """The folders' columns that the files hold too."""
+        return set(self._partitions.columns).intersection(self._parts.columns)
 
     def scan(self, columns: Sequence[str]) -> Scan:
         stored, problems = set(self._parts.columns), Problems()
@@ -62,10 +68,13 @@ class PartitionedSource(Source):
 
 
 class FileSource(PartitionedSource):
-    def __init__(self, inputs: Sequence[str], reading: Reading) -> None:
-        listing = self._listing = find_files(inputs, reading.input_format)
+    def __init__(
+        self, inputs: Sequence[str], reading: Reading, pruning: Pruning | None = None
+    ) -> None:
+        listing = self._listing = find_files(inputs, reading.input_format, pruning or Pruning())
         self._stamps = [_stamp(file) for file in listing.files]
-        partitions = Partitions([file.absolute() for file in listing.files], listing.root)
+        files = [file.absolute() for file in listing.files]
+        partitions = Partitions(files, listing.root, listing.before_pruning)
         parts = open_parts(listing.files, listing.kind, reading)
         super().__init__(parts, partitions, listing.skipped, listing.kind)
 

@@ -4,6 +4,7 @@ import operator
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -36,23 +37,26 @@ class Condition:
     def __init__(self, origin: Origin) -> None:
         parameters = Parameters(origin.param, lambda number: f'"{_parameter_column(number)}"')
         self._written = origin.where
-        self._sql = parameters.mark(origin.where or "TRUE")
+        self.sql = parameters.mark(origin.where or "TRUE")
         self._constants = {
             _parameter_column(number): pl.lit(typed(value))
             for number, value in enumerate(parameters.values(), 1)
         }
 
-    def columns(self, available: Sequence[str]) -> list[str]:
+    @cached_property
+    def named(self) -> list[str]:
         with self._blamed():
-            named = pl.sql_expr(self._sql).meta.root_names()
-        columns = [name for name in dict.fromkeys(named) if name not in self._constants]
-        for name in columns:
+            named = pl.sql_expr(self.sql).meta.root_names()
+        return [name for name in dict.fromkeys(named) if name not in self._constants]
+
+    def columns(self, available: Sequence[str]) -> list[str]:
+        for name in self.named:
             if name not in available:
                 raise SpecError(
                     f"where names no column {name!r}. {suggestion(name, available)} "
                     "Text values take single quotes."
                 )
-        return columns
+        return self.named
 
     def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         """The rows that meet the condition. A mistake in it is raised now, not while reading."""
@@ -64,21 +68,22 @@ class Condition:
 
     def _comparisons(self, schema: pl.Schema) -> Iterator[pl.Expr]:
         """Restate `a = :x AND b < :y` with constants, as Polars skips files only by those."""
-        terms = re.split(r"(?i)\s+AND\s+", self._sql.strip())
+        terms = re.split(r"(?i)\s+AND\s+", self.sql.strip())
         matches = [found for term in terms if (found := _COMPARISON.fullmatch(term))]
         if len(matches) == len(terms):
             for written, sign, parameter in (found.groups() for found in matches):
                 if parameter in self._constants and (name := written.strip('"')) in schema:
                     yield _OPERATORS[sign](pl.col(name), self._constants[parameter])
 
-    def rows_of(self, batch: pl.DataFrame) -> pl.Series:
+    def rows_of(self, batch: pl.DataFrame, term: str = "") -> pl.Series:
+        """The rows that meet the condition, or else one `term` of its `sql`."""
         with self._blamed():
-            kept = self._filter(batch.lazy().with_row_index(_POSITION))
+            kept = self._filter(batch.lazy().with_row_index(_POSITION), term)
             return kept.select(_POSITION).collect().to_series().sort()
 
-    def _filter(self, frame: pl.LazyFrame) -> pl.LazyFrame:
+    def _filter(self, frame: pl.LazyFrame, term: str = "") -> pl.LazyFrame:
         context = pl.SQLContext(input=frame.with_columns(**self._constants))
-        return context.execute(f"SELECT * FROM input WHERE ({self._sql}\n)", eager=False)
+        return context.execute(f"SELECT * FROM input WHERE ({term or self.sql}\n)", eager=False)
 
     def check_matched(self, batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         return check_matched(batches, self._written)

@@ -1,6 +1,6 @@
 """Tables that a Python caller already holds."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import polars as pl
@@ -32,33 +32,45 @@ class PolarsSource(_FrameSource):
 
 
 class PandasSource(_FrameSource):
-    """Converts only the columns in use, since others may hold arbitrary objects."""
+    """Converts only the columns in use, since others may hold arbitrary objects.
 
-    def __init__(self, frame: Any) -> None:
+    A level of the index is a column only if it is `named`, so it is never a default feature.
+    """
+
+    def __init__(self, frame: Any, named: Collection[str]) -> None:
         self._frame = frame
+        self._own = [str(name) for name in frame.columns]
+        self._levels = {
+            level: str(name)
+            for level, name in enumerate(frame.index.names)
+            if name is not None and str(name) in named and str(name) not in self._own
+        }
 
     @property
     def columns(self) -> list[str]:
-        return distinct([str(name) for name in self._frame.columns])
+        return distinct([*self._own, *self._levels.values()])
 
     def scan(self, columns: Sequence[str]) -> Scan:
-        names = self.columns
-        converted = {name: self._convert(names.index(name)) for name in columns}
+        places = {name: (self._frame, at) for at, name in enumerate(distinct(self._own))}
+        if self._levels:
+            index = self._frame.index.set_names([None] * self._frame.index.nlevels).to_frame()
+            places |= {name: (index, level) for level, name in self._levels.items()}
+        converted = {name: self._convert(name, *places[name]) for name in columns}
         return PolarsSource(pl.DataFrame(converted)).scan(columns)
 
-    def _convert(self, position: int) -> pl.Series:
+    def _convert(self, name: str, frame: Any, position: int) -> pl.Series:
         import pyarrow as pa
 
         from ifscale.sources.arrow import series_from_arrow
 
-        column = self._frame.iloc[:, position]
+        column = frame.iloc[:, position]
         if column.dtype.name.startswith(("category", "period", "interval")):
             column = column.astype(str).where(column.notna())
         try:
             return series_from_arrow(pa.array(column, from_pandas=True))
         except (pa.ArrowException, pl.exceptions.PolarsError, OverflowError) as error:
             raise DataError(
-                f"The column {self.columns[position]!r} has no type that can be compared "
+                f"The column {name!r} has no type that can be compared "
                 f"({error}). Convert it with astype()."
             ) from error
 

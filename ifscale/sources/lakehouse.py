@@ -1,13 +1,16 @@
 """Delta and Iceberg tables, each read at the version that was current when it was opened."""
 
+import gzip
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import polars as pl
+from polars.io.plugins import register_io_source
 
 from ifscale.connections.extras import import_extra
 from ifscale.connections.failures import Failures
@@ -23,7 +26,13 @@ from ifscale.wording import quoted
 CATALOG_SCHEME = "iceberg://"
 METADATA_SUFFIX = ".metadata.json"
 
+Opener = Callable[[], Any]  # gives a binary file
+
+# Polars refuses the others, or misses deletion vectors when a path needs escaping.
+_FEATURES_POLARS_READS = {"timestampNtz"}
+_TABLE_UUID = re.compile(rb'"table-uuid"\s*:\s*"([^"]+)"')
 _ADVICE = "Check that the table is complete, and that its files can be read from here."
+_FEATURE_ADVICE = "If a feature is unsupported, audit it as a Spark DataFrame or a Parquet copy."
 _S3_SETTINGS = (
     *("access_key_id", "secret_access_key", "session_token"),
     *("region", "endpoint_url", "metadata_endpoint", "allow_http"),
@@ -77,15 +86,44 @@ class SnapshotSource(Source):
 def open_delta(uri: str) -> Snapshot:
     deltalake = import_extra("deltalake", "delta", "Reading a Delta table")
     options = _s3_options(uri)
-    with Failures("open the Delta table", uri, _ADVICE):
+    with Failures("open the Delta table", uri, f"{_ADVICE} {_FEATURE_ADVICE}"):
         table = deltalake.DeltaTable(uri, storage_options=options)
-        frame = pl.scan_delta(table, storage_options=options, credential_provider=None)
+        protocol = table.protocol()
+        features = set(protocol.reader_features or ())
+        if protocol.min_reader_version == 2 or features - _FEATURES_POLARS_READS:
+            frame = _query_delta(deltalake, table)
+        else:
+            frame = pl.scan_delta(table, storage_options=options, credential_provider=None)
         version, identity = table.version(), table.metadata().id
     fingerprint = {"kind": "delta", "version": version, "table_id": identity}
     return Snapshot(uri, frame, fingerprint, [f"Reading version {version} of the Delta table."])
 
 
-def open_iceberg(uri: str, metadata_files: Sequence[str] = ()) -> Snapshot:
+def _query_delta(deltalake: Any, table: Any) -> pl.LazyFrame:
+    """The table as deltalake's own engine reads it."""
+    import pyarrow as pa
+
+    from ifscale.sources.arrow import from_arrow
+
+    # More partitions would give the rows in no fixed order.
+    engine = deltalake.QueryBuilder({"datafusion.execution.target_partitions": "1"})
+    engine.register("input", table)
+    schema = from_arrow(pa.schema(table.schema().to_arrow()).empty_table()).schema
+
+    def read(
+        columns: list[str] | None, predicate: pl.Expr | None, _rows: int | None, _size: int | None
+    ) -> Iterator[pl.DataFrame]:
+        types = {name: schema[name] for name in columns or schema}
+        names = ", ".join('"{}"'.format(name.replace('"', '""')) for name in types)
+        result = engine.execute(f"SELECT {names} FROM input")
+        for batch in pa.RecordBatchReader.from_stream(result):  # its own reader holds the GIL
+            frame = pl.DataFrame({s.name: s.cast(types[s.name]) for s in pl.DataFrame(batch)})
+            yield frame if predicate is None else frame.filter(predicate)
+
+    return register_io_source(read, schema=schema)
+
+
+def open_iceberg(uri: str, metadata_files: Mapping[str, Opener] | None = None) -> Snapshot:
     """`uri` names a table in a catalog, a metadata file, or the folder of `metadata_files`."""
     tables = import_extra("pyiceberg.table", "iceberg", "Reading an Iceberg table")
     # Otherwise Polars warns on every scan that its optional planner is not installed.
@@ -125,12 +163,23 @@ def _from_catalog(uri: str) -> Any:
     return load_catalog(catalog).load_table(tuple(name_parts(name)))
 
 
-def _newest(files: Sequence[str]) -> str:
+def _table_uuid(name: str, open_file: Opener) -> bytes | None:
+    with open_file() as file:
+        text = gzip.open(file) if name.endswith(f".gz{METADATA_SUFFIX}") else file  # noqa: SIM115
+        head = text.read(4096)  # writers put it near the start, and a file can take megabytes
+        found = _TABLE_UUID.search(head) or _TABLE_UUID.search(head + text.read())
+    return found[1].lower() if found else None
+
+
+def _newest(files: Mapping[str, Opener]) -> str:
     def number(file: str) -> int:
         found = re.match(r"v?(\d+)", Path(file).name)
         return int(found[1]) if found else -1
 
-    if sum(number(file) == 0 for file in files) > 1:  # each new table counts from 0
+    with ThreadPoolExecutor(8) as pool:
+        tables = set(pool.map(_table_uuid, files, files.values())) - {None}
+    # Format 1 may have no uuid, but each new table counts from 0.
+    if len(tables) > 1 or sum(number(file) == 0 for file in files) > 1:
         raise DataError(
             "The folder holds the files of several Iceberg tables, as when one is dropped and "
             f"made again. Name a metadata file, or the table as {CATALOG_SCHEME}CATALOG/"

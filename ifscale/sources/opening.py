@@ -3,7 +3,9 @@
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -12,19 +14,22 @@ from ifscale.connections.sql import DIALECTS, is_sql_uri
 from ifscale.connections.stores import STORE_SCHEMES, is_store_uri
 from ifscale.errors import SpecError
 from ifscale.redaction import redact
+from ifscale.sources.addresses import URI_FORM, refuse_mistyped_address
 from ifscale.sources.base import Source
-from ifscale.sources.files import FileSource
+from ifscale.sources.files import FileSource, PartitionedSource
 from ifscale.sources.filtering import Condition, FilteredSource
 from ifscale.sources.frames import ArrowSource, PandasSource, PolarsSource
 from ifscale.sources.lakehouse import (
     CATALOG_SCHEME,
     METADATA_SUFFIX,
+    Opener,
     Snapshot,
     SnapshotSource,
     open_delta,
     open_iceberg,
 )
-from ifscale.sources.objects import Location, locate
+from ifscale.sources.objects import Location, ObjectFile, locate
+from ifscale.sources.pruning import Pruning
 from ifscale.spec.model import Spec
 from ifscale.spec.origin import Origin
 from ifscale.spec.reading import Reading
@@ -35,7 +40,7 @@ def open_source(frame: object, spec: Spec) -> Source:
     if frame is None:
         return open_input(spec.input, spec.reading, spec.origin, order_matters=spec.ties == "first")
     condition = _condition(spec.origin)
-    return _filtered(_open_frame(frame), condition)
+    return _filtered(_open_frame(frame, spec.columns), condition)
 
 
 def open_input(
@@ -44,7 +49,9 @@ def open_input(
     origin: Origin | None = None,
     *,
     order_matters: bool = False,
+    spared: Sequence[Mapping[str, str]] = (),
 ) -> Source:
+    """The `spared` partitions are opened even if `where` rules them out."""
     _check_inputs(inputs)
     first, origin = inputs[0], origin or Origin()
     if is_sql_uri(first):
@@ -54,16 +61,27 @@ def open_input(
     condition = _condition(origin)
     if first.startswith(CATALOG_SCHEME):
         return SnapshotSource(open_iceberg(first), condition)
+    pruning = Pruning(condition, spared)
     if not is_store_uri(first):
+        for name in inputs:
+            refuse_mistyped_address(name)
         if len(inputs) == 1 and (snapshot := _local_snapshot(first)):
             return SnapshotSource(snapshot, condition)
-        return _filtered(FileSource(inputs, reading), condition)
+        return _pruned(partial(FileSource, inputs, reading), pruning)
     locations = [locate(uri) for uri in inputs]
     if len(inputs) == 1 and (snapshot := _stored_snapshot(locations[0])):
         return SnapshotSource(snapshot, condition)
     from ifscale.sources.remote import StoreSource
 
-    return _filtered(StoreSource(locations, reading), condition)
+    return _pruned(partial(StoreSource, locations, reading), pruning)
+
+
+def _pruned(open_files: Callable[[Pruning], PartitionedSource], pruning: Pruning) -> Source:
+    source, condition = open_files(pruning), pruning.condition
+    if condition and (stored := source.stored_partitions.intersection(condition.named)):
+        source.close()
+        source = open_files(replace(pruning, stored=stored))
+    return _filtered(source, condition)
 
 
 def _check_inputs(inputs: Sequence[str]) -> None:
@@ -75,7 +93,10 @@ def _check_inputs(inputs: Sequence[str]) -> None:
             raise SpecError(f"{redact(name)} must be the only input.")
         if re.match(r"[\w+.:-]+://", name) and not (stands_alone or is_store_uri(name)):
             known = ", ".join(f"{scheme}://" for scheme in (*STORE_SCHEMES, *DIALECTS, "iceberg"))
-            raise SpecError(f"Cannot read {redact(name)}. Give a path, or one of {known}.")
+            raise SpecError(
+                f"Cannot read {redact(name)}. Give a path, or one of {known}. "
+                f"A database is named as {URI_FORM}."
+            )
     if len(set(map(is_store_uri, inputs))) > 1:
         raise SpecError("The input mixes local files and an object store. Name only one kind.")
 
@@ -83,7 +104,7 @@ def _check_inputs(inputs: Sequence[str]) -> None:
 def _condition(origin: Origin) -> Condition | None:
     if origin.table or origin.query:
         raise SpecError(
-            "--table and --query need a database URI as the input, such as sqlite:///loans.db. "
+            f"--table and --query need a database URI as the input, such as {URI_FORM}. "
             "To choose rows of any other input, use --where."
         )
     return Condition(origin) if origin.where or origin.param else None
@@ -99,7 +120,8 @@ def _local_snapshot(name: str) -> Snapshot | None:
         return open_delta(str(path))
     if path.name.endswith(METADATA_SUFFIX) and path.is_file():
         return open_iceberg(str(path))
-    files = [str(file) for file in path.glob(f"metadata/*{METADATA_SUFFIX}")]
+    metadata = path.glob(f"metadata/*{METADATA_SUFFIX}")
+    files: dict[str, Opener] = {str(file): partial(file.open, "rb") for file in metadata}
     return open_iceberg(str(path), files) if files else None
 
 
@@ -110,17 +132,21 @@ def _stored_snapshot(location: Location) -> Snapshot | None:
         return None
     if any(location.below(one)[0] == "_delta_log" for one in location.objects):
         return open_delta(location.uri)
-    metadata = (one.uri for one in location.objects if location.below(one)[:-1] == ("metadata",))
-    files = [uri for uri in metadata if uri.endswith(METADATA_SUFFIX)]
+    metadata = (one for one in location.objects if location.below(one)[:-1] == ("metadata",))
+    files: dict[str, Opener] = {
+        one.uri: partial(ObjectFile, one) for one in metadata if one.uri.endswith(METADATA_SUFFIX)
+    }
     return open_iceberg(location.uri, files) if files else None
 
 
-def _open_frame(frame: object) -> Source:
+def _open_frame(frame: object, named: Collection[str]) -> Source:
+    if isinstance(frame, Source):  # an engine's own kind of frame
+        return frame
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
         return PolarsSource(frame)
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(frame, pandas.DataFrame):
-        return PandasSource(frame)
+        return PandasSource(frame, named)
     if hasattr(frame, "__arrow_c_stream__"):
         return ArrowSource(frame)
     raise SpecError(

@@ -1,7 +1,7 @@
 """Columns that Hive-style folders such as `year=2025` stand for."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import PurePath
 from urllib.parse import unquote
@@ -15,15 +15,14 @@ _WHOLE = r"-?(0|[1-9][0-9]*)"  # a leading zero marks a code
 
 
 class Partitions:
-    def __init__(self, files: Sequence[PurePath], root: PurePath) -> None:
+    """The `others` count only for a column's type, so that pruning cannot alter it."""
+
+    def __init__(
+        self, files: Sequence[PurePath], root: PurePath, others: Iterable[PurePath] = ()
+    ) -> None:
         self._files = files
-        self.by_file = [
-            {
-                unquote(name): unquote(value)
-                for name, _, value in (part.partition("=") for part in folders if "=" in part[1:])
-            }
-            for folders in (file.relative_to(root).parts[:-1] for file in files)
-        ]
+        self.by_file = [_partition(file, root) for file in files]
+        self._others = [_partition(file, root) for file in others]
         self.columns = list(dict.fromkeys(name for found in self.by_file for name in found))
 
     def values(self, name: str) -> pl.Series:
@@ -34,10 +33,17 @@ class Partitions:
                     f"{file} is in no {name}=... folder, as the other parts are. "
                     f"Move it into one, or leave the column out with --exclude {name}."
                 )
-        texts = [None if found[name] == _MISSING else found[name] for found in self.by_file]
-        written = pl.Series(texts, dtype=pl.String)
+        texts = [found[name] for found in (*self.by_file, *self._others) if name in found]
+        written = pl.Series([None if text == _MISSING else text for text in texts], dtype=pl.String)
         typed = _typed(written)
-        return typed if typed.n_unique() == written.n_unique() else written  # 1.1 is not 1.10
+        is_faithful = typed.n_unique() == written.n_unique()  # 1.1 is not 1.10
+        return (typed if is_faithful else written).head(len(self._files))
+
+
+def _partition(file: PurePath, root: PurePath) -> dict[str, str]:
+    folders = file.relative_to(root).parts[:-1]
+    pairs = (folder.partition("=") for folder in folders if "=" in folder[1:])
+    return {unquote(name): unquote(value) for name, _, value in pairs}
 
 
 def _typed(texts: pl.Series) -> pl.Series:

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -17,10 +17,11 @@ from ifscale.runtime.aborting import on_abort
 from ifscale.sources.arrow import from_arrow
 from ifscale.sources.base import Parts, Scan
 from ifscale.sources.columnar import ColumnarParts, Part, blamed
-from ifscale.sources.discovery import HEAD_BYTES, data_files, kind_by_name, one_kind
+from ifscale.sources.discovery import HEAD_BYTES, NO_DATA_KEPT, data_files, kind_by_name, one_kind
 from ifscale.sources.files import PartitionedSource, open_parts
 from ifscale.sources.objects import Location, ObjectFile, StoredObject
 from ifscale.sources.partitions import Partitions
+from ifscale.sources.pruning import Pruning
 from ifscale.spec.reading import Reading
 
 _REQUESTS_AT_ONCE = 8
@@ -30,13 +31,18 @@ _BUFFER_BYTES = 1 << 22  # for each column, however large a row group is
 class StoreSource(PartitionedSource):
     """Parquet is read in place. Other formats have no index, and are downloaded first."""
 
-    def __init__(self, locations: Sequence[Location], reading: Reading) -> None:
-        self._objects, skipped = _data_objects(locations, reading.input_format)
+    def __init__(self, locations: Sequence[Location], reading: Reading, pruning: Pruning) -> None:
+        root = Path(os.path.commonpath([f"/{at.objects[0].bucket}/{at.root}" for at in locations]))
+        candidates = [_candidates(location) for location in locations]
+        every = [path for some in candidates for path in some]
+        ruled_out = pruning.ruled_out(every, root)
+        self._objects, skipped = _data_objects(
+            zip(locations, candidates, strict=True), ruled_out, reading.input_format
+        )
         self._copies: dict[Path, StoredObject] = {}
         self._cleanup = ExitStack()
         by_path = {_path(one): one for one in self._objects}
-        roots = [f"/{one.objects[0].bucket}/{one.root}" for one in locations]
-        partitions = Partitions(list(by_path), Path(os.path.commonpath(roots)))
+        partitions = Partitions(list(by_path), root, every if ruled_out else ())
         try:
             with self._named_by_uri():
                 kind = reading.input_format or one_kind(by_path, lambda path: _head(by_path[path]))
@@ -109,32 +115,43 @@ def _head(stored: StoredObject) -> bytes:
 
 
 def _data_objects(
-    locations: Sequence[Location], kind: str | None
+    candidates: Iterable[tuple[Location, dict[Path, StoredObject]]],
+    ruled_out: set[Path],
+    kind: str | None,
 ) -> tuple[list[StoredObject], list[str]]:
     found: dict[str, StoredObject] = {}
     skipped: list[str] = []
-    for location in locations:
-        data, others = _split(location, kind)
-        if not data:
+    for location, by_path in candidates:
+        kept = {path: one for path, one in by_path.items() if path not in ruled_out}
+        data, others = _split(location, kept, kind)
+        if not data and kept == by_path:
             raise DataError(f"There are no data files in {location.uri}. Name a file or a folder.")
         skipped += [one.uri for one in others]
         for one in data:
             if found.setdefault(one.uri, one) is not one:
                 raise DataError(f"The input names {one.uri} twice, which would double its rows.")
+    if not found:
+        raise DataError(NO_DATA_KEPT)
     return list(found.values()), skipped
 
 
-def _split(location: Location, kind: str | None) -> tuple[list[StoredObject], list[StoredObject]]:
-    if location.is_exact:
-        return location.objects, []
+def _candidates(location: Location) -> dict[Path, StoredObject]:
     by_path = {_path(one): one for one in location.candidates()}
     named = [location.uri, *(one.uri for one in by_path.values())]
-    for table in location.table_folders():
+    for table in () if location.is_exact else location.table_folders():
         if any(uri.startswith(table) for uri in named):
             raise DataError(
                 f"{table} is a Delta or Iceberg table, whose files include deleted rows. "
                 "Name the table itself as the only input, and choose rows with --where."
             )
+    return by_path
+
+
+def _split(
+    location: Location, by_path: dict[Path, StoredObject], kind: str | None
+) -> tuple[list[StoredObject], list[StoredObject]]:
+    if location.is_exact:
+        return list(by_path.values()), []
     try:
         data, others = data_files(list(by_path), kind, lambda path: _head(by_path[path]))
     except DataError as error:

@@ -3,6 +3,7 @@ import shutil
 import sqlite3
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
 import polars as pl
@@ -84,6 +85,28 @@ def test_a_spark_frame_and_a_work_folder_in_an_object_store(spark, loans, loans_
     frame = frame.sortWithinPartitions("application_id")
     found = ifscale.audit(frame, **ROLES, work_dir=f"{s3}/work")
     assert_same(found, ifscale.audit(loans.sort("application_id"), **ROLES))
+
+
+@pytest.mark.parametrize(
+    "choice", [{"where": "\"sex\" <> 'M'"}, {"where": "sex = :s", "param": {"s": "F"}}]
+)
+def test_where_chooses_the_same_rows_of_a_spark_frame(spark, choice):
+    rows = [(n, "FM"[n % 3 > 0], n % 7, n % 2) for n in range(60)]
+    frame = spark.createDataFrame(rows, "id long, sex string, x long, y long")
+    roles = {"decision": "y", "id": "id", "features": ["x"]}
+    found = ifscale.audit(frame, **roles, **choice)
+    assert found.rows.collect()["id"].to_list() == list(range(0, 60, 3))
+    for refused in ({"query": "SELECT :s", "param": {"s": 1}}, {"table": "t"}):
+        with pytest.raises(ifscale.SpecError, match="need a database URI"):
+            ifscale.audit(frame, **roles, **refused)
+
+
+def test_a_spark_that_another_thread_started_is_left_running(spark, loans):
+    with ThreadPoolExecutor(1) as pool:
+        found = pool.submit(ifscale.audit, loans, **ROLES, engine="spark").result()
+    assert found.summary["engine"] == "spark"
+    assert spark.range(3).count() == 3
+    assert spark.conf.get("spark.app.name") != "ifscale"
 
 
 def test_executors_keep_to_their_cores(spark, loans):

@@ -1,3 +1,4 @@
+import gzip
 import io
 import os
 import shutil
@@ -77,6 +78,25 @@ def test_a_dropped_iceberg_table_is_not_taken_for_its_successor(people, catalog,
     with pytest.raises(DataError, match="several Iceberg tables"):
         read(table.location())
     assert read(table.metadata_location).height == 5
+
+
+def test_iceberg_tables_are_told_apart_by_uuid(people, catalog, read, s3):
+    rows = people.to_arrow()
+    expiry = {"delete-after-commit.enabled": "true", "previous-versions-max": "1"}
+    properties = {f"write.metadata.{name}": value for name, value in expiry.items()}
+    old = catalog.create_table("db.t", rows.schema, properties=properties)
+    for _ in range(4):
+        old.append(rows)
+    assert read(old.location()).height == 1600
+    catalog.drop_table("db.t")
+    catalog.create_table("db.t", rows.schema).append(rows)
+    for file in Path(old.location()).glob("metadata/*.json"):
+        open_store(s3).put(f"t/metadata/{file.name}", file)
+        zipped = file.name.replace(".metadata", ".gz.metadata")
+        open_store(s3).put(f"z/metadata/{zipped}", gzip.compress(file.read_bytes()))
+    for folder in (old.location(), f"{s3}/t", f"{s3}/z"):
+        with pytest.raises(DataError, match="several Iceberg tables"):
+            read(folder)
 
 
 @pytest.mark.parametrize(

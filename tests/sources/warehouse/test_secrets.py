@@ -53,6 +53,41 @@ def test_no_error_holds_the_password(postgres, password):
         error = error.__cause__ or error.__context__
 
 
+@pytest.mark.parametrize("table", [None, "t"])
+@pytest.mark.parametrize(
+    "address",
+    [
+        "host=127.0.0.1 port=1 password=hunter2",
+        "host=127.0.0.1 password = 'a/b* hunter2'",
+        "host=127.0.0.1 dbname=loans",
+        "password=" + "hunter2" * 50,
+        "Server=127.0.0.1;Uid=u;Pwd=hunter2;",
+        "postgresql:/u:hunter2@127.0.0.1:1/db",
+        "postgresql//u:hunter2@127.0.0.1:1/db",
+        " postgresql://u:hunter2@127.0.0.1:1/db",
+        "postgresql+psycopg://u:hunter2@127.0.0.1:1/db",
+        "/specs/u:hunter2@127.0.0.1/db",
+        "jdbc:postgresql://127.0.0.1:1/db?password=hunter2",
+        "jdbc:oracle:thin:u/hunter2@127.0.0.1:1:db",
+        "sqlite:loans.db",
+    ],
+    ids=lambda address: address[:50],
+)
+def test_a_mistyped_address_gets_the_form_of_a_uri(address, table):
+    with pytest.raises(IfscaleError, match=r"postgresql://USER:.*@HOST:PORT/DATABASE") as caught:
+        ifscale.audit(address, table=table, decision="d")
+    assert "hunter2" not in repr(caught.value)
+    assert caught.value.__context__ is None
+
+
+def test_a_path_that_looks_like_an_address_is_read(people, read, tmp_path):
+    (folder := tmp_path / "token=a:b@c").mkdir()
+    people.write_parquet(folder / "t.parquet")
+    assert read(folder).height == read(folder / "*.parquet").height == 400
+    with pytest.raises(IfscaleError, match=r"host=a/day=1 does not exist"):
+        read(tmp_path / "host=a/day=1")
+
+
 def test_variables_fill_text_at_any_depth(monkeypatch):
     monkeypatch.setenv("DAY", '"${DAY}')
     monkeypatch.setenv("API_TOKEN", "a-long-token-value")
