@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import os
+import re
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -83,14 +84,21 @@ def subroutine(function: F) -> F:
     return cast(F, numba.njit(**_INTERNAL)(function))
 
 
+def kernel_files() -> list[Path]:
+    """Nothing can be compiled without naming Numba or this module."""
+    return [
+        path
+        for path in sorted(Path(__file__).parent.parent.rglob("*.py"))
+        if path.parent.name == "neighbours" or re.search(rb"numba|\bjit\b", path.read_bytes())
+    ]
+
+
 @functools.cache
 def kernel_digest() -> str:
     """Of the kernels' sources. Numba's own key misses an edit to a callee in another file."""
     digest = hashlib.sha256(numba.__version__.encode())
-    for path in sorted(Path(__file__).parent.parent.rglob("*.py")):
-        source = path.read_bytes()
-        if b"numba.njit" in source or b"@inlined" in source or path.parent.name == "neighbours":
-            digest.update(source)
+    for path in kernel_files():
+        digest.update(path.read_bytes())
     return digest.hexdigest()[:16]
 
 

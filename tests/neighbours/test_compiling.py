@@ -1,12 +1,17 @@
+import importlib
 import os
+import pkgutil
 import subprocess
 import sys
+from pathlib import Path
 
 import polars as pl
+from numba.core.dispatcher import Dispatcher
 
 import ifscale
 from ifscale.metrics import scores, totals
 from ifscale.neighbours import search, splitting, tiles
+from ifscale.runtime.jit import kernel_files
 
 
 def test_one_compilation_serves_every_table_shape(loans, shrink_chunks):
@@ -33,3 +38,16 @@ def test_compiling_is_announced_and_then_cached(loans_file, tmp_path):
     )
     assert "Compiling" in first.stderr
     assert "Compiling" not in second.stderr
+
+
+def test_the_digest_covers_every_file_with_compiled_code():
+    names = [one.name for one in pkgutil.walk_packages(ifscale.__path__, "ifscale.")]
+    modules = [importlib.import_module(name) for name in names if "__main__" not in name]
+    compiled = {
+        Path(one.py_func.__code__.co_filename)
+        for module in modules
+        for one in vars(module).values()
+        if isinstance(one, Dispatcher) and one.py_func.__module__.startswith("ifscale.")
+    }
+    assert Path(totals.__file__) in compiled
+    assert compiled <= set(kernel_files())

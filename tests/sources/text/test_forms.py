@@ -43,6 +43,7 @@ def workbook(tmp_path):
     def workbook(**sheets):
         path = tmp_path / "book.xlsx"
         with xlsxwriter.Workbook(path, {"default_date_format": "dd/mm/yy"}) as book:
+            book.set_properties({"created": dt.datetime(2025, 1, 1)})
             for name, rows in sheets.items():
                 sheet = book.add_worksheet(name)
                 for at, row in enumerate(rows):
@@ -69,7 +70,7 @@ FORMS = {
     "utf-16 unmarked": (CSV.encode("utf-16-be"), "UTF-16-BE"),
     "windows": (CSV.replace("\n", "\r\n").encode("cp1252"), "Windows-1252"),
     "old mac": (CSV.replace("\n", "\r"), ""),
-    "gzip": (gzip.compress(CSV.encode("utf-16")), ""),
+    "gzip": (gzip.compress(CSV.encode("utf-16"), mtime=0), ""),
     "no last line end": (CSV.rstrip(), ""),
     "tabs": (CSV.replace(",", "\t"), "tabs (--delimiter)"),
     "semicolons": (CSV.replace(",", ";").replace(".", ","), "comma as the decimal mark in 'pay'"),
@@ -120,7 +121,7 @@ def test_an_option_overrides_the_guess(read, content, options):
         (CSV + '4,"Rome,1\n5,Oslo,2\n', "line 5 of …part0 has an unclosed quote"),
         (CSV + "Total,3,9\n", "--footer-rows 1"),
         (CSV.replace("pay", "id"), "'id' more than once"),
-        (gzip.compress(CSV.encode())[:-9], "truncated or damaged gzip"),
+        (gzip.compress(CSV.encode(), mtime=0)[:-9], "truncated or damaged gzip"),
         (CSV.encode() + "4,Köln,1\n".encode("cp1252"), "not valid utf-8…--encoding"),
         (bz2.compress(CSV.encode()), "part0 is compressed as .bz2"),
         (lzma.compress(CSV.encode()), "part0 is compressed as .xz"),
