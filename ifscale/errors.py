@@ -1,7 +1,9 @@
 """The exception family. Each class carries the exit code that the command line gives for it."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import ClassVar, Self
+
+from ifscale.escaping import inert, lines
 
 
 class IfscaleError(Exception):
@@ -9,6 +11,13 @@ class IfscaleError(Exception):
 
     exit_code: ClassVar[int] = 1
     _parts: Sequence["IfscaleError"] = ()
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*(inert(one) if isinstance(one, str) else one for one in args))
+
+    def reworded(self, text: str) -> Self:
+        """The same kind of error, with a text built on this one's, whose lines it keeps."""
+        return type(self)(lines(*text.split("\n")))
 
 
 class SpecError(IfscaleError):
@@ -57,6 +66,6 @@ def _combined(errors: Sequence[IfscaleError]) -> IfscaleError:
     if len(errors) == 1:
         return errors[0]
     kind = type(max(errors, key=lambda error: error.exit_code))
-    combined = kind(f"{len(errors)} problems:" + "".join(f"\n- {error}" for error in errors))
+    combined = kind(lines(f"{len(errors)} problems:", *(f"- {error}" for error in errors)))
     combined._parts = errors
     return combined

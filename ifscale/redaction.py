@@ -9,14 +9,36 @@ T = TypeVar("T")
 
 MASK = "***"
 
-_SECRET_NAME = re.compile(
+_WORDS = (
     r"password|passwd|passphrase|passcode|secret|token|credential|signature"
-    r"|(?:private|access|account|api|sas|master)[_.-]?key|(?<![a-z])(?:pwd|pass|sig)$",
+    r"|(?:private|access|account|api|sas|master)[_.-]?key"
+)
+_SHORT_WORDS = r"(?<![a-z])(?:pwd|pass|sig)"
+_SECRET_NAME = re.compile(rf"{_WORDS}|{_SHORT_WORDS}$", re.IGNORECASE)
+_SECRET_KEY = rf"(?:(?:{_WORDS})[\w.-]{{0,60}}|{_SHORT_WORDS})"
+# People paste passwords unescaped, so one may hold "@", "/" or, unless it is a port, a space.
+_PASSWORD = re.compile(r"(://?[^\s:/\[]*:)(?!\d+/\w*\?)((?:(?![?&]\w+=)\S)+|(?!\d+\b)[^\n@]+)(?=@)")
+_OPTION = re.compile(rf"([?&;][\w.-]*?{_SECRET_KEY}=)([^&\s]+)", re.IGNORECASE)
+# Connection strings, as libpq, ODBC and JDBC write them. It takes two pairs in a row to make one,
+# so that a condition such as "user = 1 AND pwd = 'no'" stays as it is.
+_QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:""|[^"])*"|\{(?:\}\}|[^}]){0,200}\}"""
+_VALUE = rf"(?:{_QUOTED}|[^;=\n]{{1,200}}(?=;(?:[\w ]+=|\s|$))|\S+)"
+_PLACE = (
+    r"\b(?:host|hostaddr|port|server|dbname|database|driver|dsn|data source|endpoint|service"
+    r"|uid|user|user id|username|account|accountname|password) *="
+)
+_CONNECTION = re.compile(
+    rf"{_PLACE} *(?>{_VALUE})(?: +|; *(?:\w+ )*)\w+ *=|{_SECRET_KEY} *= *(?>{_VALUE})[ ;]+{_PLACE}"
+    rf"|{_PLACE}[^\s;]{{0,200}};(?:[\w ]+=)",
     re.IGNORECASE,
 )
-# People paste passwords unescaped, so one may hold "@", "/" or, unless it is a port, a space.
-_PASSWORD = re.compile(r"(://[^\s:/\[]*:)(?!\d+/\w*\?)((?:(?![?&]\w+=)\S)+|(?!\d+\b)[^\n@]+)(?=@)")
-_OPTION = re.compile(r"(?<=[?&;])([\w.-]+)=([^&\s]+)")
+_PAIR = re.compile(rf"({_SECRET_KEY} *= *){_VALUE}", re.IGNORECASE)
+# These may as well be a path or a condition, which a stored spec needs intact.
+_DOUBTFUL = re.compile(
+    rf"(password=){_VALUE}|(jdbc:oracle:\w+:[^\s/@]+/)\S+(?=@)"
+    r"|(\w:)[^\s/:=]{1,999}(?=@[\w.-]+[:/(])",
+    re.IGNORECASE,
+)
 # A shorter secret may well be a column's name too, so it is masked only where a URI has it.
 _LEAST_MASKED_ANYWHERE = 8
 
@@ -37,6 +59,11 @@ def redact(value: T) -> T:
         found = (list if isinstance(value, list) else tuple)(map(redact, value))
     redacted: T = found
     return redacted
+
+
+def redact_message(text: str) -> str:
+    """For text that is only read by people, where it does no harm to mask too much."""
+    return _DOUBTFUL.sub(rf"\1\2\3{MASK}", redact(text))
 
 
 def is_secret_name(name: str) -> bool:
@@ -60,7 +87,7 @@ def passwords_in(uri: str) -> set[str]:
 def secrets_in(uri: str) -> set[str]:
     """A URI's passwords and tokens, both as written and decoded."""
     written = passwords_in(uri)
-    written |= {value for name, value in _OPTION.findall(uri) if is_secret_name(name)}
+    written |= {value for _, value in _OPTION.findall(uri)}
     return written | set(map(unquote, written))
 
 
@@ -72,10 +99,10 @@ def redact_reply(text: str, uri: str) -> str:
 
 
 def _mask_uris(text: str) -> str:
-    def option(found: re.Match[str]) -> str:
-        return f"{found[1]}={MASK}" if is_secret_name(found[1]) else found[0]
-
-    return _PASSWORD.sub(rf"\1{MASK}", _OPTION.sub(option, text))
+    if "=" in text and _CONNECTION.search(text):
+        text = _PAIR.sub(rf"\1{MASK}", text)
+    text = _OPTION.sub(rf"\1{MASK}", text)
+    return _PASSWORD.sub(rf"\1{MASK}", text) if "@" in text else text
 
 
 def _masked(text: str, secrets: set[str]) -> str:

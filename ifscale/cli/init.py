@@ -11,7 +11,7 @@ from ifscale.cli.options import debug_option, given
 from ifscale.cli.origin_options import origin_options
 from ifscale.cli.progress import shown_progress
 from ifscale.cli.reading_options import reading_options
-from ifscale.cli.terminal import inert
+from ifscale.escaping import escaped, inert
 from ifscale.redaction import MASK, redact
 from ifscale.spec.origin import ORIGIN_KEYS, Origin
 from ifscale.spec.reading import READING_KEYS, Reading
@@ -62,15 +62,15 @@ def _toml(value: object) -> str:
     if isinstance(value, Mapping):
         return "{" + ", ".join(f"{_toml(key)} = {_toml(one)}" for key, one in value.items()) + "}"
     written = json.dumps(value, ensure_ascii=False).replace("${", "$${")
-    return written if inert(written) == written else "".join(map(_escaped, written))
+    return "".join(map(_escaped, written))
 
 
 def _escaped(character: str) -> str:
-    return character if inert(character) == character else f"\\u{ord(character):04x}"
+    return character if escaped(character) == character else f"\\u{ord(character):04x}"
 
 
 def _comment(text: str) -> str:
-    return "# " + inert(text).replace("\n", "\\n").rstrip()
+    return "# " + inert(text).rstrip()
 
 
 def _lines(proposal: "Proposal", reading_keys: Mapping[str, object]) -> Iterator[str]:

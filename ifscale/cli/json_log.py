@@ -3,7 +3,6 @@
 import datetime as dt
 import json
 import os
-import sys
 import tempfile
 import threading
 from collections.abc import Sequence
@@ -13,7 +12,7 @@ from typing import BinaryIO
 
 import click
 
-from ifscale.redaction import redact
+from ifscale.redaction import redact_message
 
 _FLAG = "--log-format"
 
@@ -57,7 +56,7 @@ class JsonLog:
 
     def _emit(self, level: str, message: str, **fields: object) -> None:
         time = dt.datetime.now(dt.UTC).isoformat(timespec="milliseconds")
-        record = {"time": time, "level": level, "message": redact(message), **fields}
+        record = {"time": time, "level": level, "message": redact_message(message), **fields}
         with suppress(OSError):  # a log that nobody reads is no reason to stop
             self._stream.write(json.dumps(record).encode() + b"\n")
             self._stream.flush()
@@ -79,6 +78,6 @@ def start_if_asked(arguments: Sequence[str]) -> JsonLog | None:
         flag, equals, value = argument.partition("=")
         if flag == _FLAG:
             chosen = value if equals else following
-    if chosen == "json" and sys.stderr:
+    if chosen == "json":
         _log = JsonLog()
     return _log

@@ -23,8 +23,10 @@ from ifscale.cli.init import init
 from ifscale.cli.json_log import json_log, start_if_asked
 from ifscale.cli.options import debug_option
 from ifscale.cli.report import report
-from ifscale.cli.terminal import inert, say, say_error
+from ifscale.cli.streams import guard_streams, lost_output
+from ifscale.cli.terminal import say, say_error
 from ifscale.errors import IfscaleError
+from ifscale.escaping import inert, lines
 from ifscale.runtime.aborting import abort
 
 _STOPPED_BY = {signal.SIGINT: "Interrupted.", signal.SIGTERM: "Terminated."}
@@ -44,11 +46,20 @@ def run() -> NoReturn:
     """Run the command on a thread of its own, so that no long native call can delay a signal."""
     debug = "--debug" in sys.argv
     gc.set_threshold(100_000)  # importing makes many objects and no garbage
+    guard_streams()
     log = start_if_asked(sys.argv[1:])
     endings: queue.SimpleQueue[int | signal.Signals] = queue.SimpleQueue()
     for number in _STOPPED_BY:
         signal.signal(number, lambda received, _: endings.put(signal.Signals(received)))
-    command = threading.Thread(target=lambda: endings.put(_exit_code(debug)), daemon=True)
+
+    def work() -> None:
+        code = 1
+        try:
+            code = _exit_code(debug)
+        finally:  # even if the error could not be told
+            endings.put(code)
+
+    command = threading.Thread(target=work, daemon=True)
     command.start()
     ending = None
     while ending is None:
@@ -60,7 +71,7 @@ def run() -> NoReturn:
     if isinstance(ending, signal.Signals):
         _finishing.acquire(timeout=0.2)  # what the clean-up breaks in the command is no news
         if debug and (frame := sys._current_frames().get(command.ident or 0)):
-            say("".join(traceback.format_stack(frame)), level="debug")
+            _say_trace(traceback.format_stack(frame))
         abort()
         if log:
             say_error(_STOPPED_BY[ending], 128 + ending)
@@ -70,6 +81,9 @@ def run() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError):
             stream.flush()
+    if failure := lost_output():
+        ending = ending or 1
+        say_error(f"Cannot write to standard output: {failure.strerror}.", ending)
     if log:
         log.relay(last=True)
     os._exit(ending)  # threads inside compiled code cannot be joined
@@ -81,15 +95,13 @@ _finishing = threading.Lock()
 def _exit_code(debug: bool) -> int:
     try:
         code = main(prog_name="ifscale", standalone_mode=False)
-    except SystemExit as stop:  # click's answer to a closed pipe
+    except SystemExit as stop:
         return stop.code if isinstance(stop.code, int) else 1
     except click.ClickException as error:
         if json_log():
             say_error(error.format_message(), error.exit_code)
         else:
-            shown = io.StringIO()
-            error.show(shown)
-            click.echo(inert(shown.getvalue()), err=True, nl=False)
+            click.echo(_usage(error), err=True, nl=False)
         return error.exit_code
     except BaseException as error:  # a panic in Polars is no Exception
         if isinstance(error, click.Abort | KeyboardInterrupt):
@@ -98,20 +110,36 @@ def _exit_code(debug: bool) -> int:
         exit_code = error.exit_code if isinstance(error, IfscaleError) else 1
         with _finishing:
             if debug:
-                say(traceback.format_exc(), level="debug")
+                _say_trace(traceback.format_exception(error))
             say_error(_explain(error), exit_code)
         return exit_code
     return code if isinstance(code, int) else 0
 
 
+def _usage(error: click.ClickException) -> str:
+    shown, message = io.StringIO(), error.format_message()
+    error.show(shown)
+    is_help = isinstance(error, click.exceptions.NoArgsIsHelpError)
+    text = shown.getvalue() if is_help else shown.getvalue().replace(message, inert(message))
+    return lines(*text.split("\n"))
+
+
+def _say_trace(parts: list[str]) -> None:
+    """Only frames, and the links between errors, span lines. A message may quote data."""
+    shown: list[str] = []
+    for part in (one.removesuffix("\n") for one in parts):
+        shown += part.split("\n") if part.startswith(("  File ", "\n")) else [part]
+    say(lines(*shown), level="debug")
+
+
 def _explain(error: BaseException) -> str:
     if isinstance(error, IfscaleError):
-        return str(error)
+        return lines(*str(error).split("\n"))  # it has escaped all but its own
     if isinstance(error, MemoryError):
         return "Out of memory. Use a larger machine, or fewer rows or features."
     if isinstance(error, OSError):
         return f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}."
-    return (
-        f"{type(error).__name__}: {error}\n"
-        "This is a bug in ifscale. Run again with --debug, and report what that prints."
+    return lines(
+        f"{type(error).__name__}: {error}",
+        "This is a bug in ifscale. Run again with --debug, and report what that prints.",
     )

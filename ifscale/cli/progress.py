@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ifscale.cli.json_log import json_log
-from ifscale.cli.terminal import console, inert, say, say_warning
+from ifscale.cli.terminal import console, say, say_warning
+from ifscale.escaping import inert
 from ifscale.runtime.aborting import on_abort
 from ifscale.runtime.progress import Progress
 from ifscale.wording import duration

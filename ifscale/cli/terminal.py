@@ -1,24 +1,17 @@
-"""Prints to the terminal. Users' text is never markup, and never carries an escape code."""
+"""Prints to the terminal. Users' text is never markup, and never starts a line."""
 
 import functools
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from ifscale.cli.json_log import json_log
-from ifscale.redaction import redact
+from ifscale.escaping import inert
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-# Control characters other than the line feed, and those that reorder text.
-_UNSAFE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _PREFIXES = {"warning": "Warning: ", "error": "Error: "}
-
-
-def inert(text: str) -> str:
-    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], redact(text))
 
 
 @functools.cache
@@ -37,7 +30,7 @@ def say(text: str, style: str | None = None, *, level: str = "info", **fields: o
     if log := json_log():
         log.write(level, text, **fields)
     else:
-        console(stderr=True).print(inert(_PREFIXES.get(level, "") + text), style=style)
+        console(stderr=True).print(_PREFIXES.get(level, "") + inert(text), style=style)
 
 
 def say_warning(text: str) -> None:
@@ -60,7 +53,7 @@ def show_table(headers: Sequence[str], rows: Iterable[Sequence[str]], text_colum
     from rich.text import Text
 
     def cell(text: str) -> Text:
-        return Text(inert(text).replace("\n", "\\n"))
+        return Text(inert(text))
 
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for position, header in enumerate(headers):

@@ -61,7 +61,7 @@ def _collect(frame: Any) -> list[Any]:
     except Exception as error:  # Py4J, Spark and Spark Connect each have their own family
         causes = re.findall(r"^[\w.]+(?:Error|Exception): .*", str(error), re.MULTILINE)
         raise IfscaleError(
-            f"The Spark job failed: {causes[-1] if causes else str(error)[:500]}\n"
+            f"The Spark job failed: {causes[-1] if causes else str(error)[:500]} "
             "Executors need this version of ifscale, and access to --work-dir."
         ) from error
 
@@ -109,7 +109,7 @@ def _session(master: str | None, stack: ExitStack) -> Any:
         session = builder.getOrCreate()
     except Exception as error:
         raise IfscaleError(
-            f"Cannot start Spark: {str(error)[:300]}\n"
+            f"Cannot start Spark: {str(error)[:300]} "
             "Check --spark-master, and that Java is installed."
         ) from error
     stack.callback(session.stop)

@@ -58,7 +58,7 @@ def reread(
         try:
             source = open_input(names, spec.reading, spec.origin, spared=listed)
         except DataError as error:
-            raise DataError(f"{error} {_ADVICE}") from error
+            raise error.reworded(f"{error} {_ADVICE}") from error
         _check_same(summary["inputs"], source.fingerprints())
     else:
         raise DataError(

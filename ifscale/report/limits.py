@@ -1,17 +1,13 @@
 """How much a page shows, so that no input can make it large."""
 
-import re
 from dataclasses import astuple, dataclass
 from typing import Self
+
+from ifscale.escaping import inert
 
 MOST_BYTES = 2_000_000
 NAME_LENGTH = 80
 SENTENCE_LENGTH = 700
-
-# Control characters, lone surrogates, and the overrides that make text read in another order.
-_UNPRINTABLE = re.compile(
-    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
-)
 
 
 @dataclass(frozen=True)
@@ -32,8 +28,8 @@ class Limits:
 
 def clip(value: object, most: int = NAME_LENGTH) -> str:
     """Printable text. Long text loses its middle, as names often differ only at the end."""
-    text = str(value)
+    text = inert(str(value))
     if len(text) > most:
         kept = (most - 30) // 2
         text = f"{text[:kept]}…[{len(text) - 2 * kept:,} characters cut]…{text[-kept:]}"
-    return _UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", text)
+    return text

@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from ifscale.escaping import lines
 from ifscale.results.cases import cases_frame
 
 
@@ -26,7 +27,7 @@ class Explanation:
         )
 
     def __repr__(self) -> str:
-        return "\n".join(f"{case_heading(case)}: {case['sentence']}" for case in self.cases)
+        return lines(*(f"{case_heading(case)}: {case['sentence']}" for case in self.cases))
 
 
 def case_heading(case: Mapping[str, Any]) -> str:

@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from ifscale.escaping import inert
+
 _log = logging.getLogger("ifscale")
 
 
@@ -46,10 +48,10 @@ class Progress:
         """Called when a stage is over."""
 
     def note(self, text: str) -> None:
-        _log.info(text)
+        _log.info(inert(text))
 
     def warn(self, text: str) -> None:
-        _log.warning(text)
+        _log.warning(inert(text))
 
 
 class Silence(Progress):

@@ -55,4 +55,4 @@ def test_a_long_history(loan_audit):
 def test_cut_names_keep_both_ends_and_cannot_reorder_text():
     assert clip(f"first{HUGE}last").startswith("first")
     assert clip(f"first{HUGE}last").endswith("last")
-    assert clip("a\u202eb\ud800\x00") == "a\ufffdb\ufffd\ufffd"
+    assert clip("a\u202eb\ud800\x00") == r"a\u202eb\ud800\x00"
