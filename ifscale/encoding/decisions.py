@@ -27,16 +27,33 @@ class Outcomes:
     negative_label: str | None
 
 
-def read_decision(column: Column, decision: Decision) -> Outcomes:
+@dataclass(frozen=True)
+class Advice:
+    """How the caller can mend a column that is no decision as it stands."""
+
+    two_values: str = "Say which is positive with --positive."
+    more_values: str = (
+        "Name them all with --positive and --negative, or leave a class out with --where."
+    )
+    score: str = "If it is a score, give --threshold."
+    no_score: str = "Name its values with --positive instead."
+
+
+_FLAGS = Advice()
+
+
+def read_decision(column: Column, decision: Decision, advice: Advice = _FLAGS) -> Outcomes:
     if column.missing:
         raise DataError(
             f"The decision {column.name!r} is missing in {counted(column.missing, 'row')}. "
             "Give --drop-undecided to leave them out."
         )
     if decision.threshold is not None:
-        return _by_threshold(column, decision.threshold)
+        return _by_threshold(column, decision.threshold, advice)
     named = decision.positive or decision.negative
-    is_positive = _named_positives(column, decision) if named else _usual_positives(column)
+    is_positive = (
+        _named_positives(column, decision, advice) if named else _usual_positives(column, advice)
+    )
     translate, labels = (
         column.levels.translator(is_positive),
         literals.as_text(column.levels.values),
@@ -48,11 +65,11 @@ def read_decision(column: Column, decision: Decision) -> Outcomes:
     )
 
 
-def _by_threshold(column: Column, threshold: float) -> Outcomes:
+def _by_threshold(column: Column, threshold: float, advice: Advice) -> Outcomes:
     if not column.dtype.is_numeric():
         raise SpecError(
-            f"--threshold needs a numeric score, but {column.name!r} holds {column.dtype}. "
-            "Name its values with --positive instead."
+            f"A threshold needs a numeric score, but {column.name!r} holds {column.dtype}. "
+            f"{advice.no_score}"
         )
     edge = literals.physical(column, threshold, "threshold")
     assert column.extent
@@ -77,7 +94,7 @@ def _describe(column: Column, chosen: Array | None = None) -> str:
     return listed(shown, _MOST_LISTED) + (f" and {more:,} more" if more else "")
 
 
-def _usual_positives(column: Column) -> Array:
+def _usual_positives(column: Column, advice: Advice) -> Array:
     values = column.levels.values
     if len(values) <= _MOST_LISTED:
         if column.dtype.is_numeric():
@@ -90,12 +107,12 @@ def _usual_positives(column: Column) -> Array:
         f"The decision {column.name!r} has {counted(len(values), 'value')}: {_describe(column)}."
     )
     if len(values) <= 2:
-        raise SpecError(f"{start} Say which is positive with --positive.")
-    score = ", or give --threshold if it is a score" if column.dtype.is_numeric() else ""
-    raise DataError(f"{start} Name them all with --positive and --negative{score}.")
+        raise SpecError(f"{start} {advice.two_values}")
+    score = f" {advice.score}" * column.dtype.is_numeric()
+    raise DataError(f"{start} {advice.more_values}{score}")
 
 
-def _named_positives(column: Column, decision: Decision) -> Array:
+def _named_positives(column: Column, decision: Decision, advice: Advice) -> Array:
     def chosen(values: tuple[Scalar, ...], key: str) -> Array:
         places = [p for p in literals.find_levels(column, values, key) if p is not None]
         return np.isin(np.arange(len(column.levels.counts)), places)
@@ -113,7 +130,7 @@ def _named_positives(column: Column, decision: Decision) -> Array:
     if len(unnamed) > 2 or (decision.positive and decision.negative):
         raise DataError(
             f"The decision {column.name!r} has the values {_describe(column)}. Neither positive "
-            f"nor negative: {_describe(column, unnamed)}. Name them with --positive or --negative."
+            f"nor negative: {_describe(column, unnamed)}. {advice.more_values}"
         )
     if unnamed.sum() == 2:
         raise SpecError(

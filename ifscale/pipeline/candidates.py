@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from ifscale.encoding.columns import Column
-from ifscale.encoding.decisions import read_decision
+from ifscale.encoding.decisions import Advice, read_decision
 from ifscale.encoding.table import read_table
 from ifscale.errors import DataError, SpecError
 from ifscale.runtime.arrays import Array
@@ -20,6 +20,13 @@ from ifscale.spec.model import Decision
 from ifscale.spec.values import exact_number, scalar, several
 
 PLACEHOLDER = "(candidate decision)"
+
+_ADVICE = Advice(
+    two_values="Say which is positive with positive=.",
+    more_values="Turn them into true and false.",
+    score="If it is a score, use score_thresholds.",
+    no_score="Use score, with positive=.",
+)
 
 
 class Undecided(Source):
@@ -42,6 +49,14 @@ class Undecided(Source):
         return replace(scan, schema=schema, batches=batches)
 
 
+def as_frame(array: Any) -> pl.DataFrame:
+    """The columns are x0, x1 and so on, as in scikit-learn."""
+    if array.ndim != 2:
+        raise DataError("X must be a pandas or Polars frame, or a dense array of two dimensions.")
+    columns = (one.tolist() if array.dtype == object else one for one in array.T)
+    return pl.DataFrame({f"x{place}": one for place, one in enumerate(columns)}, strict=False)
+
+
 def read_candidates(decisions: Any, positive: Any, rows: int, workers: Workers) -> dict[str, Array]:
     """Which rows are positive in a vector, or in each of a mapping or frame of vectors."""
     if hasattr(decisions, "columns"):
@@ -51,7 +66,10 @@ def read_candidates(decisions: Any, positive: Any, rows: int, workers: Workers) 
         raise SpecError("There are no decisions to score.")
     values = () if positive is None else several(scalar)("positive", positive)
     columns = (_column(str(name), vector, rows, workers) for name, vector in named.items())
-    return {one.name: read_decision(one, Decision(one.name, values)).positive for one in columns}
+    return {
+        one.name: read_decision(one, Decision(one.name, values), _ADVICE).positive
+        for one in columns
+    }
 
 
 def read_thresholds(
@@ -63,7 +81,10 @@ def read_thresholds(
     )
     column = _column("scores", scores, rows, workers)
     for edge in edges:
-        yield float(edge), read_decision(column, Decision("scores", threshold=edge)).positive
+        yield (
+            float(edge),
+            read_decision(column, Decision("scores", threshold=edge), _ADVICE).positive,
+        )
 
 
 def _column(name: str, vector: Any, rows: int, workers: Workers) -> Column:

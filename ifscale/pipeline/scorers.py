@@ -8,13 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from ifscale.errors import DataError, SpecError
-from ifscale.pipeline.selection import Neighbours, load_selection
+from ifscale.pipeline.selection import Neighbours, load_selection, naming_keywords, spec_keys
 from ifscale.spec.values import choice
 
-_SIGNS = {"consistency": 1, "pcs": 1, "bcc": 1, "licc": -1}  # so that greater is better
+_SIGNS = {"consistency": 1, "pcs": 1, "bcc": 1, "bcc_penalty": 1, "licc": -1}  # greater is better
 
 # A parallel search copies its scorer for every fit, so the indexes belong to the process.
 _MOST_FOLDS, _MOST_ROWS = 64, 5_000_000
@@ -23,14 +22,17 @@ _folds_lock = threading.Lock()
 
 
 def scorer(metric: str, **settings: Any) -> "Scorer":
-    """A scikit-learn scorer for "consistency", "pcs", "bcc" or "licc", which is negated.
+    """A scikit-learn scorer for "consistency", "pcs", "bcc", "bcc_penalty" or "licc" (negated).
 
     The keywords are those of `Neighbours`, with one k and one similarity.
 
         GridSearchCV(model, grid, scoring=ifscale.scorer("pcs", k=10))
     """
     choice(*_SIGNS)("metric", metric)
-    _, spec, _ = load_selection(None, settings)
+    if settings.get("spec") is not None:  # read now, so that every fit and process sees the same
+        settings["spec"] = spec_keys(settings["spec"])
+    with naming_keywords():
+        _, spec, _ = load_selection(None, **settings)
     if len(spec.k) > 1 or len(spec.similarities) > 1:
         raise SpecError("A scorer gives one number. Make one for each k and each similarity.")
     return Scorer(metric, settings)
@@ -54,14 +56,13 @@ class Scorer:
 
 def _neighbours_of(features: Any, settings: dict[str, Any]) -> Neighbours:
     """A fold is cut afresh for every candidate, so it is known by its content."""
-    is_frame = hasattr(features, "columns")
-    features = features if is_frame else np.asarray(features)
+    features = features if hasattr(features, "columns") else np.asarray(features)
     digest = hashlib.sha256(repr(sorted(settings.items())).encode())
     digest.update(pickle.dumps(features))
     key = digest.digest()
     with _folds_lock:
         known = _folds.get(key)
-    neighbours = known or Neighbours(features if is_frame else _as_frame(features), **settings)
+    neighbours = known or Neighbours(features, **settings)
     with _folds_lock:
         _folds.pop(key, None)
         _folds[key] = neighbours
@@ -70,11 +71,3 @@ def _neighbours_of(features: Any, settings: dict[str, Any]) -> Neighbours:
         ):
             del _folds[next(iter(_folds))]
     return neighbours
-
-
-def _as_frame(array: Any) -> pl.DataFrame:
-    """The columns are x0, x1 and so on, as in scikit-learn."""
-    if array.ndim != 2:
-        raise DataError("X must be a pandas or Polars frame, or a dense array of two dimensions.")
-    columns = (one.tolist() if array.dtype == object else one for one in array.T)
-    return pl.DataFrame({f"x{place}": one for place, one in enumerate(columns)}, strict=False)

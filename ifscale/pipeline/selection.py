@@ -1,15 +1,20 @@
 """Scores many candidate decisions for the same rows against one index."""
 
-from collections.abc import Iterable, Mapping
-from contextlib import closing
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import reduce
 from itertools import islice, product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from ifscale.encoding.blocks import Chance, chance_consistency
+from ifscale.errors import IfscaleError, Problems
 from ifscale.metrics.scores import score_rows
 from ifscale.metrics.totals import Totals
 from ifscale.neighbours.records import TIE
@@ -17,7 +22,13 @@ from ifscale.neighbours.search import search
 from ifscale.neighbours.shells import new_found
 from ifscale.neighbours.tallies import count_marks
 from ifscale.pipeline.auditing import split_arguments
-from ifscale.pipeline.candidates import PLACEHOLDER, Undecided, read_candidates, read_thresholds
+from ifscale.pipeline.candidates import (
+    PLACEHOLDER,
+    Undecided,
+    as_frame,
+    read_candidates,
+    read_thresholds,
+)
 from ifscale.pipeline.preparing import prepare
 from ifscale.pipeline.searching import Searcher, searchers
 from ifscale.runtime import tuning
@@ -26,44 +37,90 @@ from ifscale.runtime.progress import Silence
 from ifscale.runtime.workers import Workers
 from ifscale.sources.opening import open_source
 from ifscale.spec.keys import KEYS, SIMILARITY_KEYS
-from ifscale.spec.model import Resources, Spec
+from ifscale.spec.loading import SpecSource, _read_file
+from ifscale.spec.model import Decision, Resources, Spec
 from ifscale.spec.reading import READING_KEYS
+from ifscale.spec.resolving import resolve
 from ifscale.spec.values import table
 
 _SETTINGS = (
     *("similarity", *SIMILARITY_KEYS, "exclude", "match"),
     *("k", "delta", "penalty", "ties", "threads", *READING_KEYS),
 )
+_FLAG = re.compile(rf"(?<=[ (])--?({'|'.join(KEYS).replace('_', '-')})(?![\w'-])(?: (?=\d))?")
 _MOST_CELLS = 2**26  # rows times candidates in one search; each takes five bytes
 
 
-def load_selection(data: object, settings: Mapping[str, Any]) -> tuple[object, Spec, Resources]:
-    """Refuses the settings of an audit that mean nothing without a decision column."""
+def spec_keys(spec: SpecSource) -> Any:
+    return _read_file(Path(spec)) if isinstance(spec, str | os.PathLike) else spec
+
+
+def load_selection(
+    data: object, /, spec: SpecSource | None = None, **settings: Any
+) -> tuple[object, Spec, Resources]:
+    """Refuses the keywords of an audit that mean nothing without a decision column."""
     given = {key: value for key, value in settings.items() if value is not None}
     table({key: KEYS[key] for key in _SETTINGS})("", given)
-    return split_arguments(data, None, {**given, "decision": PLACEHOLDER})
+    keys = {} if spec is None else spec_keys(spec)
+    if isinstance(keys, Mapping) and not (keys.get("decision") or keys.get("decisions")):
+        given["decision"] = PLACEHOLDER
+    return split_arguments(as_frame(data) if isinstance(data, np.ndarray) else data, keys, given)
+
+
+def _without_roles(spec: Spec, columns: list[str], *, excludes_any: bool) -> Spec:
+    """The audit's features and scoring alone. Its id, decisions and groups need not be columns."""
+    audited = resolve(spec, columns, Problems()).similarities  # `prepare` tells what matters
+    similarities = tuple(
+        replace(one, features=one.features or found.features)
+        for one, found in zip(spec.similarities, audited, strict=True)
+    )
+    exclude = tuple(name for name in spec.exclude if name in columns or not excludes_any)
+    if not all(one.features for one in similarities):  # which would otherwise mean all columns
+        exclude = tuple(columns)
+    kept = {key: getattr(spec, key) for key in ("match", "k", "delta", "penalty", "ties")}
+    return Spec((Decision(PLACEHOLDER),), similarities, exclude=exclude, **kept)
+
+
+def _in_keywords(text: str) -> str:
+    """The audit's advice names flags, and there is no `id` to give here."""
+    text = text.replace("Give it as --id, or leave", "Leave")
+    return _FLAG.sub(lambda found: found[1].replace("-", "_") + "=", text)
+
+
+@contextmanager
+def naming_keywords() -> Iterator[None]:
+    try:
+        yield
+    except IfscaleError as error:
+        error.args = error.reworded(_in_keywords(str(error))).args
+        raise
 
 
 class Neighbours:
     """An index of a table's rows, to score any number of candidate decisions for them.
 
-    `data` and the keywords for similarity and scoring are those of `audit`. Every column is a
-    feature, unless `features`, `exclude` or `match` says otherwise.
+    `data`, `spec` and the keywords for similarity and scoring are those of `audit`; `data` may
+    also be an array. Every column is a feature, unless `features`, `exclude`, `match` or a role
+    in the spec says otherwise.
 
         neighbours = ifscale.Neighbours(features, k=[5, 10])
         neighbours.score({"forest": forest.predict(features), "linear": linear.predict(features)})
     """
 
-    def __init__(self, data: object, **settings: Any) -> None:
-        frame, spec, resources = load_selection(data, settings)
+    @naming_keywords()
+    def __init__(self, data: object, *, spec: SpecSource | None = None, **settings: Any) -> None:
+        frame, audit, resources = load_selection(data, spec, **settings)
         self._threads = resources.threads
-        with closing(open_source(frame, spec)) as source, Workers(self._threads) as workers:
-            prepared = prepare(Undecided(source), spec, workers, Silence())
-            self._match = [prepared.table.columns[name] for name in spec.match]
+        with closing(open_source(frame, audit)) as source, Workers(self._threads) as workers:
+            own = _without_roles(audit, source.columns, excludes_any="exclude" not in settings)
+            prepared = prepare(Undecided(source), own, workers, Silence())
+            self._match = [prepared.table.columns[name] for name in own.match]
             self._indexes = [_KeptIndex(one) for one in searchers(prepared, workers, Silence())]
         self._spec = prepared.spec
         self.rows = prepared.table.rows
-        self.warnings = [text for text in prepared.warnings if PLACEHOLDER not in text]
+        self.warnings = [
+            _in_keywords(text) for text in prepared.warnings if PLACEHOLDER not in text
+        ]
         """What an audit would say about these features."""
 
     def score(self, decisions: Any, *, positive: Any = None) -> pl.DataFrame:

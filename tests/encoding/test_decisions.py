@@ -65,3 +65,11 @@ def test_dropped_rows_keep_their_positions_and_stretch_no_range(shrink_chunks):
     assert rows["row"].to_list() == [2, 3, 5]
     assert rows["kth_distance"].to_list() == [0.25, 0.25, 0.75]
     assert (result.summary["rows"], result.summary["dropped_undecided"]) == (3, 3)
+
+
+@pytest.mark.parametrize("named", [{}, {"positive": "yes", "negative": "no"}])
+def test_a_third_class_can_be_left_out(named):
+    table = pl.DataFrame({"x": range(30), "y": ["yes", "no", "pending"] * 10})
+    with pytest.raises(ifscale.DataError, match="leave a class out with --where"):
+        ifscale.audit(table, decision="y", **named)
+    assert ifscale.audit(table, decision="y", where="y <> 'pending'", **named).summary["rows"] == 20

@@ -11,7 +11,7 @@ from sklearn.tree import DecisionTreeClassifier
 import ifscale
 from ifscale.pipeline import scorers
 
-METRICS = {"consistency": 1, "pcs": 1, "bcc": 1, "licc": -1}
+METRICS = {"consistency": 1, "pcs": 1, "bcc": 1, "bcc_penalty": 1, "licc": -1}
 
 
 def test_scores_equal_an_audits_on_the_first_search_and_later(people, ties, limits, shrink_chunks):
@@ -115,3 +115,44 @@ def test_more_than_two_classes_are_refused():
 def test_scikit_learn_is_not_imported():
     code = "import sys, ifscale; ifscale.scorer('pcs'); sys.exit('sklearn' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_an_array_has_the_columns_x0_x1():
+    neighbours = ifscale.Neighbours(np.array([[0, 0], [1, 9], [9, 0], [9, 9]]), features="x0", k=1)
+    assert neighbours.score([0, 0, 1, 1])["consistency"].item() == 1
+
+
+@pytest.mark.parametrize("absent", [[], ["approved", "application_id", "sex", "region", "age"]])
+def test_an_audits_spec_gives_its_scores(loans, tmp_path, absent):
+    spec = tmp_path / "audit.toml"
+    spec.write_text(
+        'decision = "approved"\nid = "application_id"\ngroups = ["sex+region"]\nk = 3\n'
+        'reference = "sex=male"\nexclude = ["age"]\nweights.income = 3\n'
+    )
+    (expected,) = ifscale.audit(loans, spec=spec, delta=0.7).summary["metrics"]
+    table, decided = loans.drop(absent), loans.select("approved")
+    assert ifscale.Neighbours(table, spec=spec, delta=0.7).score(decided).to_dicts() == [expected]
+    scorer = ifscale.scorer("pcs", spec=spec, delta=0.7)
+    spec.unlink()
+    assert scorer(Fixed(*loans["approved"]), table) == expected["pcs"]
+
+
+def test_a_spec_needs_no_decision_and_its_roles_are_never_features(loans):
+    assert ifscale.Neighbours(loans, spec={"k": 2}).score(loans["approved"])["k"].item() == 2
+    with pytest.raises(ifscale.SpecError, match=r"no features.* features="):
+        ifscale.Neighbours(loans.select("approved"), spec={"decision": "approved"})
+
+
+def test_advice_names_keywords(loans):
+    neighbours = ifscale.Neighbours(loans.select("application_id", "age"))
+    assert neighbours.warnings[0].endswith("own value. Leave it out with exclude=.")
+    for call, advice in [
+        (lambda: neighbours.score([*"ab"] * 300), "with positive=."),
+        (lambda: neighbours.score([*"abc"] * 200, positive="a"), "true and false."),
+        (lambda: neighbours.score(loans["age"]), "score_thresholds."),
+        (lambda: neighbours.score_thresholds(loans["sex"], [1]), "with positive=."),
+        (lambda: ifscale.Neighbours(loans.head(3)), "a smaller k=."),
+    ]:
+        with pytest.raises(ifscale.IfscaleError) as caught:
+            call()
+        assert (str(caught.value).endswith(advice), "--" in str(caught.value)) == (True, False)
