@@ -1,14 +1,12 @@
 """`ifscale history`."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import click
 
 from ifscale.cli.options import debug_option
-from ifscale.cli.terminal import say, show_table
-from ifscale.errors import OutputError
+from ifscale.cli.terminal import say, say_warning, show_table
 
 
 @click.command()
@@ -24,17 +22,21 @@ def history(places: tuple[str, ...], as_json: bool, report: str | None) -> None:
     from ifscale.results.history import history_records, history_warnings
     from ifscale.results.past_runs import find_runs
     from ifscale.results.summary import to_json
+    from ifscale.results.targets import PAGE, Target
 
+    chart = Target(PAGE, "--report", report) if report else None
     runs = find_runs(places)
     records, warnings = history_records(runs), history_warnings(runs)
-    if report:
-        _write_chart(records, Path(report))
+    if chart:
+        from ifscale.report.history import render_history
+
+        chart.write(render_history(records).encode())
     if as_json:
         click.echo(to_json({"history": records, "warnings": warnings}), nl=False)
         return
     _show(records)
     for warning in warnings:
-        say(f"Warning: {warning}", style="yellow")
+        say_warning(warning)
     if report:
         say(f"Wrote {report}")
 
@@ -50,15 +52,3 @@ def _show(records: Sequence[Mapping[str, Any]]) -> None:
         for record in sorted(records, key=lambda record: [record[key] for key in CASE])
     ]
     show_table(["run", "created", "decision", "similarity", *numbers], rows, len(words))
-
-
-def _write_chart(records: list[dict[str, Any]], file: Path) -> None:
-    from ifscale.report.history import render_history
-
-    page = render_history(records)
-    try:
-        file.write_text(page, encoding="utf-8")
-    except OSError as error:
-        raise OutputError(
-            f"Cannot write {file}: {error.strerror}. Choose another file for --report."
-        ) from error

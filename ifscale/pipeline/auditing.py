@@ -84,7 +84,7 @@ def run_audit(
                 keeps_work=work is not None,
             )
         groups = {grouping.name: grouping.labels for grouping in prepared.groupings}
-        for warning in gatekeeper.check(prepared.spec, prepared.table.rows, groups):
+        for warning in gatekeeper.check(prepared.spec, prepared.table, groups):
             prepared.warnings.append(warning)
             progress.warn(warning)
 

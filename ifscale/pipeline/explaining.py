@@ -135,7 +135,7 @@ class _Explainer:
                     "shown": len(shown) - len(closer),
                 },
             }
-            yield case | {"sentence": case_sentence(case, decision.favourable, count)}
+            yield case | {"sentence": case_sentence(case, decision, count)}
 
     def _describe(self, row: int, others: Longs) -> list[Record]:
         """The person, and then each of the others with the fields in which it differs."""

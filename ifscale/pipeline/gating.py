@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+from ifscale.encoding.table import Table
 from ifscale.errors import Problems
 from ifscale.pipeline.gates.baseline import Baseline
 from ifscale.pipeline.gates.judging import verdict
@@ -14,8 +15,9 @@ from ifscale.pipeline.gates.selecting import (
     refusal,
     selected,
 )
-from ifscale.results.junit import check_junit_path, write_junit
+from ifscale.results.junit import junit_document
 from ifscale.results.summary import Summary
+from ifscale.results.targets import JUNIT, Target
 from ifscale.results.verdicts import alerts, tripped
 from ifscale.runtime.progress import Progress
 from ifscale.spec.gates import Gate
@@ -25,7 +27,8 @@ from ifscale.spec.model import Resources, Spec
 class Gatekeeper:
     def __init__(self, spec: Spec, resources: Resources, progress: Progress) -> None:
         gates, problems = resources.gates, Problems()
-        self._gates, self._junit, self._progress = gates.conditions, gates.junit, progress
+        self._gates, self._progress = gates.conditions, progress
+        self._junit: Target | None = None
         self._baseline: Baseline | None = None
         self._labels: Labels = {}
         for gate in self._gates:
@@ -35,7 +38,7 @@ class Gatekeeper:
                 problems.add(refusal(gate, "is on a change. Give --baseline DIR to measure from."))
         if gates.junit:
             with problems:
-                check_junit_path(gates.junit, resources.out)
+                self._junit = Target(JUNIT, "--junit", gates.junit, [resources.out, *spec.input])
         if gates.baseline:
             with problems:
                 self._baseline = Baseline(gates.baseline, resources.out)
@@ -47,7 +50,7 @@ class Gatekeeper:
         """Around the read, so that an input which does not fit the baseline is named as such."""
         return self._baseline.fitting(columns) if self._baseline else nullcontext()
 
-    def check(self, resolved: Spec, rows: int, groups: dict[str, list[str | None]]) -> list[str]:
+    def check(self, resolved: Spec, table: Table, groups: dict[str, list[str | None]]) -> list[str]:
         """Refuse what cannot be judged, before the search starts. Gives warnings."""
         self._labels, problems = groups, Problems()
         if self._baseline:
@@ -58,7 +61,7 @@ class Gatekeeper:
                 if self._baseline and gate.is_change:
                     self._baseline.check_covers(gate, groups)
         problems.raise_any()
-        return list(self._baseline.warnings(rows)) if self._baseline else []
+        return list(self._baseline.warnings(resolved, table)) if self._baseline else []
 
     def judge(self, summary: Summary) -> None:
         """Add the verdicts to the summary."""
@@ -79,6 +82,6 @@ class Gatekeeper:
     def publish(self, summary: Summary) -> None:
         """Called once the other outputs are written."""
         if self._junit:
-            write_junit(summary, self._junit)
+            self._junit.write(junit_document(summary))
         for alert in alerts(summary["gates"], "warn"):
             self._progress.warn(alert)

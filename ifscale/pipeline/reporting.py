@@ -1,6 +1,5 @@
 """Adds the report, or makes it again, from a saved result alone."""
 
-import tempfile
 from pathlib import Path
 
 from ifscale.connections.stores import is_store_uri
@@ -10,28 +9,24 @@ from ifscale.results.destinations import open_stored
 from ifscale.results.prefix import StoredFile
 from ifscale.results.rows import REPORT
 from ifscale.results.summary import SUMMARY
+from ifscale.results.targets import PAGE, Target
 
 
 def write_report(folder: str, out: str | None, *, no_cases: bool) -> str:
     """Gives the place of the page."""
     if out and "://" in out:
         raise OutputError("--out takes a local file. Leave it out to add the page to the result.")
+    if is_store_uri(folder):
+        folder = folder.removesuffix(f"/{SUMMARY}")
+    elif Path(folder).name == SUMMARY and Path(folder).is_file():
+        folder = str(Path(folder).parent)
+    if out is not None and Path(out).resolve() != Path(folder, REPORT).resolve():
+        target = Target(PAGE, "--out", out)
+        target.write(load(folder).report(no_cases=no_cases).encode())
+        return str(Path(out))
     result = load(folder)
-    page = result.report(no_cases=no_cases)
-    if out is None:
-        if not (is_store_uri(folder) or Path(folder).is_dir()):  # the summary was named
-            folder = str(Path(folder).parent)
-        folder = folder.removesuffix(f"/{SUMMARY}") if is_store_uri(folder) else folder
-        result._with_file(REPORT, page).save(folder)
-        place = open_stored(folder)[1][REPORT]
-        if isinstance(place, StoredFile):
-            return f"{place.prefix.shown}/{place.name}"
-        return str(Path(folder, REPORT))
-    target = Path(out)
-    try:
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".ifscale-") as staging:
-            Path(staging, REPORT).write_text(page, encoding="utf-8")
-            Path(staging, REPORT).replace(target)
-    except OSError as error:
-        raise OutputError(f"Cannot write {target}: {error.strerror}.") from error
-    return str(target)
+    result._with_file(REPORT, result.report(no_cases=no_cases)).save(folder)
+    place = open_stored(folder)[1][REPORT]
+    if isinstance(place, StoredFile):
+        return str(place)
+    return str(Path(folder, REPORT))

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from ifscale.errors import OutputError, SpecError
+from ifscale.escaping import inert
 from ifscale.results.cases import CASES, worst_first
 from ifscale.results.destinations import open_destination, open_stored
 from ifscale.results.explanation import Explanation
-from ifscale.results.rows import GAPS, ROWS, Content, scan_part, scan_parts
+from ifscale.results.rows import GAPS, ROWS, Content, naming_damage, scan_part, scan_parts
 from ifscale.results.stamps import StampedFiles
 from ifscale.results.summary import Summary, records_frame
 from ifscale.spec import values
@@ -103,7 +104,7 @@ class Result:
         if not ids and worst is None:
             raise SpecError("Name the ids to explain, or give --worst N.")
         moved = values.several(values.path)("input", input)
-        with Workers() as workers:
+        with Workers() as workers, naming_damage(self._files):
             prepared = self._prepared or reread(
                 self.summary, self._files, moved, workers, Silence()
             )
@@ -115,8 +116,9 @@ class Result:
 
     def report(self, *, no_cases: bool = False) -> str:
         """The report, as one HTML page. It shows people only if the audit had `report=True`."""
-        cases = self._files.get(CASES)
-        return draw_report(self.summary, None if no_cases else cases)
+        with naming_damage(self._files):
+            cases = None if no_cases else scan_parts(self._files, CASES)
+            return draw_report(self.summary, None if cases is None else cases.collect())
 
     def _with_file(self, name: str, content: Content) -> "Result":
         return Result(self.summary, {**self._files, name: content}, self._prepared)
@@ -132,6 +134,7 @@ class Result:
 
     def __repr__(self) -> str:
         shown = self.metrics.select("decision_column", "similarity", "k", "consistency", "licc")
+        shown = shown.with_columns(pl.col(pl.String).map_elements(inert, pl.String))
         return f"ifscale result for {self.summary['rows']:,} rows\n{shown}"
 
     def _repr_html_(self) -> str:

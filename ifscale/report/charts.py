@@ -92,7 +92,7 @@ def histogram(starts: Sequence[float], counts: Sequence[int], delta: float) -> M
         return _COLOURS[1] if round(start + 0.1, 1) <= delta else "#8a939c"
 
     values = [
-        {"x": f"{start:.1f}", "y": count, "colour": colour(start)}
+        {"x": f"{start:z.1f}", "y": count, "colour": colour(start)}
         for start, count in zip(starts, counts, strict=True)
     ]
     x = alt.X("x:O", title="Consistency, rounded down", axis=alt.Axis(labelAngle=0))

@@ -15,7 +15,7 @@ from ifscale.report.tables import (
     tabulate,
     whole,
 )
-from ifscale.results.wording import Record, number, percent
+from ifscale.results.wording import Record, label_link, number, percent
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def _grouping(
 
     def difference(record: Record) -> str:
         value = record["difference"]
-        return f"{100 * value:.1f} points" if record["metric"] in headings else number(value)
+        return f"{100 * value:z.1f} points" if record["metric"] in headings else number(value)
 
     between = [
         Column("Measure", lambda record: (headings | scores)[record["metric"]], numeric=False),
@@ -76,7 +76,7 @@ def _grouping(
 
 def _decision(summary: Record, lead: Record, side: str) -> str:
     label = matching(summary["decisions"], lead, "decision_column")[0][side] or side
-    sign = " " if label.startswith(("at least", "below")) else "\N{NO-BREAK SPACE}= "
+    sign = label_link(summary, lead["decision_column"]).replace(" =", "\N{NO-BREAK SPACE}=")
     return f"{name(lead['decision_column'])}{sign}{name(label)}"
 
 

@@ -86,7 +86,7 @@ def span(ends: Sequence[float] | None, text: Format = number) -> str:
 
 
 def whole(value: float | None) -> str:
-    return "-" if value is None else f"{value:,.0f}"
+    return "-" if value is None else f"{value:z,.0f}"
 
 
 def points(value: float | None) -> str:

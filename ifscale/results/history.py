@@ -3,21 +3,16 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from decimal import Decimal, InvalidOperation
 from itertools import pairwise
 from typing import Any, Self
 
+from ifscale.results.comparability import differences
 from ifscale.results.summary import MEASURES, Summary
 from ifscale.wording import listed
 
 CASE = ("decision_column", "similarity", "k")
 
 _MOST_GROWTH = 0.2
-# Adding a decision, a similarity or a k leaves the others' metrics alone, so those are not here.
-_SHARED_SETTINGS = ("match", "delta", "penalty", "ties", "drop_undecided")
-_UNORDERED = {"decision", "positive", "negative", "features", "categorical", "match"}
-_UNORDERED |= {"missing", "text_columns", "number_columns"}
-_COLUMN_NAMES = _UNORDERED - {"positive", "negative", "missing"}
 _DATE = re.compile(r"(?<!\d)(19|20)\d\d([-_/]?\d\d){1,2}([ T]\d\d[\d:.+Z-]*)?(?!\d)")
 
 
@@ -58,7 +53,7 @@ def history_warnings(runs: Sequence[PastRun]) -> list[str]:
         both = f"Runs {before.run_id!r} and {after.run_id!r}"
         if changed := list(_changed_settings(before, after)):
             hint = " Audit with --baseline to keep the ranges." * any(
-                name.endswith(".ranges") for name in changed
+                ".ranges." in name for name in changed
             )
             warnings.append(
                 f"{both} differ in {listed(changed)}, so their metrics are not comparable.{hint}"
@@ -76,18 +71,8 @@ def history_warnings(runs: Sequence[PastRun]) -> list[str]:
 
 
 def _changed_settings(before: PastRun, after: PastRun) -> Iterator[str]:
-    if before.mode != after.mode:
-        yield "mode"
-    for key in _SHARED_SETTINGS:
-        if not is_same_setting(key, before.spec.get(key), after.spec.get(key)):
-            yield key
-    for section in ("decisions", "similarity"):
-        old, new = before.spec[section], after.spec[section]
-        for name in (name for name in old if name in new):
-            for key in {**old[name], **new[name]}:
-                is_same = is_same_setting(key, old[name].get(key), new[name].get(key))
-                if key != "favourable" and not is_same:
-                    yield f"{section}.{name}.{key}"
+    now, then = ({**run.spec, "mode": run.mode} for run in (after, before))  # what auto chose
+    return (one.key for one in differences(now, then) if not one.is_of_scope)
 
 
 def _changed_selection(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
@@ -103,29 +88,3 @@ def _changed_selection(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterat
 
 def _undated(sql: str | None) -> list[str]:
     return _DATE.sub("0", sql or "").split()
-
-
-def is_same_setting(key: str, one: Any, other: Any) -> bool:
-    """Whether two summaries' values of a key mean the same, however they were written."""
-    if key == "weights" and isinstance(one, Mapping) and isinstance(other, Mapping):
-        return all(one.get(name, 1) == other.get(name, 1) for name in {*one, *other})
-    if key not in _COLUMN_NAMES:  # "1" and "01" are two columns
-        one, other = _meaning(one), _meaning(other)
-    if key in _UNORDERED and one is not None and other is not None:
-        return set(one) == set(other)
-    return bool(one == other)
-
-
-def _meaning(value: Any) -> Any:
-    """Makes a flag's "1" equal to a spec's 1, and to 1.0."""
-    if isinstance(value, Mapping):
-        return {key: _meaning(one) for key, one in value.items()}
-    if isinstance(value, list):
-        return [_meaning(one) for one in value]
-    if isinstance(value, bool):
-        return str(value).lower()
-    try:
-        number = Decimal(str(value))
-    except InvalidOperation:
-        return value
-    return number if number.is_finite() else value

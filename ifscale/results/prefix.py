@@ -81,3 +81,6 @@ class StoredFile:
 
     def read_bytes(self) -> bytes:
         return self.prefix.read(self.name)
+
+    def __str__(self) -> str:
+        return f"{self.prefix.shown}/{self.name}"

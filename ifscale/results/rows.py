@@ -3,12 +3,16 @@
 import io
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import polars as pl
 from polars.io.plugins import register_io_source
 
+from ifscale.errors import DataError
 from ifscale.metrics.scores import Scores, flagged
+from ifscale.results.cases import CASES
+from ifscale.results.damage import damaged
 from ifscale.results.prefix import StoredFile
 from ifscale.runtime.arrays import Array, Longs
 
@@ -16,6 +20,14 @@ ROWS, GAPS, KEPT_INPUT, REPORT = "rows", "gaps", "input", "report.html"
 
 # A file of a result: a table or a page in memory, or the place where it was written.
 Content = pl.DataFrame | str | Path | StoredFile
+
+_UNREADABLE = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
+# Enough to tell each kind of table from any other Parquet file.
+_TELLING_COLUMNS = {
+    ROWS: {"row", "id", "consistency", "kth_distance", "flagged"},
+    GAPS: {"row", "id", "gap"},
+    CASES: {"row", "id", "person", "neighbours", "tie", "sentence"},
+}
 
 
 def row_records(
@@ -92,11 +104,38 @@ def scan_part(part: Content) -> pl.LazyFrame:
 
 
 def scan_parts(files: Mapping[str, Content], folder: str) -> pl.LazyFrame | None:
-    parts = [part for name, part in files.items() if name.startswith(f"{folder}/")]
+    """The tables in a folder, or one by its name. Local ones are checked as far as is cheap."""
+    parts = [part for name, part in files.items() if name.split("/")[0] == folder]
     if not parts:
         return None
+    for part in (one for one in parts if isinstance(one, Path) or one is parts[0]):
+        with _reading(part):
+            columns = scan_part(part).collect_schema()
+        if absent := _TELLING_COLUMNS.get(folder, set()).difference(columns):
+            raise damaged(part, f"it has no column {min(absent)!r}")
     stored = [part for part in parts if isinstance(part, StoredFile)]
     return _scan_stored(stored) if len(stored) == len(parts) else pl.concat(map(scan_part, parts))
+
+
+@contextmanager
+def _reading(part: Content) -> Iterator[None]:
+    try:
+        yield
+    except _UNREADABLE as error:
+        raise damaged(part, str(error).partition("\n")[0]) from error
+
+
+@contextmanager
+def naming_damage(files: Mapping[str, Content]) -> Iterator[None]:
+    """If a query in the block fails, read each table in full to find one that is at fault."""
+    try:
+        yield
+    except (*_UNREADABLE, DataError):
+        for name, part in files.items():
+            if name.endswith(".parquet") and isinstance(part, Path | StoredFile):
+                with _reading(part):
+                    pl.read_parquet(part.read_bytes())
+        raise
 
 
 def _scan_stored(parts: Sequence[StoredFile]) -> pl.LazyFrame:
@@ -106,7 +145,8 @@ def _scan_stored(parts: Sequence[StoredFile]) -> pl.LazyFrame:
         columns: list[str] | None, wanted: pl.Expr | None, most: int | None, _: int | None
     ) -> Iterator[pl.DataFrame]:
         for part in parts:
-            frame = pl.read_parquet(part.read_bytes(), n_rows=most)
+            with _reading(part):
+                frame = pl.read_parquet(part.read_bytes(), n_rows=most)
             most = None if most is None else most - len(frame)
             frame = frame if wanted is None else frame.filter(wanted)
             yield frame if columns is None else frame.select(columns)

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from ifscale.errors import OutputError
+from ifscale.results.damage import damaged, summary_faults
 
 FORMAT = 1
 SUMMARY = "summary.json"
@@ -90,7 +91,7 @@ def parse_summary(content: bytes, where: str) -> Summary:
     try:
         summary: Summary = json.loads(content)
     except ValueError as error:
-        raise OutputError(f"{where} is damaged ({error}). Run the audit again.") from error
+        raise damaged(where, error) from error
     if not _is_ours(summary):
         raise OutputError(f"{where} was not written by ifscale.")
     return summary
@@ -102,6 +103,8 @@ def check_format(summary: Summary, where: str) -> Summary:
             f"{where} has format {summary['format']}, and this ifscale reads up to {FORMAT}. "
             "Upgrade ifscale."
         )
+    if fault := next(summary_faults(summary), None):
+        raise damaged(f"{where}/{SUMMARY}", fault)
     return summary
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ifscale.spec.model import Decision
 from ifscale.wording import counted
 
 Record = Mapping[str, Any]
@@ -60,13 +61,20 @@ def outcome(summary: Record, record: Record, *, positive: bool) -> str:
     column = record["decision_column"]
     decision = next(one for one in summary["decisions"] if one["decision_column"] == column)
     side = "positive" if positive else "negative"
-    return _outcome(column, decision[side] or side, positive, decision["favourable"])
+    plain = f"{column}{label_link(summary, column)}{decision[side] or side}"
+    return _judged(plain, positive, decision["favourable"])
 
 
-def _outcome(column: str, label: str, positive: bool, favourable: str | None) -> str:
-    plain = (
-        f"{column} {label}" if label.startswith(("at least", "below")) else f"{column} = {label}"
-    )
+def label_link(summary: Record, column: str) -> str:
+    """What stands between a decision column and its label, as in "y = good" or "y below 5"."""
+    return _link(summary["spec"]["decisions"][column].get("threshold"))
+
+
+def _link(threshold: object) -> str:
+    return " = " if threshold is None else " "
+
+
+def _judged(plain: str, positive: bool, favourable: str | None) -> str:
     if favourable is None:
         return plain
     is_good = positive == (favourable == "positive")
@@ -94,11 +102,11 @@ def comparison(summary: Record, record: Record) -> str:
     if record["adjusted_gap"] is None:
         return f"{group} has too few comparable rows to set against {reference}."
     low, high = (100 * end for end in record["interval"])
-    interval = f"95% interval {low:+.1f} to {high:+.1f}"
+    interval = f"95% interval {low:+z.1f} to {high:+z.1f}"
     points = 100 * record["adjusted_gap"]
     if not record["disparity"]:
         verdict = f"{group} shows no clear disparity against {reference}"
-        return f"{verdict}: {points:+.1f} points, {interval}."
+        return f"{verdict}: {points:+z.1f} points, {interval}."
     return (
         f"People with {group} got {outcome(summary, record, positive=True)} {abs(points):.1f} "
         f"percentage points {'less' if points < 0 else 'more'} often than similar people with "
@@ -106,8 +114,9 @@ def comparison(summary: Record, record: Record) -> str:
     )
 
 
-def case_sentence(case: Record, favourable: str | None, neighbours: int) -> str:
-    got = _outcome(case["decision_column"], case["decision"], case["positive"], favourable)
+def case_sentence(case: Record, decision: Decision, neighbours: int) -> str:
+    plain = f"{decision.column}{_link(decision.threshold)}{case['decision']}"
+    got = _judged(plain, case["positive"], decision.favourable)
     if not neighbours:
         return f"This person got {got}, and has nobody to be compared with."
     agreeing = case["consistency"] * neighbours
@@ -154,8 +163,8 @@ def case_name(summary: Record, record: Record) -> str:
 def number(value: float | None, digits: int = 3) -> str:
     if value is None:
         return "-"
-    return f"{value:,}" if isinstance(value, int) else f"{value:.{digits}f}"
+    return f"{value:,}" if isinstance(value, int) else f"{value:z.{digits}f}"
 
 
 def percent(value: float | None) -> str:
-    return "-" if value is None else f"{value:.1%}"
+    return "-" if value is None else f"{value:z.1%}"

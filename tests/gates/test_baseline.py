@@ -1,10 +1,13 @@
 import datetime as dt
+from contextlib import nullcontext
 
 import polars as pl
 import pytest
 
 from ifscale.errors import OutputError, SpecError
 from ifscale.pipeline.gates.judging import Reading
+from ifscale.results.history import history_warnings
+from ifscale.results.past_runs import find_runs
 
 
 @pytest.fixture
@@ -106,3 +109,36 @@ def test_an_input_that_does_not_fit_the_baseline_is_named_as_such(audit, loans, 
     for dtype in (pl.String, pl.Date):
         with pytest.raises(SpecError, match="the range of 'age' is the baseline's"):
             audit(loans.with_columns(pl.col("age").cast(dtype)), baseline=baseline)
+
+
+@pytest.mark.parametrize("kind", [pl.Int16, pl.Float32, pl.Decimal(9, 2), pl.Date])
+@pytest.mark.parametrize(
+    ("shift", "share"), [(0, ""), (2, ""), (50, "50 rows (25.0%)"), (-900, "200 rows (100.0%)")]
+)
+def test_values_outside_the_ranges_are_warned_of(audit, loans, tmp_path, kind, shift, share):
+    def table(shift):
+        return loans.head(200).with_columns(x=(pl.int_range(200) + shift).cast(kind))
+
+    audit(table(0), out=tmp_path)
+    warnings = [one for one in audit(table(shift), baseline=tmp_path)["warnings"] if "range" in one]
+    assert ["'x' is outside" in one and share in one for one in warnings] == [True] * bool(share)
+
+
+@pytest.mark.parametrize(
+    ("settings", "key"),
+    [
+        ({"missing": ["unknown", "?"]}, "missing"),
+        ({"text_columns": ["application_id"]}, "text_columns"),
+        ({"weights": {"job": 2}}, "similarity.gower.weights.job"),
+        ({"delimiter": ",", "seed": 1}, None),
+    ],
+)
+def test_history_warns_of_what_a_baseline_refuses(audit, loans, tmp_path, settings, key):
+    table = loans.select("application_id", "approved", "sex")
+    table.with_columns(job=pl.Series(["a", "unknown", "?"] * 200)).write_csv(tmp_path / "t.csv")
+    audit(tmp_path / "t.csv", out=tmp_path / "a")
+    audit(tmp_path / "t.csv", out=tmp_path / "b", **settings)
+    warnings = history_warnings(find_runs([str(tmp_path)]))
+    assert [f"differ in {key}," in one for one in warnings] == [True] * bool(key)
+    with pytest.raises(SpecError, match=f"{key} is ") if key else nullcontext():
+        audit(tmp_path / "t.csv", baseline=tmp_path / "a", **settings)

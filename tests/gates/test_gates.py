@@ -4,6 +4,8 @@ import polars as pl
 import pytest
 
 from ifscale.errors import IfscaleError, SpecError
+from ifscale.pipeline.gates.judging import verdict
+from ifscale.spec.gates import Gate
 
 BOTH = ["gower", "hamming"]
 
@@ -131,3 +133,33 @@ def test_a_group_that_the_sample_missed_is_judged_on_its_interval(audit, loans):
     assert (count["verdict"], count["interval"]) == ("pass", [0, 20])
     assert (share["verdict"], share["value"]) == ("inconclusive", None)
     assert "--sample-size" in share["reason"]
+
+
+@pytest.mark.parametrize("mode", [{}, {"mode": "sample", "sample_size": 100}])
+def test_a_count_of_the_scored_is_undefined_when_there_are_none(audit, mode):
+    undefined = ["licc > 99", "licc_expected > 99", "short > 99"]
+    defined = ["rows < 1", "scored > 99", "unscored < 1"]
+    gates = [{"when": when, "group": "sex=male"} for when in undefined + defined]
+    summary = audit(max_distance=0, fail_if=undefined + defined, gate=gates, **mode)
+    assert len(summary["gates"]) == 12
+    for one in summary["gates"]:
+        is_undefined = one["when"] in undefined
+        assert one["verdict"] == ("fail" if is_undefined else "pass")
+        assert ("is undefined" in one["reason"]) == is_undefined
+
+
+def test_one_group_without_scores_fails_alone_and_has_no_change(audit, tmp_path):
+    table = pl.DataFrame({"x": [0] * 20 + [*range(1, 21)], "sex": [*"a" * 20, *"b" * 20]})
+    table = table.with_columns(approved=True, application_id=pl.int_range(40))
+    gates = [{"when": "licc > 0", "group": "sex"}]
+    first = audit(table, max_distance=0, gate=gates, out=tmp_path)
+    gates = [{"when": "change(short) > 0", "group": "sex"}]
+    second = audit(table.with_columns(x=0), max_distance=0, gate=gates, baseline=tmp_path)
+    for summary in (first, second):
+        assert [one["verdict"] for one in summary["gates"]] == ["pass", "fail"]
+
+
+def test_a_reason_has_no_minus_on_zero():
+    gate = Gate("gap < -0.1", "gap", False, "<", -0.1)
+    record = {"decision_column": "y", "k": 5, "gap": -1e-6}
+    assert verdict(gate, record, {"mode": "exact"})["reason"] == "gap is 0.0"

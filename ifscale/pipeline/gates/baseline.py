@@ -1,5 +1,6 @@
 """An earlier result, which lends its ranges and which changes are measured from."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -7,9 +8,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from ifscale.connections.stores import canonical_store_uri, is_store_uri
+from ifscale.encoding import literals
+from ifscale.encoding.columns import Column
+from ifscale.encoding.table import Table
 from ifscale.errors import OutputError, SpecError
-from ifscale.pipeline.gates.differences import differences
+from ifscale.pipeline.gates.differences import worded_differences
 from ifscale.pipeline.gates.judging import Reading, read
 from ifscale.pipeline.gates.selecting import Labels, Record, refusal, selected, subject
 from ifscale.redaction import redact
@@ -18,14 +24,17 @@ from ifscale.results.summary import SUMMARY
 from ifscale.spec.gates import Gate
 from ifscale.spec.model import Similarity, Spec
 from ifscale.spec.resolving import as_keys
-from ifscale.wording import quoted
+from ifscale.spec.values import Scalar
+from ifscale.wording import counted, quoted
 
 _ROWS_TOLERANCE = 0.2
+_MOST_OUTSIDE = 0.01  # any new batch has a few values beyond the last one's
 
 
 class Baseline:
     def __init__(self, location: str, out: str | None) -> None:
         self._location = _canonical(location)
+        self._lent: dict[str, Sequence[Scalar]] = {}
         if out is not None and self._location == _canonical(out):
             raise SpecError(
                 f"The baseline {redact(location)} is also --out, so this run would replace it. "
@@ -53,6 +62,8 @@ class Baseline:
             and column not in spec.exclude
             and (column in similarity.ordered) == (column in earlier["ordered"])
         }
+        own = {*similarity.ranges, *similarity.ordered}
+        self._lent |= {column: ends for column, ends in ranges.items() if column not in own}
         return replace(similarity, ranges={**ranges, **similarity.ranges})
 
     @contextmanager
@@ -70,14 +81,14 @@ class Baseline:
         except SpecError as error:
             ranged = dict.fromkeys(name for one in earlier for name in one["ranges"])
             if blamed := [name for name in ranged if f"ranges.{name} " in str(error)]:
-                raise SpecError(
+                raise error.reworded(
                     f"{error} Unless you set it, the range of {quoted(blamed)} is the baseline's: "
                     "give the column the type that it had there, or make a new baseline."
                 ) from None
             raise
 
     def check(self, resolved: Spec) -> None:
-        if found := list(differences(as_keys(resolved), self._summary["spec"])):
+        if found := list(worded_differences(as_keys(resolved), self._summary["spec"])):
             raise SpecError(
                 f"The baseline was audited with other settings: {'; '.join(found)}. "
                 "Use its settings, or make a new baseline."
@@ -91,8 +102,16 @@ class Baseline:
                 "Make a baseline that has the gate's group or reference.",
             )
 
-    def warnings(self, rows: int) -> Iterator[str]:
-        earlier = self._summary["rows"]
+    def warnings(self, resolved: Spec, table: Table) -> Iterator[str]:
+        rows, earlier = table.rows, self._summary["rows"]
+        for name in (name for name in resolved.features if name in self._lent):
+            low, high = self._lent[name]
+            if (outside := _outside(table.columns[name], low, high)) > _MOST_OUTSIDE * rows:
+                yield (
+                    f"The feature {name!r} is outside the baseline's range, {low} to {high}, in "
+                    f"{counted(outside, 'row')} ({outside / rows:.1%}), which distorts distances. "
+                    "Check its unit, or make a new baseline."
+                )
         if abs(rows - earlier) > _ROWS_TOLERANCE * earlier:
             yield (
                 f"The baseline has {earlier:,} rows and this audit has {rows:,}, a difference of "
@@ -113,6 +132,20 @@ class Baseline:
     def described(self) -> dict[str, Any]:
         facts = {key: self._summary.get(key) for key in ("run_id", "created", "rows", "mode")}
         return {"location": redact(self._location), **facts}
+
+
+def _outside(column: Column, *ends: Scalar) -> int:
+    if column.extent is None:
+        return 0
+    low, high = (literals.physical(column, end, f"ranges.{column.name}") for end in ends)
+    low, high = max(low, column.extent[0]), min(high, column.extent[1])  # so that they fit its type
+    if low > high:
+        return column.rows - column.missing
+    kind = column.physical_type
+    edges = [float(low), float(high)] if kind.is_float() else [math.ceil(low), math.floor(high)]
+    least, most = (pl.Series([edge], dtype=kind) for edge in edges)
+    chunks = (chunk.cast(kind) for chunk in column.chunks)
+    return sum(int(((chunk < least) | (chunk > most)).sum()) for chunk in chunks)
 
 
 def _identity(section: str, record: Record) -> tuple[object, ...]:

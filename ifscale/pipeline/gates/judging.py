@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from ifscale.pipeline.gates.selecting import Record, subject
-from ifscale.spec.gates import COMPARISONS, Gate
+from ifscale.spec.gates import APPROX_ONLY, COMPARISONS, FLAG_COUNTS, Gate
 
 _DIGITS = 12  # of a change, so that 0.89 - 0.90 is not below -0.01
+# These are 0 or perfect if nobody is scored, which must not pass for a good result.
+_OF_THE_SCORED = (*FLAG_COUNTS, *APPROX_ONLY, "short")
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Reading:
 def read(metric: str, record: Record, summary: Record) -> Reading | None:
     """None if the record does not define the metric."""
     mode = summary["mode"]
+    if metric in _OF_THE_SCORED and not _has_scores(record):
+        return None
     if (value := record.get(metric)) is None:
         return _unsampled(metric, record, summary)
     if mode == "exact":
@@ -51,6 +55,11 @@ def read(metric: str, record: Record, summary: Record) -> Reading | None:
     if interval and None in interval:
         return None
     return Reading(value, (interval[0], interval[1]) if interval else None)
+
+
+def _has_scores(record: Record) -> bool:
+    """A sample may miss a group whose rows are sure to have neighbours."""
+    return bool(record["scored"] or (record.get("intervals") or {}).get("scored", [0])[0])
 
 
 def _unsampled(metric: str, record: Record, summary: Record) -> Reading | None:
@@ -124,7 +133,7 @@ def _shown(value: float, gate: Gate) -> str:
         return f"{value:,}"
     rounded = round(value, 4)
     keeps_side = (rounded - gate.threshold) * (value - gate.threshold) > 0
-    return f"{rounded if keeps_side else value:,}"
+    return f"{rounded if keeps_side else value:z,}"
 
 
 def _why_undefined(record: Record, summary: Record) -> str:

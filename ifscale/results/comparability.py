@@ -1,0 +1,93 @@
+"""The one rule for which settings make the scores of two audits incomparable."""
+
+from collections.abc import Iterator, Mapping
+from decimal import Decimal, InvalidOperation
+from typing import Any, NamedTuple
+
+Keys = Mapping[str, Any]  # a resolved spec, as the summary holds it
+
+# A key that is not listed must be equal, so a setting added later is safe by default.
+_MAY_DIFFER = {
+    *("input", "where", "query", "table", "param"),  # which rows
+    *("input_format", "encoding", "delimiter", "sheet", "header_row", "footer_rows"),
+    *("decimal", "date_order"),  # how a file spells them
+    *("format", "id", "groups", "min_group_size", "rows", "report", "no_cases", "keep_input"),
+    *("exclude", "decisions", "similarity"),  # compared piece by piece
+}
+_OF_ESTIMATES = {"sample_size", "target_recall", "confirm_flags", "time_budget"}
+_BY_COLUMN = {"bins": None, "ordered": None, "weights": 1.0, "ranges": None}
+_UNORDERED = {"decision", "positive", "negative", "features", "categorical", "match"}
+_UNORDERED |= {"missing", "text_columns", "number_columns", "reference"}
+_COLUMN_NAMES = _UNORDERED - {"positive", "negative", "missing"}
+
+
+class Difference(NamedTuple):
+    key: str
+    now: Any
+    then: Any
+    # It changes only which records there are. Those that both audits have are still comparable.
+    is_of_scope: bool = False
+
+
+def differences(now: Keys, then: Keys) -> Iterator[Difference]:
+    ignored, of_scope = set(_MAY_DIFFER), {"decision", "k", "reference"}
+    if "exact" in (now["mode"], then["mode"]):
+        ignored |= _OF_ESTIMATES
+        of_scope.add("seed")  # it then moves only the comparisons with a reference
+    if not (now.get("reference") and then.get("reference")):
+        ignored |= of_scope & {"reference", "seed"}
+    for one in _unequal("", now, then, ignored):
+        yield one._replace(is_of_scope=one.key in of_scope)
+    for name, ours, theirs in _shared(now["decisions"], then["decisions"]):
+        yield from _unequal(f"decisions.{name}.", ours, theirs, {"favourable"})
+    if now["similarity"].keys() != then["similarity"].keys():
+        yield Difference("similarity", list(now["similarity"]), list(then["similarity"]), True)
+    for name, ours, theirs in _shared(now["similarity"], then["similarity"]):
+        yield from _similarity_differences(f"similarity.{name}.", ours, theirs)
+
+
+def _similarity_differences(prefix: str, now: Keys, then: Keys) -> Iterator[Difference]:
+    if found := list(_unequal(prefix, now, then, set(_BY_COLUMN))):
+        yield from found
+        return  # the columns' own settings would only echo it
+    for column in now["features"]:
+        for key, default in _BY_COLUMN.items():
+            ours, theirs = now[key].get(column, default), then[key].get(column, default)
+            # A column with no values at all has no range, whatever it was given.
+            if not _is_same(key, ours, theirs) and (ours or key != "ranges"):
+                yield Difference(f"{prefix}{key}.{column}", ours, theirs)
+                break
+
+
+def _shared(now: Keys, then: Keys) -> Iterator[tuple[str, Keys, Keys]]:
+    return ((name, now[name], then[name]) for name in now if name in then)
+
+
+def _unequal(prefix: str, now: Keys, then: Keys, ignored: set[str]) -> Iterator[Difference]:
+    for key in sorted({*now, *then} - ignored):
+        if not _is_same(key, now.get(key), then.get(key)):
+            yield Difference(prefix + key, now.get(key), then.get(key))
+
+
+def _is_same(key: str, one: Any, other: Any) -> bool:
+    """Whether two summaries' values of a key mean the same, however they were written."""
+    if key not in _COLUMN_NAMES:  # "1" and "01" are two columns
+        one, other = _meaning(one), _meaning(other)
+    if key in _UNORDERED and isinstance(one, list) and isinstance(other, list):
+        return set(one) == set(other)
+    return bool(one == other)
+
+
+def _meaning(value: Any) -> Any:
+    """Makes a flag's "1" equal to a spec's 1, and to 1.0."""
+    if isinstance(value, Mapping):
+        return {key: _meaning(one) for key, one in value.items()}
+    if isinstance(value, list):
+        return [_meaning(one) for one in value]
+    if isinstance(value, bool):
+        return str(value).lower()
+    try:
+        number = Decimal(str(value))
+    except InvalidOperation:
+        return value
+    return number if number.is_finite() else value

@@ -1,0 +1,114 @@
+"""Guards and writes each single file that a command is told to write."""
+
+import os
+import re
+import tempfile
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ifscale.errors import OutputError, SpecError
+from ifscale.results.summary import SUMMARY, read_summary
+
+
+@dataclass(frozen=True)
+class Kind:
+    noun: str
+    suffixes: tuple[str, ...]
+    is_earlier: Callable[[Path], bool]  # whether ifscale wrote this file, as one of this kind
+    any_place: bool = False  # it may have another suffix, and its folders are made
+
+
+def starts_like(pattern: bytes) -> Callable[[Path], bool]:
+    def matches(file: Path) -> bool:
+        with file.open("rb") as opened:
+            return bool(re.match(pattern, opened.read(1024), re.DOTALL))
+
+    return matches
+
+
+PAGE = Kind(
+    "an HTML page",
+    (".html", ".htm"),
+    starts_like(rb"<!doctype html>.*content=\"default-src 'none'; style-src 'sha256-"),
+)
+JUNIT = Kind(
+    "a JUnit file", (".xml",), starts_like(rb'<\?xml[^>]*>\s*<testsuites name="ifscale"'), True
+)
+
+
+class Target:
+    """Made before any work, so that a bad name costs no time.
+
+    `in_use` has the files and folders that the command reads, or writes in other ways.
+    """
+
+    def __init__(
+        self, kind: Kind, flag: str, location: str, in_use: Iterable[str | None] = ()
+    ) -> None:
+        if "://" in location:
+            raise SpecError(f"{flag} takes a local file, not a URI.")
+        self._kind, self._flag, self._given = kind, flag, Path(location)
+        self._file = Path(os.path.realpath(location))
+        self._in_use = [Path(os.path.realpath(one)) for one in in_use if one]
+        self._guarded(self._check)
+
+    def write(self, content: bytes) -> None:
+        """Replace the file whole, or not at all."""
+        self._guarded(self._check)  # the work may have put something there
+        self._guarded(lambda: self._write(content))
+
+    def _guarded(self, action: Callable[[], None]) -> None:
+        try:
+            action()
+        except OSError as error:
+            raise self._refusal(str(error.strerror)) from error
+
+    def _refusal(self, reason: str) -> OutputError:
+        return OutputError(f"Cannot write {self._given}: {reason}. Give {self._flag} another name.")
+
+    def _is_stream(self) -> bool:
+        is_device = self._given.parent in (Path("/dev"), Path("/dev/fd")) and self._given.exists()
+        return is_device or self._given.is_fifo()
+
+    def _check(self) -> None:
+        if self._is_stream():
+            return
+        file, kind = self._file, self._kind
+        is_inside = any(file.is_relative_to(one) for one in self._in_use)
+        if self._given.suffix.lower() not in kind.suffixes and (is_inside or not kind.any_place):
+            where = " within an input or a result" * kind.any_place
+            raise SpecError(
+                f"{self._flag} writes {kind.noun}, which {self._given} is no name for{where}. "
+                f"End the name with {kind.suffixes[0]}."
+            )
+        if file in self._in_use or _is_of_a_result(file):
+            raise self._refusal("it is an input, or part of a result")
+        if file.is_dir() or (file.exists() and file.stat().st_size and not kind.is_earlier(file)):
+            raise self._refusal(f"it exists, and is not {kind.noun} that ifscale wrote")
+        folder = next(one for one in file.parents if one.exists() or not kind.any_place)
+        if not (folder.is_dir() and os.access(folder, os.W_OK)):
+            raise self._refusal(f"{folder} is not a folder that can be written to")
+        if file.exists() and not os.access(file, os.W_OK):
+            raise self._refusal("it is read-only")
+
+    def _write(self, content: bytes) -> None:
+        if self._is_stream():
+            self._given.write_bytes(content)
+            return
+        self._file.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=self._file.parent, prefix=".ifscale-") as staging:
+            draft = Path(staging, "draft")
+            draft.write_bytes(content)
+            if self._file.exists():  # a page with personal rows may have been made private
+                draft.chmod(self._file.stat().st_mode)
+            draft.replace(self._file)
+
+
+def _is_of_a_result(file: Path) -> bool:
+    for folder in file.parents[:2]:
+        with suppress(OutputError):
+            if file.relative_to(folder).as_posix() in read_summary(folder / SUMMARY)["files"]:
+                return True
+    return False
