@@ -63,7 +63,8 @@ def redact(value: T) -> T:
 
 def redact_message(text: str) -> str:
     """For text that is only read by people, where it does no harm to mask too much."""
-    return _DOUBTFUL.sub(rf"\1\2\3{MASK}", redact(text))
+    text = redact(text)
+    return _DOUBTFUL.sub(rf"\1\2\3{MASK}", text) if "=" in text or "@" in text else text
 
 
 def is_secret_name(name: str) -> bool:
@@ -101,7 +102,7 @@ def redact_reply(text: str, uri: str) -> str:
 def _mask_uris(text: str) -> str:
     if "=" in text and _CONNECTION.search(text):
         text = _PAIR.sub(rf"\1{MASK}", text)
-    text = _OPTION.sub(rf"\1{MASK}", text)
+    text = _OPTION.sub(rf"\1{MASK}", text) if "=" in text else text
     return _PASSWORD.sub(rf"\1{MASK}", text) if "@" in text else text
 
 

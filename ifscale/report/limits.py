@@ -3,7 +3,8 @@
 from dataclasses import astuple, dataclass
 from typing import Self
 
-from ifscale.escaping import inert
+from ifscale.escaping import escaped
+from ifscale.redaction import redact_message
 
 MOST_BYTES = 2_000_000
 NAME_LENGTH = 80
@@ -28,8 +29,8 @@ class Limits:
 
 def clip(value: object, most: int = NAME_LENGTH) -> str:
     """Printable text. Long text loses its middle, as names often differ only at the end."""
-    text = inert(str(value))
+    text = redact_message(str(value))  # first, since a secret that is cut may go unnoticed
     if len(text) > most:
         kept = (most - 30) // 2
         text = f"{text[:kept]}…[{len(text) - 2 * kept:,} characters cut]…{text[-kept:]}"
-    return text
+    return escaped(text)

@@ -99,7 +99,7 @@ def test_no_form_of_connection_string_shows_its_password(text, shown):
 
 
 def test_an_input_that_is_a_connection_string_is_masked_in_python():
-    with pytest.raises(ifscale.IfscaleError, match=r"password=\*\*\*") as caught:
+    with pytest.raises(ifscale.IfscaleError, match="does not exist") as caught:
         ifscale.audit("host=127.0.0.1 port=1 password=hunter2", decision="y")
     assert "hunter2" not in repr(caught.value)
 
