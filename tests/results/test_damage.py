@@ -88,6 +88,8 @@ def test_a_damaged_summary_is_named_by_all_that_read_it(out, loans):
         {"decision": "approved", "max_distance": 0, "fail_if": "licc>0", "groups": ["age"]},
         {"decision": "approved", "mode": "sample", "sample_size": 9, "reference": "sex=male"},
         {"decision": "approved", "mode": "auto", "similarity": ["gower", "hamming"]},
+        {"decision": "approved", "id": ["application_id", "age"]},
+        {"decision": "approved", "reference": ["sex=male", "sex=female"]},
     ],
 )
 def test_an_unusual_summary_is_not_damaged(loans, tmp_path, settings):
