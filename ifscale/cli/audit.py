@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from ifscale.cli.command import Command
 from ifscale.cli.json_log import log_format_option
 from ifscale.cli.options import (
     mode_options,
@@ -21,7 +22,7 @@ from ifscale.spec.model import Resources, Spec
 _GATE_FAILED = 3
 
 
-@click.command()
+@click.command(cls=Command)
 @setting_options
 @mode_options
 @output_options

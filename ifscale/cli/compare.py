@@ -5,13 +5,14 @@ from typing import Any
 
 import click
 
+from ifscale.cli.command import Command
 from ifscale.cli.json_log import log_format_option
 from ifscale.cli.options import accuracy_options, printing_options, setting_options, settings_from
 from ifscale.cli.progress import shown_progress
 from ifscale.cli.terminal import show, show_table
 
 
-@click.command()
+@click.command(cls=Command)
 @setting_options
 @accuracy_options
 @printing_options

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from ifscale.cli.audit import audit_and_print
+from ifscale.cli.command import Command
 from ifscale.cli.options import debug_option, settings_from
 from ifscale.cli.terminal import say, show
 from ifscale.errors import OutputError
@@ -28,7 +29,7 @@ bins.age = [25, 40, 60]
 """
 
 
-@click.command()
+@click.command(cls=Command)
 @click.option("--out", default="ifscale-demo", metavar="DIR", help="Default: ifscale-demo.")
 @click.option(
     "--size", default=100_000, type=click.IntRange(100), metavar="N", help="Default: 100000 rows."

@@ -5,11 +5,12 @@ from typing import Any
 
 import click
 
+from ifscale.cli.command import Command
 from ifscale.cli.options import debug_option
 from ifscale.cli.terminal import show, show_table
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("folder", metavar="DIR")
 @click.argument("ids", metavar="ID...", nargs=-1)
 @click.option("--worst", type=click.IntRange(1), metavar="N", help="Explain the N worst cases.")

@@ -5,11 +5,12 @@ from typing import Any
 
 import click
 
+from ifscale.cli.command import Command
 from ifscale.cli.options import debug_option
 from ifscale.cli.terminal import say, say_warning, show_table
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("places", metavar="RESULTS...", nargs=-1, required=True)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON and nothing else.")
 @click.option("--report", metavar="FILE", help="Also write the chart, as one HTML file.")

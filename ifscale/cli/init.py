@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ifscale.cli.command import Command
 from ifscale.cli.options import debug_option, given
 from ifscale.cli.origin_options import origin_options
 from ifscale.cli.progress import shown_progress
@@ -36,7 +37,7 @@ distance = "gower"     # or "hamming": any difference in a number counts in full
 # ordered.COLUMN = ["low", "middle", "high"]"""
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("input", nargs=-1, required=True)
 @origin_options
 @reading_options

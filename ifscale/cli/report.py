@@ -2,11 +2,12 @@
 
 import click
 
+from ifscale.cli.command import Command
 from ifscale.cli.options import cases_option, debug_option
 from ifscale.cli.terminal import show
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("folder", metavar="DIR")
 @click.option("--out", metavar="FILE", help="Default: DIR/report.html.")
 @cases_option

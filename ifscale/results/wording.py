@@ -99,8 +99,10 @@ def comparison(summary: Record, record: Record) -> str:
     group, reference = (
         f"{record['column']} = {value_text(record[key])}" for key in ("value", "reference")
     )
-    if record["adjusted_gap"] is None:
+    if record["gap"] is None:
         return f"{group} has too few comparable rows to set against {reference}."
+    if record["adjusted_gap"] is None:
+        return f"{group} cannot be judged against {reference}: see the warnings."
     low, high = (100 * end for end in record["interval"])
     interval = f"95% interval {low:+z.1f} to {high:+z.1f}"
     points = 100 * record["adjusted_gap"]

@@ -151,7 +151,7 @@ def _outside(column: Column, *ends: Scalar) -> int:
 def _identity(section: str, record: Record) -> tuple[object, ...]:
     names = subject(record)
     pair = frozenset([names.pop("similarity"), names.pop("against")])  # declared in either order
-    return (section, pair, *names.values())
+    return (section, pair, record.get("reference"), *names.values())
 
 
 def _canonical(location: str) -> str:

@@ -140,4 +140,6 @@ def _why_undefined(record: Record, summary: Record) -> str:
     least = summary["spec"]["min_group_size"]
     if _is_too_small(record, summary):
         return f"the group is smaller than min_group_size, {least:,}"
+    if record.get("gap") is not None:
+        return "no surrogate of the decisions could be fitted"
     return "too few of the rows that it is about were scored"
