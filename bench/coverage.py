@@ -14,18 +14,18 @@ from typing import Any
 import polars as pl
 
 from bench import workloads
-from ifscale.pipeline.auditing import split_arguments
+from ifscale.api.audit import split_arguments
+from ifscale.pipeline.facilities import running
 from ifscale.pipeline.modes import approximate
 from ifscale.pipeline.modes.answers import REPORTING, Answers, Sample, draw_rows
-from ifscale.pipeline.modes.choosing import Run
+from ifscale.pipeline.modes.choice import Run
 from ifscale.pipeline.modes.graph import Effort
-from ifscale.pipeline.preparing import prepare
-from ifscale.pipeline.running import running
-from ifscale.pipeline.scoring import Reduced, score_all
-from ifscale.pipeline.searching import searchers
-from ifscale.pipeline.summarising import Records
+from ifscale.pipeline.prepare import prepare
+from ifscale.pipeline.score import Reduced, score_all
+from ifscale.pipeline.search import searchers
+from ifscale.pipeline.summarise import Records
 from ifscale.runtime.progress import Progress
-from ifscale.sources.opening import open_source
+from ifscale.sources.dispatch import open_source
 
 SETTINGS = {
     "decision": ["decision", "rare"],

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 from ifscale.errors import DataError, IfscaleError, OutputError, ResourceError, SpecError
 
 if TYPE_CHECKING:
-    from ifscale.pipeline.auditing import audit
-    from ifscale.pipeline.comparing import compare
-    from ifscale.pipeline.result import Result, load
-    from ifscale.pipeline.scorers import scorer
-    from ifscale.pipeline.selection import Neighbours
+    from ifscale.api.audit import audit
+    from ifscale.api.compare import compare
+    from ifscale.api.neighbours import Neighbours
+    from ifscale.api.result import Result, load
+    from ifscale.api.scorer import scorer
     from ifscale.results.comparison import Comparison
     from ifscale.results.explanation import Explanation
 
@@ -34,13 +34,13 @@ __all__ = [
 # Imported on first use, so that `ifscale --help` loads neither Polars nor Numba.
 _HOMES = {
     "Explanation": "results.explanation",
-    "compare": "pipeline.comparing",
+    "compare": "api.compare",
     "Comparison": "results.comparison",
-    "audit": "pipeline.auditing",
-    "Result": "pipeline.result",
-    "load": "pipeline.result",
-    "Neighbours": "pipeline.selection",
-    "scorer": "pipeline.scorers",
+    "audit": "api.audit",
+    "Result": "api.result",
+    "load": "api.result",
+    "Neighbours": "api.neighbours",
+    "scorer": "api.scorer",
 }
 
 

@@ -5,9 +5,10 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+import ifscale
 from tests.needs import require
 
-pytest_plugins = ["tests.servers"]
+pytest_plugins = ["tests.people", "tests.servers"]
 
 # The same examples on every run and machine. The first one may wait for the kernels to compile.
 settings.register_profile(
@@ -64,5 +65,14 @@ def cli(tmp_path):
         done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, **options)
         assert done.returncode == code, done.stderr
         return done
+
+    return run
+
+
+@pytest.fixture
+def audit(loans):
+    def run(table=loans, **settings):
+        usual = {"decision": "approved", "id": "application_id", "groups": ["sex"]}
+        return ifscale.audit(table, **usual | settings).summary
 
     return run

@@ -16,8 +16,8 @@ from ifscale.cli.options import (
 from ifscale.cli.progress import shown_progress
 from ifscale.cli.terminal import say_error
 from ifscale.errors import SpecError
-from ifscale.results.verdicts import alerts
 from ifscale.spec.model import Resources, Spec
+from ifscale.summary.verdicts import alerts
 
 _GATE_FAILED = 3
 
@@ -39,9 +39,9 @@ def audit(as_json: bool, quiet: bool, **flags: Any) -> None:
 def audit_and_print(
     spec: Spec, resources: Resources, *, as_json: bool = False, quiet: bool = False
 ) -> None:
+    from ifscale.api.audit import run_audit
     from ifscale.cli.findings import show_findings
-    from ifscale.pipeline.auditing import run_audit
-    from ifscale.results.summary import to_json
+    from ifscale.summary.file import to_json
 
     with shown_progress(quiet=quiet) as progress:
         result = run_audit(None, spec, resources, progress, in_memory=False)

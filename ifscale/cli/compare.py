@@ -20,8 +20,8 @@ from ifscale.cli.terminal import show, show_table
 def compare(as_json: bool, quiet: bool, **flags: Any) -> None:
     """Audit INPUT exactly, approximately and by sample, and compare time and error."""
     spec, resources = settings_from(flags)
-    from ifscale.pipeline.comparing import run_comparison
-    from ifscale.results.summary import to_json
+    from ifscale.api.compare import run_comparison
+    from ifscale.summary.file import to_json
 
     with shown_progress(quiet=quiet) as progress:
         summary = run_comparison(None, spec, resources, progress).summary
@@ -32,8 +32,8 @@ def compare(as_json: bool, quiet: bool, **flags: Any) -> None:
 
 
 def _show(summary: Mapping[str, Any]) -> None:
-    from ifscale.results.summary import MEASURES
-    from ifscale.results.wording import number
+    from ifscale.summary.file import MEASURES
+    from ifscale.summary.sentences import number
 
     modes = summary["modes"]
     rows = [

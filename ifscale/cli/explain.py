@@ -21,8 +21,8 @@ def explain(
     folder: str, ids: tuple[str, ...], worst: int | None, input: tuple[str, ...], as_json: bool
 ) -> None:
     """Show people from the audit in DIR beside the people they were compared with."""
-    from ifscale.pipeline.result import load
-    from ifscale.results.summary import to_json
+    from ifscale.api.result import load
+    from ifscale.summary.file import to_json
 
     cases = load(folder).explain(*ids, worst=worst, input=input).cases
     if as_json:
@@ -38,7 +38,7 @@ def explain(
 
 def _show_case(case: Mapping[str, Any], *, with_person: bool) -> None:
     from ifscale.results.explanation import case_heading
-    from ifscale.results.wording import tie_note, value_text
+    from ifscale.summary.sentences import tie_note, value_text
 
     show(case_heading(case), style="bold")
     if with_person:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from ifscale.cli.terminal import show, show_table
-from ifscale.results.summary import SUMMARY
-from ifscale.results.verdicts import scope, tripped
-from ifscale.results.wording import (
+from ifscale.phrases import counted, duration
+from ifscale.summary.file import SUMMARY
+from ifscale.summary.sentences import (
     Record,
     case_name,
     caveats,
@@ -16,7 +16,7 @@ from ifscale.results.wording import (
     percent,
     value_text,
 )
-from ifscale.wording import counted, duration
+from ifscale.summary.verdicts import scope, tripped
 
 _MOST_GROUPS = 30
 _MOST_VERDICTS = 30

@@ -22,8 +22,8 @@ def history(places: tuple[str, ...], as_json: bool, report: str | None) -> None:
     """
     from ifscale.results.history import history_records, history_warnings
     from ifscale.results.past_runs import find_runs
-    from ifscale.results.summary import to_json
     from ifscale.results.targets import PAGE, Target
+    from ifscale.summary.file import to_json
 
     chart = Target(PAGE, "--report", report) if report else None
     runs = find_runs(places)
@@ -44,8 +44,8 @@ def history(places: tuple[str, ...], as_json: bool, report: str | None) -> None:
 
 def _show(records: Sequence[Mapping[str, Any]]) -> None:
     from ifscale.results.history import CASE
-    from ifscale.results.summary import MEASURES
-    from ifscale.results.wording import number
+    from ifscale.summary.file import MEASURES
+    from ifscale.summary.sentences import number
 
     words, numbers = ("run_id", "created", *CASE[:2]), ("k", "rows", *MEASURES)
     rows = [

@@ -19,7 +19,7 @@ from ifscale.spec.reading import READING_KEYS, Reading
 from ifscale.spec.values import table
 
 if TYPE_CHECKING:
-    from ifscale.pipeline.profiling import Proposal
+    from ifscale.insights.roles import Proposal
 
 _ADVICE = """
 k = [5]          # numbers of neighbours
@@ -44,9 +44,9 @@ distance = "gower"     # or "hamming": any difference in a number counts in full
 @debug_option
 def init(input: tuple[str, ...], **flags: Any) -> None:
     """Print a commented spec for the table in INPUT, to save as a .toml file and edit."""
-    from ifscale.pipeline.profiling import propose
+    from ifscale.insights.roles import propose
     from ifscale.runtime.workers import Workers
-    from ifscale.sources.opening import open_input
+    from ifscale.sources.dispatch import open_input
 
     keys = table(READING_KEYS | ORIGIN_KEYS)("", given(flags))
     origin = Origin(**{key: keys.pop(key) for key in ORIGIN_KEYS if key in keys})

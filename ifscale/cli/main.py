@@ -27,7 +27,7 @@ from ifscale.cli.streams import guard_streams, lost_output
 from ifscale.cli.terminal import say, say_error
 from ifscale.errors import IfscaleError
 from ifscale.escaping import inert, lines
-from ifscale.runtime.aborting import abort
+from ifscale.runtime.abort import abort
 
 _STOPPED_BY = {signal.SIGINT: "Interrupted.", signal.SIGTERM: "Terminated."}
 

@@ -9,7 +9,7 @@ from ifscale.cli import flags
 from ifscale.cli.gate_options import gate_options
 from ifscale.cli.origin_options import origin_options
 from ifscale.cli.reading_options import reading_options
-from ifscale.spec.loading import load_settings
+from ifscale.spec.load import load_settings
 from ifscale.spec.model import Resources, Spec
 
 setting_options = flags.together(

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from ifscale.cli.json_log import json_log
 from ifscale.cli.terminal import console, say, say_warning
 from ifscale.escaping import inert
-from ifscale.runtime.aborting import on_abort
+from ifscale.phrases import duration
+from ifscale.runtime.abort import on_abort
 from ifscale.runtime.progress import Progress
-from ifscale.wording import duration
 
 _SECONDS_BETWEEN_LINES = 10
 

@@ -14,6 +14,6 @@ from ifscale.cli.terminal import show
 @debug_option
 def report(folder: str, out: str | None, no_cases: bool | None) -> None:
     """Write the audit in DIR as one HTML file that works offline."""
-    from ifscale.pipeline.reporting import write_report
+    from ifscale.api.report import write_report
 
     show(f"Wrote {write_report(folder, out, no_cases=bool(no_cases))}")

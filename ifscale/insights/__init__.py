@@ -1,1 +1,1 @@
-"""Where flags concentrate, and whether a group is treated unlike its likes in another."""
+"""What follows up a score: explanations, comparisons of groups, hot spots and the model."""

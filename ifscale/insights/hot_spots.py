@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ifscale.insights.conditions import Banded, Condition
+from ifscale.insights.segments import Banded, Condition
 from ifscale.runtime.arrays import Array, Doubles, Words
 
 SAMPLE_SIZE = 100_000

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ifscale.encoding.columns import Column
 from ifscale.insights.model.folds import obstacle, predict
 from ifscale.insights.model.inputs import Inputs
 from ifscale.runtime.arrays import Array, Doubles
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
+from ifscale.table.columns import Column
 
 _MANY_VALUES = 32
 _MOST_LONE = 0.2  # the share of rows whose category no other row has

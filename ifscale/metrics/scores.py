@@ -25,16 +25,16 @@ class Scores(NamedTuple):
 
 
 def score_rows(
-    found: Found, size: int, k: int, rows: Longs, marks: Bytes, mark: int, delta: float
+    found: Found, size: int, k: int, rows: Longs, summands: Bytes, summand: int, delta: float
 ) -> Scores:
-    """Score the decision in column `mark` of `marks`, for `rows`, at the `size`-th k.
+    """Score the decision in column `summand` of `summands`, for `rows`, at the `size`-th k.
 
     `found` has an entry for each of the rows, from a search for k + 1 that includes itself.
     """
     floats, ints = np.empty((5, len(rows))), np.empty((2, len(rows)), np.int32)
     scores = Scores._make([*floats, *ints])
     found = Found._make(map(frozen, found))
-    _score(found, size, k, frozen(rows), frozen(marks), mark, delta, scores)
+    _score(found, size, k, frozen(rows), frozen(summands), summand, delta, scores)
     return scores
 
 
@@ -68,16 +68,16 @@ def _score(
     size: int,
     k: int,
     rows: Longs,
-    marks: Bytes,
-    mark: int,
+    summands: Bytes,
+    summand: int,
     delta: float,
     scores: Scores,
 ) -> None:
     for i in range(len(rows)):
-        counts, own = found.counts[i, size], int64(marks[rows[i], mark])
+        counts, own = found.counts[i, size], int64(summands[rows[i], summand])
         closer, tied = int64(counts[CLOSER, 0]), int64(counts[TIED, 0])
-        agree = counts[CLOSER, 1 + mark] if own else closer - counts[CLOSER, 1 + mark]
-        alike = counts[TIED, 1 + mark] if own else tied - counts[TIED, 1 + mark]
+        agree = counts[CLOSER, 1 + summand] if own else closer - counts[CLOSER, 1 + summand]
+        alike = counts[TIED, 1 + summand] if own else tied - counts[TIED, 1 + summand]
         is_tied = closer == 0  # the row itself is in its nearest shell
         closer, agree = closer - (not is_tied), agree - (not is_tied)
         tied, alike = tied - is_tied, alike - is_tied
@@ -89,9 +89,9 @@ def _score(
         neighbours = min(k, closer + tied)
         places = neighbours - closer
         if len(counts) > EARLIEST:
-            last, positives = counts[EARLIEST, 0], int64(counts[EARLIEST, 1 + mark])
+            last, positives = counts[EARLIEST, 0], int64(counts[EARLIEST, 1 + summand])
             if is_tied:  # one row too many was chosen: the row itself, or else the last
-                positives -= own if rows[i] <= last else int64(marks[last, mark])
+                positives -= own if rows[i] <= last else int64(summands[last, summand])
             consistency = (agree + (positives if own else places - positives)) / neighbours
         else:
             consistency = (agree * tied + places * alike) / (neighbours * tied)

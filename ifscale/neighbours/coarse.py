@@ -10,8 +10,8 @@ import numpy as np
 
 from ifscale.neighbours import lanes
 from ifscale.neighbours.lanes import LANES
+from ifscale.neighbours.leaves import coarse_value
 from ifscale.neighbours.records import CODE, MISSING, NARROW_CODES, TIE, UNIQUE, WHOLE, query_value
-from ifscale.neighbours.tiles import coarse_value
 from ifscale.neighbours.tree import Tree, absent_at, box_at
 from ifscale.runtime.arrays import Bytes, Doubles, Floats, Words, aligned_zeros, int64
 from ifscale.runtime.jit import inlined
@@ -30,9 +30,9 @@ class Batch(NamedTuple):
 def new_batch(tree: Tree) -> Batch:
     return Batch(
         np.zeros((LANES, len(tree.layout))),
-        aligned_zeros((tree.code_tiles.shape[1], LANES, 4), np.uint8),
+        aligned_zeros((tree.leaf_codes.shape[1], LANES, 4), np.uint8),
         aligned_zeros((tree.run_stops[:, 1].max(initial=0), LANES, 4), np.uint8),
-        aligned_zeros((tree.real_tiles.shape[1], LANES), np.float32),
+        aligned_zeros((tree.leaf_reals.shape[1], LANES), np.float32),
         np.zeros(LANES, np.float32),
     )
 
@@ -78,12 +78,12 @@ def _category_distances(
 ) -> tuple[Any, Any]:
     """What the narrow categories add from each of two queries to each of a leaf's points."""
     from_one = from_other = lanes.zero_reals()
-    tile, position = leaf * len(batch.codes) * LANES, 0
+    first, position = leaf * len(batch.codes) * LANES, 0
     for run in range(len(tree.run_stops)):
         ones = others = lanes.zero_counts()
         while position < tree.run_stops[run, 0]:
             at = position * LANES
-            points = lanes.load(tree.code_tiles, tile + at)
+            points = lanes.load(tree.leaf_codes, first + at)
             ones = lanes.count_unequal(ones, points, lanes.spread(batch.codes, at + one))
             others = lanes.count_unequal(others, points, lanes.spread(batch.codes, at + other))
             position += 1
@@ -112,10 +112,13 @@ def sift(tree: Tree, batch: Batch, bounds: Floats, live: int, leaf: int, points:
 def leaf_distances(tree: Tree, batch: Batch, lane: int, leaf: int) -> Any:
     """The coarse distance from one query to each of a leaf's points."""
     total = _category_distances(tree, batch, lane, lane, leaf)[0]
-    tile = leaf * len(batch.reals) * LANES
+    first = leaf * len(batch.reals) * LANES
     for position in range(len(batch.reals)):
         at = position * LANES
-        points, query = lanes.load(tree.real_tiles, tile + at), lanes.spread(batch.reals, at + lane)
+        points, query = (
+            lanes.load(tree.leaf_reals, first + at),
+            lanes.spread(batch.reals, at + lane),
+        )
         total = lanes.add_gap(total, points, query, lanes.spread(tree.caps, position))
     return total
 

@@ -41,7 +41,7 @@ FIELD = np.dtype(
         ("weight", np.float64),
         ("scale", np.float64),
         ("centre", np.float64),
-        ("slot", np.int64),  # its place in a tile: among the bytes if a CODE, else the floats
+        ("slot", np.int64),  # its place in a leaf: among the bytes if a CODE, else the floats
         ("run", np.int64),
         ("set_start", np.int64),  # a CODE's bytes in a node's sets, which have a bit a code
         ("set_stop", np.int64),

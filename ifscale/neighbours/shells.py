@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ifscale.neighbours.lanes import LANES
+from ifscale.neighbours.point_sums import ROW_BLOCK, PointSums
 from ifscale.neighbours.records import tie_width
-from ifscale.neighbours.tallies import ROW_BLOCK, Tallies
 from ifscale.runtime.arrays import Array, Doubles, Ints, Zeros, int64
 from ifscale.runtime.jit import inlined, subroutine
 
 _NO_ROW = np.iinfo(np.int32).max
 
-# The sections of `Found.counts`. Each has a count of rows, and then one for each mark.
+# The sections of `Found.counts`. Each has a count of rows, and then one for each summand.
 CLOSER = 0  # nearer than the radius
 TIED = 1  # at the radius
 EARLIEST = 2  # the earliest tied rows that fill the places; it starts with the last such row
@@ -29,8 +29,8 @@ class Found(NamedTuple):
     """
 
     radius: Doubles  # [query, wanted]: the distance of the last row wanted, or found
-    counts: Ints  # [query, wanted, section, rows and then each mark]
-    # [query, place]: the nearest rows, then -1s. Only on request, from tallies that keep rows.
+    counts: Ints  # [query, wanted, section, rows and then each summand]
+    # [query, place]: the nearest rows, then -1s. Only on request, from point_sums that keep rows.
     listed: Ints
     # [query, wanted, 2]: the sum of the rows' distances, and the least. Only on request.
     lengths: Doubles
@@ -48,14 +48,14 @@ class Found(NamedTuple):
 def new_found(
     queries: int,
     wanted: int,
-    tallies: Tallies,
+    point_sums: PointSums,
     listed: int = 0,
     *,
     lengths: bool = False,
     zeros: Zeros = np.zeros,
 ) -> Found:
-    sections = 3 if len(tallies.rows) else 2
-    shape = (queries, wanted, sections, tallies.before.shape[1])
+    sections = 3 if len(point_sums.rows) else 2
+    shape = (queries, wanted, sections, point_sums.before.shape[1])
     return Found(
         zeros((queries, wanted), np.float64),
         zeros(shape, np.int32),
@@ -68,17 +68,17 @@ class Shells(NamedTuple):
     used: Ints  # [lane]
     distances: Doubles  # [lane, shell], ascending
     slots: Ints  # [lane, shell]: where the next two keep the shell, so that they need not move
-    counts: Ints  # [lane, slot, rows and then each mark]
+    counts: Ints  # [lane, slot, rows and then each summand]
     earliest: Ints  # [lane, slot, row], ascending; one more lane serves to merge tied shells
 
 
-def new_shells(capacity: int, most_wanted: int, tallies: Tallies) -> Shells:
-    kept_rows = most_wanted if len(tallies.rows) else 0
+def new_shells(capacity: int, most_wanted: int, point_sums: PointSums) -> Shells:
+    kept_rows = most_wanted if len(point_sums.rows) else 0
     return Shells(
         np.zeros(LANES, np.int32),
         np.empty((LANES, capacity)),
         np.tile(np.arange(capacity, dtype=np.int32), (LANES, 1)),
-        np.empty((LANES, capacity, tallies.before.shape[1]), np.int32),
+        np.empty((LANES, capacity, point_sums.before.shape[1]), np.int32),
         np.empty((LANES + 1, capacity, kept_rows), np.int32),
     )
 
@@ -103,7 +103,7 @@ def _keep_earliest(earliest: Ints, rows: Ints, block_minima: Ints, start: int, s
 
 @inlined
 def add_points(
-    shells: Shells, lane: int, distance: float, tallies: Tallies, start: int, stop: int
+    shells: Shells, lane: int, distance: float, point_sums: PointSums, start: int, stop: int
 ) -> None:
     """Count the points from `start` to `stop`, all at one distance. There must be room."""
     distances, slots, used = shells.distances[lane], shells.slots[lane], shells.used[lane]
@@ -122,13 +122,13 @@ def add_points(
             shells.counts[lane, slot, column] = 0
         for place in range(shells.earliest.shape[2]):
             shells.earliest[lane, slot, place] = _NO_ROW
-    before = tallies.before
+    before = point_sums.before
     for column in range(before.shape[1]):
         shells.counts[lane, slot, column] += before[stop, column] - before[start, column]
-    if len(tallies.rows):
+    if len(point_sums.rows):
         earliest = shells.earliest[lane, slot]
         first, last = before[start, 0], before[stop, 0]
-        _keep_earliest(earliest, tallies.rows, tallies.block_minima, first, last)
+        _keep_earliest(earliest, point_sums.rows, point_sums.block_minima, first, last)
 
 
 @inlined
@@ -172,7 +172,7 @@ def _sum_lengths(shells: Shells, lane: int, wanted: int, lengths: Doubles) -> No
 
 @inlined
 def report(
-    shells: Shells, lane: int, wanted: Ints, tallies: Tallies, found: Found, query: int
+    shells: Shells, lane: int, wanted: Ints, point_sums: PointSums, found: Found, query: int
 ) -> None:
     """Sum a lane's shells into the query's answer, and empty them."""
     merged = shells.earliest[LANES, 0]
@@ -198,8 +198,8 @@ def report(
         if len(merged):
             for place in range(min(wanted[size] - counts[CLOSER, 0], counts[TIED, 0])):
                 row = counts[EARLIEST, 0] = merged[place]
-                for mark in range(tallies.marks.shape[1]):
-                    counts[EARLIEST, 1 + mark] += tallies.marks[row, mark]
+                for summand in range(point_sums.summands.shape[1]):
+                    counts[EARLIEST, 1 + summand] += point_sums.summands[row, summand]
     if found.listed.shape[1]:
         _list_rows(shells, lane, found.listed[query])
     shells.used[lane] = 0

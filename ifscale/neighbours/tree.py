@@ -24,10 +24,10 @@ class Tree(NamedTuple):
     layout: Array  # a `records.FIELD` for each feature
     records: Words  # [point, word]
     nodes: Ints
-    code_tiles: Bytes  # [leaf, quad of narrow categories, lane, byte]
-    real_tiles: Floats  # [leaf, other field, lane], in units of distance
+    leaf_codes: Bytes  # [leaf, quad of narrow categories, lane, byte]
+    leaf_reals: Floats  # [leaf, other field, lane], in units of distance
     code_boxes: Bytes  # [node, quad, low or high, byte]
-    run_stops: Ints  # [run of equal weight, in a tile or in the sets]: the quad after its last
+    run_stops: Ints  # [run of equal weight, in a leaf or in the sets]: the quad after its last
     run_weights: Floats
     caps: Floats  # the weights of the other fields
     tested_caps: Floats  # of the first of them, as far as their boxes are worth testing

@@ -5,8 +5,8 @@ from typing import Any
 from ifscale.insights.hot_spots import find_hot_spots
 from ifscale.metrics.scores import flagged
 from ifscale.pipeline.modes.answers import Answers
-from ifscale.pipeline.preparing import Prepared
-from ifscale.pipeline.scoring import Case, score_cases
+from ifscale.pipeline.prepare import Prepared
+from ifscale.pipeline.score import Case, score_cases
 from ifscale.runtime.workers import Workers
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import sqrt
 
 from ifscale.report.tables import name
-from ifscale.results.wording import Record, outcome, percent
+from ifscale.summary.sentences import Record, outcome, percent
 
 _RATE_AMONG = {True: "flag_rate_positive", False: "flag_rate_negative"}
 # Among many small groups the extremes are noise, so a group is named only if it stands out.

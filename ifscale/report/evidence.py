@@ -14,7 +14,7 @@ from ifscale.report.tables import (
     tabulate,
     whole,
 )
-from ifscale.results.wording import Record, number, percent
+from ifscale.summary.sentences import Record, number, percent
 
 _VERDICT_ORDER = {"fail": 0, "inconclusive": 1}
 

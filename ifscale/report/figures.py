@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ifscale.report import charts
 from ifscale.report.charts import MOST_SERIES, Figure, Series
 from ifscale.report.tables import matching, name
-from ifscale.results.wording import Record
+from ifscale.summary.sentences import Record
 
 
 def score_figures(summary: Record, lead: Record) -> list[Figure]:

@@ -15,7 +15,7 @@ from ifscale.report.tables import (
     tabulate,
     whole,
 )
-from ifscale.results.wording import Record, label_link, number, percent
+from ifscale.summary.sentences import Record, label_link, number, percent
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ifscale.report import charts
 from ifscale.report.charts import MOST_SERIES, Figure
 from ifscale.report.limits import Limits
-from ifscale.report.rendering import render_page
+from ifscale.report.render import render_page
 from ifscale.report.tables import (
     Column,
     Table,
@@ -18,7 +18,7 @@ from ifscale.report.tables import (
     tabulate,
     whole,
 )
-from ifscale.results.wording import Record
+from ifscale.summary.sentences import Record
 
 _MOST_RUNS_DRAWN = 400
 _METRICS = {

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ifscale.phrases import listed
 from ifscale.report import evidence, settings
 from ifscale.report.charts import Figure
 from ifscale.report.figures import change_figures, score_figures
@@ -12,11 +13,10 @@ from ifscale.report.groups import Grouping, groupings
 from ifscale.report.history import created, history_of
 from ifscale.report.limits import Limits
 from ifscale.report.people import people
-from ifscale.report.rendering import render_page
+from ifscale.report.render import render_page
 from ifscale.report.tables import grouped, matching, name
-from ifscale.results import wording
-from ifscale.results.wording import Record
-from ifscale.wording import listed
+from ifscale.summary import sentences
+from ifscale.summary.sentences import Record
 
 _MOST_LEADING_COMPARISONS = 3
 
@@ -73,14 +73,16 @@ def _content(
 def _decision(summary: Record, records: list[Record], limits: Limits) -> Decision:
     lead = next((record for record in records if record["scored"]), records[0])
     rates = {True: lead["flag_rate_positive"], False: lead["flag_rate_negative"]}
-    sides = [(wording.outcome(summary, lead, positive=side), rate) for side, rate in rates.items()]
+    sides = [
+        (sentences.outcome(summary, lead, positive=side), rate) for side, rate in rates.items()
+    ]
     hot_spots = matching(summary.get("hot_spots", []), lead)
     return Decision(
         lead,
-        wording.finding(lead),
-        wording.direction(summary, lead) if lead["licc"] else "",
+        sentences.finding(lead),
+        sentences.direction(summary, lead) if lead["licc"] else "",
         sorted(sides, key=lambda side: -(side[1] or 0)),
-        wording.caveats(lead),
+        sentences.caveats(lead),
         _spread(records),
         _comparisons(summary, lead),
         max(hot_spots, key=lambda spot: spot["lift"], default=None),
@@ -107,14 +109,14 @@ def _comparisons(summary: Record, lead: Record) -> list[str]:
     records = matching(summary["comparisons"], lead, "decision_column")
     leading = matching(records, lead)
     leading.sort(key=lambda one: (not one["disparity"], -abs(one["adjusted_gap"] or 0)))
-    sentences = []
+    texts = []
     for record in leading[:_MOST_LEADING_COMPARISONS]:
         found = [
             bool(one["disparity"])
             for one in matching(records, record, "column", "value", "reference")
         ]
         agreement = f" A disparity shows under {sum(found)} of the {len(found)} settings tried."
-        sentences.append(
-            wording.comparison(summary, record) + agreement * (len(found) > 1 and any(found))
+        texts.append(
+            sentences.comparison(summary, record) + agreement * (len(found) > 1 and any(found))
         )
-    return sentences
+    return texts

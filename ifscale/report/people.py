@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ifscale.phrases import listed
 from ifscale.report.limits import Limits
 from ifscale.report.tables import Cell, Column, Table, grouped, measured, name, named, tabulate
-from ifscale.results.wording import Record, case_name, number, tie_note
-from ifscale.wording import listed
+from ifscale.summary.sentences import Record, case_name, number, tie_note
 
 _MOST_DIFFERENCES = 6
 _MOST_OTHER_SETTINGS = 12

@@ -4,11 +4,11 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from ifscale.phrases import listed
 from ifscale.report.limits import Limits
 from ifscale.report.tables import Cell, Column, Table, name, named, tabulate
-from ifscale.results.wording import Record
 from ifscale.spec.keys import MODE_KEYS
-from ifscale.wording import listed
+from ifscale.summary.sentences import Record
 
 _LISTED_ELSEWHERE = {"format", "input", "similarity", "decision", "decisions"}
 _ABOUT_OUTPUT = {"rows", "report", "no_cases", "keep_input"}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ifscale.report.limits import clip
-from ifscale.results.wording import Record, number, percent, value_text
+from ifscale.summary.sentences import Record, number, percent, value_text
 
 Format = Callable[[Any], str]
 

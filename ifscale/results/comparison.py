@@ -4,8 +4,8 @@ from typing import Any
 
 import polars as pl
 
-from ifscale.results.summary import MEASURES
-from ifscale.wording import duration
+from ifscale.phrases import duration
+from ifscale.summary.file import MEASURES
 
 # An approximate answer has to save this factor to be worth its error.
 _WORTHWHILE = 2

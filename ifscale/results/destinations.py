@@ -12,8 +12,8 @@ from ifscale.redaction import redact
 from ifscale.results.folder import Staging, finish_interrupted, staged
 from ifscale.results.prefix import Prefix, StoredFile
 from ifscale.results.rows import REPORT, Content, write_content
-from ifscale.results.summary import SUMMARY, Summary, check_format, read_summary
-from ifscale.results.uploading import plain_name, uploading
+from ifscale.results.upload import plain_name, uploading
+from ifscale.summary.file import SUMMARY, Summary, check_format, read_summary
 
 
 class Destination(Protocol):

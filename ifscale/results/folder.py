@@ -18,9 +18,9 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ifscale.errors import OutputError
-from ifscale.results.summary import SUMMARY, Summary, read_summary, to_json
-from ifscale.runtime.aborting import on_abort
-from ifscale.wording import quoted
+from ifscale.phrases import quoted
+from ifscale.runtime.abort import on_abort
+from ifscale.summary.file import SUMMARY, Summary, read_summary, to_json
 
 _WORK = ".ifscale-staging"
 _LEFT_BY_DESKTOPS = {".DS_Store", "Thumbs.db", "lost+found"}

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Self
 
-from ifscale.results.comparability import differences
-from ifscale.results.summary import MEASURES, Summary
-from ifscale.wording import listed
+from ifscale.phrases import listed
+from ifscale.summary.comparability import differences
+from ifscale.summary.file import MEASURES, Summary
 
 CASE = ("decision_column", "similarity", "k")
 

@@ -3,8 +3,8 @@
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from ifscale.escaping import inert
-from ifscale.results.summary import Summary
-from ifscale.results.verdicts import scope, tripped
+from ifscale.summary.file import Summary
+from ifscale.summary.verdicts import scope, tripped
 
 
 def junit_document(summary: Summary) -> bytes:

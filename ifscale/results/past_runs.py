@@ -10,7 +10,7 @@ from ifscale.results.folder import finish_interrupted
 from ifscale.results.history import PastRun, in_order
 from ifscale.results.prefix import Prefix
 from ifscale.results.sinks.sink import Sink
-from ifscale.results.summary import SUMMARY, Summary, check_format, read_summary
+from ifscale.summary.file import SUMMARY, Summary, check_format, read_summary
 
 
 def find_runs(places: Iterable[str]) -> list[PastRun]:

@@ -9,7 +9,7 @@ from ifscale.connections.failures import Failures
 from ifscale.connections.stores import STORE_ADVICE, open_store
 from ifscale.errors import OutputError
 from ifscale.redaction import redact
-from ifscale.results.summary import SUMMARY, Summary, parse_summary
+from ifscale.summary.file import SUMMARY, Summary, parse_summary
 
 _REPLACED_ADVICE = "If a later run has replaced the result, load it again."
 

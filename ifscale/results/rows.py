@@ -12,9 +12,9 @@ from polars.io.plugins import register_io_source
 from ifscale.errors import DataError
 from ifscale.metrics.scores import Scores, flagged
 from ifscale.results.cases import CASES
-from ifscale.results.damage import damaged
 from ifscale.results.prefix import StoredFile
 from ifscale.runtime.arrays import Array, Longs
+from ifscale.summary.damage import damaged
 
 ROWS, GAPS, KEPT_INPUT, REPORT = "rows", "gaps", "input", "report.html"
 

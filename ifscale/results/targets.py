@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ifscale.errors import OutputError, SpecError
-from ifscale.results.summary import SUMMARY, read_summary
+from ifscale.summary.file import SUMMARY, read_summary
 
 
 @dataclass(frozen=True)

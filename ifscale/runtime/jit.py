@@ -89,7 +89,7 @@ def kernel_files() -> list[Path]:
     return [
         path
         for path in sorted(Path(__file__).parent.parent.rglob("*.py"))
-        if path.parent.name == "neighbours" or re.search(rb"numba|\bjit\b", path.read_bytes())
+        if "neighbours" in path.parts[-3:-1] or re.search(rb"numba|\bjit\b", path.read_bytes())
     ]
 
 

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from ifscale.errors import ResourceError
+from ifscale.phrases import size
 from ifscale.runtime.arrays import Array, aligned_zeros
-from ifscale.wording import size
 
 _SMALL = 1 << 16
 # Arrays that are read in order lose little in a file, so they leave the memory to the others.

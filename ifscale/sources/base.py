@@ -9,8 +9,8 @@ from typing import Any
 import polars as pl
 
 from ifscale.errors import DataError
+from ifscale.phrases import quoted
 from ifscale.runtime import tuning
-from ifscale.wording import quoted
 
 
 @dataclass(frozen=True)

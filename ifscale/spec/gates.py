@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ifscale.errors import Problems, SpecError
+from ifscale.phrases import suggestion
 from ifscale.spec import limits
 from ifscale.spec.values import Check, choice, path, several, table, text, whole, wrong
-from ifscale.wording import suggestion
 
 SCORES = ("consistency", "chance_consistency", "pcs", "bcc", "bcc_penalty")
 RATES = ("positive_rate", "flag_rate", "flag_rate_positive", "flag_rate_negative")

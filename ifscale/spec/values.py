@@ -11,7 +11,7 @@ from decimal import Decimal
 from typing import Any, TypeVar
 
 from ifscale.errors import Problems, SpecError
-from ifscale.wording import quoted, suggestion
+from ifscale.phrases import quoted, suggestion
 
 # A value as a user writes it. What it means depends on the column that it is for.
 Scalar = bool | int | float | Decimal | str | dt.date | dt.time | dt.timedelta

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from ifscale.errors import OutputError, SpecError
-from ifscale.pipeline.gates.judging import Reading
+from ifscale.gates.verdicts import Reading
 from ifscale.results.history import history_warnings
 from ifscale.results.past_runs import find_runs
 
@@ -65,7 +65,7 @@ def test_ranges_of_every_type_are_reused(audit, loans, tmp_path):
     ],
 )
 def test_other_settings_are_refused_by_name(audit, baseline, monkeypatch, settings, named):
-    monkeypatch.delattr("ifscale.pipeline.auditing._compute")
+    monkeypatch.delattr("ifscale.api.audit._compute")
     with pytest.raises(SpecError, match=named):
         audit(baseline=baseline, **settings)
 

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from ifscale.errors import IfscaleError, SpecError
-from ifscale.pipeline.gates.judging import verdict
+from ifscale.gates.verdicts import verdict
 from ifscale.spec.gates import Gate
 
 BOTH = ["gower", "hamming"]
@@ -95,7 +95,7 @@ def test_an_interval_across_the_threshold_is_inconclusive(audit):
 def test_a_gate_that_cannot_be_judged_stops_before_the_search(
     audit, monkeypatch, settings, message
 ):
-    monkeypatch.delattr("ifscale.pipeline.auditing._compute")
+    monkeypatch.delattr("ifscale.api.audit._compute")
     with pytest.raises(SpecError, match=message):
         audit(**settings)
 

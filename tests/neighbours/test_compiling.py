@@ -10,7 +10,7 @@ from numba.core.dispatcher import Dispatcher
 
 import ifscale
 from ifscale.metrics import scores, totals
-from ifscale.neighbours import search, splitting, tiles
+from ifscale.neighbours import leaves, splits, walk
 from ifscale.runtime.jit import kernel_files
 
 
@@ -24,7 +24,7 @@ def test_one_compilation_serves_every_table_shape(loans, shrink_chunks):
         (one_column, {}),
     ]:
         ifscale.audit(table, decision="approved", **options)
-    kernels = [search._search, splitting.split_rows, splitting.grow_subtree, tiles._fill_nodes]
+    kernels = [walk._search, splits.split_rows, splits.grow_subtree, leaves._fill_nodes]
     for kernel in [*kernels, scores._score, totals._add_up]:
         assert len(kernel.signatures) == 1, kernel
 

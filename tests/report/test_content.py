@@ -10,7 +10,7 @@ import ifscale
 from ifscale.report.contrasts import contrast
 from ifscale.report.history import render_history
 from ifscale.report.page import render_report
-from ifscale.results import wording
+from ifscale.summary import sentences
 
 ROLES = {"decision": "approved", "id": "application_id"}
 
@@ -24,7 +24,9 @@ def text(page, section=None):
 def test_it_opens_with_the_finding_and_its_direction(loan_audit):
     summary, lead = loan_audit.summary, loan_audit.summary["metrics"][0]
     opening = text(loan_audit.report(), "finding")
-    assert opening.startswith(f"Finding {wording.finding(lead)} {wording.direction(summary, lead)}")
+    assert opening.startswith(
+        f"Finding {sentences.finding(lead)} {sentences.direction(summary, lead)}"
+    )
     assert (
         f"{lead['consistency']:.3f} consistency, against {lead['chance_consistency']:.3f}"
         in opening

@@ -37,7 +37,7 @@ def test_many_groups_features_and_similarities_with_huge_names(loan_audit):
 
 def test_less_is_shown_until_the_page_fits(loan_audit, monkeypatch):
     whole = loan_audit.report()
-    monkeypatch.setattr("ifscale.report.rendering.MOST_BYTES", len(whole.encode()))
+    monkeypatch.setattr("ifscale.report.render.MOST_BYTES", len(whole.encode()))
     page = loan_audit.report()
     assert (whole.count("<article>"), page.count("<article>")) == (10, 5)
     assert "Left out here: 5 more people" in page

@@ -8,7 +8,7 @@ import pytest
 import ifscale
 from ifscale import DataError, SpecError
 from ifscale.spec import limits
-from ifscale.spec.loading import load_settings
+from ifscale.spec.load import load_settings
 
 
 @pytest.mark.parametrize(

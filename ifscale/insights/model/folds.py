@@ -17,10 +17,10 @@ from threadpoolctl import ThreadpoolController
 
 from ifscale.insights.model.inputs import Inputs
 from ifscale.insights.model.learners import Additive, Trees
+from ifscale.phrases import counted
 from ifscale.runtime.arrays import Array, Doubles, Longs, Words
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
-from ifscale.wording import counted
 
 FEWEST_ROWS, FEWEST_OF_A_DECISION = 50, 10
 _MOST_FOLDS = 5

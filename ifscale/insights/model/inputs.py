@@ -5,9 +5,9 @@ from collections.abc import Callable, Collection, Iterable
 import numpy as np
 import polars as pl
 
-from ifscale.encoding.columns import Column, is_quantity
 from ifscale.runtime.arrays import Array, Doubles, Words
 from ifscale.runtime.workers import Workers
+from ifscale.table.columns import Column, is_quantity
 
 _MIX, _HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
 _LARGEST = 1e150  # so that no square overflows

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ifscale.neighbours.shells import Found
-from ifscale.pipeline.searching import Neighbourhoods
+from ifscale.pipeline.search import Neighbourhoods
 from ifscale.runtime.arrays import Longs
 
 # Separate random streams from one seed, so that no sample is reused for a second purpose.

@@ -12,8 +12,8 @@ from ifscale.neighbours.records import TIE
 from ifscale.neighbours.shells import CLOSER, TIED, Found
 from ifscale.pipeline.modes.answers import REPORTING, TUNING, Answers, Sample, draw_rows
 from ifscale.pipeline.modes.graph import Effort, Graph
-from ifscale.pipeline.preparing import Prepared
-from ifscale.pipeline.searching import Neighbourhoods, Searcher
+from ifscale.pipeline.prepare import Prepared
+from ifscale.pipeline.search import Neighbourhoods, Searcher
 from ifscale.runtime import tuning
 from ifscale.runtime.arrays import Array, Doubles, Longs
 from ifscale.runtime.progress import Progress
@@ -105,7 +105,7 @@ class _Approximation:
         points = self.searcher.index.point_of_row[rows]
         candidates, distances, is_exact = graph.candidates(points)
         is_exact |= np.isin(points, confirmed)
-        before = self.searcher.question.tallies.before[:, 0]
+        before = self.searcher.question.point_sums.before[:, 0]
         sizes, recalls = before[candidates + 1] - before[candidates], []
         for size, k in enumerate(self.prepared.spec.k):
             radius = exact.radius[:, size, None]
@@ -119,16 +119,16 @@ class _Approximation:
         return recalls
 
     def _flagged_points(self, neighbourhoods: Neighbourhoods) -> Array:
-        spec, marks = self.prepared.spec, self.prepared.marks
+        spec, summands = self.prepared.spec, self.prepared.summands
 
         def find(span: range) -> Array:
             rows = np.arange(span.start, span.stop)
             found, is_flagged = neighbourhoods.of_rows(rows), np.zeros(len(rows), bool)
             for size, k in enumerate(spec.k):
-                for mark in range(marks.shape[1]):
-                    scores = score_rows(found, size, k, rows, marks, mark, spec.delta)
+                for summand in range(summands.shape[1]):
+                    scores = score_rows(found, size, k, rows, summands, summand, spec.delta)
                     is_flagged |= flagged(scores.consistency, spec.delta)
             return neighbourhoods.point_of_row[rows[is_flagged]]
 
-        spans = tuning.spans(len(marks), tuning.CHUNK_ROWS)
+        spans = tuning.spans(len(summands), tuning.CHUNK_ROWS)
         return np.unique(np.concatenate(self.workers.map(find, spans)))

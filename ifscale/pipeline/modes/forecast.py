@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ifscale.pipeline.searching import Searcher
+from ifscale.pipeline.search import Searcher
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
 

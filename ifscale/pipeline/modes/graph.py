@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ifscale.neighbours.candidates import are_faulty, count_candidates, measure_candidates
+from ifscale.neighbours.approx.vectors import to_vectors
+from ifscale.neighbours.distances import are_faulty, count_candidates, measure_candidates
+from ifscale.neighbours.point_sums import count_points
 from ifscale.neighbours.records import UNIQUE
-from ifscale.neighbours.search import Question
 from ifscale.neighbours.shells import Found
-from ifscale.neighbours.tallies import count_points
-from ifscale.neighbours.vectors import to_vectors
-from ifscale.pipeline.searching import Searcher
+from ifscale.neighbours.walk import Question
+from ifscale.pipeline.search import Searcher
 from ifscale.runtime import tuning
 from ifscale.runtime.arrays import Array, Doubles, Ints, frozen
 from ifscale.runtime.progress import Progress
@@ -51,7 +51,7 @@ class Graph:
             yield 0
             return
         with self._progress.stage("import", "Loading pynndescent"):
-            from ifscale.neighbours.descent import Descent
+            from ifscale.neighbours.approx.descent import Descent
 
         with self._progress.stage("graph", f"Linking near rows ({name})", len(points)):
             self._link_hastily(points, effort)

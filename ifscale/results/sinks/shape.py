@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 
 from ifscale.errors import OutputError, Problems
+from ifscale.phrases import listed
 from ifscale.results.sinks.databases import Column, Database
 from ifscale.results.sinks.tables import TABLES, Table
-from ifscale.wording import listed
 
 
 def missing_tables(database: Database) -> list[Table]:

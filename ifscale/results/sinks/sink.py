@@ -17,7 +17,7 @@ from ifscale.results.sinks import tables
 from ifscale.results.sinks.databases import Database, check_supported, transaction
 from ifscale.results.sinks.shape import create, missing_tables
 from ifscale.results.sinks.spool import Spool, open_spool
-from ifscale.results.summary import MEASURES, Summary
+from ifscale.summary.file import MEASURES, Summary
 
 
 class Sink:

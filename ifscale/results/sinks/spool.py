@@ -11,7 +11,7 @@ import polars as pl
 
 from ifscale.errors import OutputError
 from ifscale.results.rows import scan_part, write_content
-from ifscale.runtime.aborting import on_abort
+from ifscale.runtime.abort import on_abort
 
 
 class Spool:

@@ -8,8 +8,8 @@ from typing import Any
 
 import polars as pl
 
-from ifscale.encoding.literals import as_text
-from ifscale.results.summary import Summary, records_frame
+from ifscale.summary.file import Summary, records_frame
+from ifscale.table.literals import as_text
 
 TEXT, INTEGER, FLOAT, BOOLEAN = pl.String(), pl.Int64(), pl.Float64(), pl.Boolean()
 TIME = pl.Datetime("us", "UTC")

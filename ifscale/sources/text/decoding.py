@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ifscale.errors import DataError
-from ifscale.sources.compression import refuse_by_content
+from ifscale.sources.files.compression import refuse_by_content
 
 BLOCK_BYTES = 1 << 23
 _HEAD_BYTES = 1 << 16

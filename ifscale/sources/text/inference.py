@@ -7,11 +7,11 @@ from dataclasses import replace
 import polars as pl
 
 from ifscale.errors import DataError, Problems
+from ifscale.phrases import counted, listed, quoted
 from ifscale.sources.text.cells import MOST_EXAMPLES, Tally
 from ifscale.sources.text.conversion import Conversion
 from ifscale.sources.text.survey import MISSING, Shape, Survey
 from ifscale.spec.reading import Reading
-from ifscale.wording import counted, listed, quoted
 
 _DECIMAL_EVIDENCE = {
     "point": (Shape.PLAIN_POINT, Shape.POINT, Shape.POINT_WHOLE),

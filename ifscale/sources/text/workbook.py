@@ -9,11 +9,11 @@ import fastexcel
 import polars as pl
 
 from ifscale.errors import DataError, SpecError
+from ifscale.phrases import quoted, suggestion
 from ifscale.runtime import tuning
 from ifscale.sources.text.cells import STORED_NUMBER
 from ifscale.sources.text.grid import FAULT, HEAD_ROWS, Grid, grid_schema
 from ifscale.spec.reading import Reading
-from ifscale.wording import quoted, suggestion
 
 _ERROR_CELLS = {
     "Div0": "#DIV/0!",

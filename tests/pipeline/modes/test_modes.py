@@ -7,7 +7,7 @@ from polars.testing import assert_frame_equal
 
 import ifscale
 from bench import workloads
-from ifscale.pipeline.modes import approximate, choosing
+from ifscale.pipeline.modes import approximate, choice
 from ifscale.pipeline.modes.graph import Effort
 from ifscale.runtime import tuning
 
@@ -98,7 +98,7 @@ def test_a_full_graph_gives_the_exact_rows_under_every_option(loans, monkeypatch
 
 
 def test_missing_and_repeated_links_are_repaired(wide, monkeypatch):
-    from ifscale.neighbours.descent import Descent
+    from ifscale.neighbours.approx.descent import Descent
 
     def spoiled(self, advance, improve=Descent.improve):
         improve(self, advance)
@@ -139,14 +139,14 @@ def test_a_sample_that_sees_no_flag_or_no_member_claims_nothing():
 
 @pytest.mark.parametrize(("budget", "mode"), [("3h", "exact"), ("20m", "approx"), (1e-3, "sample")])
 def test_auto_follows_the_forecast(wide, monkeypatch, budget, mode):
-    monkeypatch.setattr(choosing.forecast, "exact_search_seconds", lambda *_: 3600)
+    monkeypatch.setattr(choice.forecast, "exact_search_seconds", lambda *_: 3600)
     summary = ifscale.audit(wide, **ROLES, mode="auto", time_budget=budget).summary
     assert summary["mode"] == mode
     assert summary["forecast"]["reason"].startswith("exact would take about 60 min")
 
 
 def test_a_long_exact_run_names_the_alternatives(wide, monkeypatch, caplog):
-    monkeypatch.setattr(choosing.forecast, "exact_search_seconds", lambda *_: 3600)
+    monkeypatch.setattr(choice.forecast, "exact_search_seconds", lambda *_: 3600)
     assert ifscale.audit(wide, **ROLES).summary["mode"] == "exact"
     assert "about 60 min" in caplog.text
     assert "--mode approx" in caplog.text

@@ -5,13 +5,13 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import ifscale
+from ifscale.api.report import write_report
 from ifscale.connections.stores import open_store
 from ifscale.errors import OutputError
-from ifscale.pipeline.delivering import delivery
-from ifscale.pipeline.reporting import write_report
+from ifscale.pipeline.deliver import delivery
 from ifscale.results.destinations import open_destination
 from ifscale.results.prefix import Prefix
-from ifscale.spec.loading import load_settings
+from ifscale.spec.load import load_settings
 from tests.servers import cutting_proxy
 
 

@@ -10,10 +10,10 @@ import pytest
 
 import ifscale
 from ifscale.errors import IfscaleError, OutputError, SpecError
-from ifscale.pipeline.delivering import delivery
+from ifscale.pipeline.deliver import delivery
 from ifscale.results.sinks.sink import Sink
 from ifscale.results.sinks.tables import TABLES, flagged_rows
-from ifscale.spec.loading import load_settings
+from ifscale.spec.load import load_settings
 from tests.servers import cutting_proxy
 
 

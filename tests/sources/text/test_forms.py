@@ -14,7 +14,7 @@ from polars.testing import assert_frame_equal
 
 from ifscale.errors import IfscaleError
 from ifscale.sources.text import decoding, spool
-from ifscale.sources.text.opening import open_text
+from ifscale.sources.text.parts import open_text
 from ifscale.spec.reading import READING_KEYS, Reading
 
 CLEAN = pl.DataFrame({"id": [1, 2, 3], "city": ["Köln", None, "Oslo"], "pay": [1.5, 2000.0, None]})

@@ -1,0 +1,162 @@
+"""Runs one audit in every mode, and measures each against the exact answer."""
+
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ifscale.api.audit import split_arguments
+from ifscale.metrics.scores import flagged
+from ifscale.pipeline.facilities import running
+from ifscale.pipeline.modes.answers import REFERENCE, Answers
+from ifscale.pipeline.modes.choice import Run
+from ifscale.pipeline.prepare import prepare
+from ifscale.pipeline.score import Case, cases, score_all, score_cases
+from ifscale.pipeline.search import Searcher, searchers
+from ifscale.pipeline.summarise import Records
+from ifscale.results.comparison import Comparison, recommend
+from ifscale.runtime import tuning
+from ifscale.runtime.arrays import Array
+from ifscale.runtime.memory import watched_peak
+from ifscale.runtime.progress import Progress
+from ifscale.sources.dispatch import open_source
+from ifscale.spec.load import SpecSource
+from ifscale.spec.model import Mode, Resources, Spec
+from ifscale.summary.file import MEASURES
+
+_BUDGET = 120.0
+_TARGETS = (0.8, 0.95, 0.99)
+_MOST_REFERENCE_ROWS = 100_000
+
+Record = dict[str, Any]
+
+
+def compare(data: object = None, *, spec: SpecSource | None = None, **settings: Any) -> Comparison:
+    """Time the exact, approximate and sampled modes, and measure their errors.
+
+    The arguments are those of `audit`, except `spark`. If the exact search would take more than
+    `time_budget` seconds, an exact sample is the reference.
+    """
+    return run_comparison(*split_arguments(data, spec, settings), Progress())
+
+
+def run_comparison(
+    frame: object, spec: Spec, resources: Resources, progress: Progress
+) -> Comparison:
+    used = Resources(threads=resources.threads, memory_limit=resources.memory_limit)
+    if used != resources:  # a spec that is written for `audit` may well have more
+        progress.note("Comparing runs on this machine, writes nothing and judges no gates.")
+    with closing(open_source(frame, spec)) as source, running(used, progress) as facilities:
+        workers = facilities.workers
+        prepared = prepare(source, spec, workers, progress)
+        race = _Race(Run(prepared, workers, progress), list(searchers(prepared, workers, progress)))
+        asked, budget = spec.mode, spec.mode.time_budget or _BUDGET
+        forecast = race.run.search_seconds(race.indexed)
+        if forecast <= budget:
+            modes = [race.enter(replace(asked, mode="exact"))]
+        else:
+            size = min(_MOST_REFERENCE_ROWS, race.run.affordable_rows(budget, forecast))
+            modes = [race.enter(replace(asked, mode="sample", sample_size=size))]
+            seconds = race.shared_seconds + forecast
+            modes[0] |= {"mode": "exact", "seconds": seconds, "search_seconds": forecast}
+        modes[0]["forecast"] = forecast > budget
+        targets = sorted({*_TARGETS, asked.target_recall})
+        if not race.run.can_approximate():
+            targets = []
+            prepared.warnings.append("Approx mode was left out: it needs a higher --memory-limit.")
+            progress.warn(prepared.warnings[-1])
+        modes += [race.enter(replace(asked, mode="approx", target_recall=t)) for t in targets]
+        modes.append(race.enter(replace(asked, mode="sample")))
+    summary = {
+        "rows": prepared.table.rows,
+        "reference": "sample" if forecast > budget else "exact",
+        "reference_rows": modes[0]["rows_scored"],
+        "time_budget": budget,
+        "warnings": prepared.warnings,
+        "modes": modes,
+    }
+    return Comparison(summary | {"recommendation": recommend(modes, budget, asked.target_recall)})
+
+
+class _Race:
+    """The first mode entered is the reference for the others."""
+
+    def __init__(self, run: Run, indexed: list[Searcher]) -> None:
+        self.run, self.indexed = run, indexed
+        self.shared_seconds = run.progress.clock()
+        self._index_seconds = run.progress.seconds["build"]
+        self._compiled = 0.0
+        self._reference: tuple[Array, dict[Case, Array], list[Record]] | None = None
+
+    def enter(self, mode: Mode) -> Record:
+        prepared, progress = self.run.prepared, self.run.progress
+        before, started = progress.timings(), progress.clock()
+        with watched_peak() as peak:
+            answers = self.run.in_mode(mode, self.indexed, *[REFERENCE] * (not self._reference))
+            reduced, _ = score_all(prepared, answers, None, self.run.workers, progress)
+            metrics = Records(prepared, answers, reduced).by_section()["metrics"]
+        after = progress.timings()
+        spent = {stage: seconds - before.get(stage, 0) for stage, seconds in after.items()}
+        seconds = self.shared_seconds + progress.clock() - started - spent.get("import", 0)
+        compiled, self._compiled = after["compile"] - self._compiled, after["compile"]
+        self._measure(answers, metrics)
+        return {
+            "mode": mode.mode,
+            "target_recall": mode.target_recall if mode.mode == "approx" else None,
+            "rows_scored": answers.size,
+            "seconds": seconds,
+            "compile_seconds": compiled + spent.get("import", 0),
+            "build_seconds": self._index_seconds + spent.get("graph", 0),
+            "search_seconds": spent.get("search", 0),
+            "peak_memory": peak(),
+            "recall": min(record.get("recall", 1.0) for record in metrics),
+            "missed_flags": sum(record["missed_flags"] for record in metrics),
+            "false_flags": sum(record["false_flags"] for record in metrics),
+            "metrics": metrics,
+        }
+
+    def _measure(self, answers: Answers, metrics: list[Record]) -> None:
+        """Add each record's errors. Against a sample, both sides are taken on the same rows."""
+        rows, scores = self._consistencies(answers)
+        self._reference = self._reference or (rows, scores, metrics)
+        exact_rows, exact_scores, exact_metrics = self._reference
+        spec, scale = self.run.prepared.spec, self.run.prepared.table.rows / len(exact_rows)
+        for case, record, exact in zip(cases(spec), metrics, exact_metrics, strict=True):
+            ours = np.full(self.run.prepared.table.rows, np.nan)
+            ours[rows] = scores[case]
+            ours, theirs = ours[exact_rows], exact_scores[case]
+            raised, due = flagged(ours, spec.delta), flagged(theirs, spec.delta)
+            record["missed_flags"] = round(scale * np.count_nonzero(due & ~raised))
+            record["false_flags"] = round(scale * np.count_nonzero(raised & ~due))
+            for name in ("missed_flags", "false_flags"):
+                record.get("intervals", {}).pop(name, None)
+            is_paired = answers.mode == "approx" and scale > 1
+            found = _metrics_of(ours, spec, scale) if is_paired else record
+            record["errors"] = {
+                name: None if None in (found[name], exact[name]) else found[name] - exact[name]
+                for name in MEASURES
+            }
+
+    def _consistencies(self, answers: Answers) -> tuple[Array, dict[Case, Array]]:
+        prepared, rows = self.run.prepared, []
+        pieces: dict[Case, list[Array]] = {case: [] for case in cases(prepared.spec)}
+        for span in tuning.spans(answers.size, tuning.CHUNK_ROWS):
+            some, found = answers.at(span)
+            rows.append(some)
+            for case, scores in score_cases(prepared, some, found).items():
+                pieces[case].append(scores.consistency.copy())
+        return np.concatenate(rows), {case: np.concatenate(one) for case, one in pieces.items()}
+
+
+def _metrics_of(consistency: Array, spec: Spec, scale: float) -> Record:
+    scored = consistency[~np.isnan(consistency)]
+    is_flagged = flagged(scored, spec.delta)
+    means = {
+        "consistency": scored,
+        "pcs": ~is_flagged,
+        "bcc": np.where(is_flagged, 0, scored),
+        "bcc_penalty": np.where(is_flagged, spec.penalty, scored),
+    }
+    found = {name: float(values.mean()) if len(scored) else None for name, values in means.items()}
+    return found | {"licc": round(scale * np.count_nonzero(is_flagged))}

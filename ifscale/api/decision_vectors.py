@@ -1,0 +1,105 @@
+"""Reads decisions that come as vectors, apart from the table of features."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ifscale.errors import DataError, SpecError
+from ifscale.runtime.arrays import Array
+from ifscale.runtime.progress import Silence
+from ifscale.runtime.workers import Workers
+from ifscale.sources.base import Scan, Source
+from ifscale.sources.frames import PolarsSource
+from ifscale.spec.model import Decision
+from ifscale.spec.values import exact_number, scalar, several
+from ifscale.table.columns import Column
+from ifscale.table.decisions import Advice, read_decision
+from ifscale.table.table import read_table
+
+PLACEHOLDER = "(candidate decision)"
+
+_ADVICE = Advice(
+    two_values="Say which is positive with positive=.",
+    more_values="Turn them into true and false.",
+    score="If it is a score, use score_thresholds.",
+    no_score="Use score, with positive=.",
+)
+
+
+class Undecided(Source):
+    """A table with a constant in place of the decision, so that an audit's checks apply to it."""
+
+    def __init__(self, features: Source) -> None:
+        self._features = features
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self._features.columns, PLACEHOLDER]
+
+    def fingerprints(self) -> list[dict[str, Any]]:
+        return []
+
+    def scan(self, columns: Sequence[str]) -> Scan:
+        scan = self._features.scan([name for name in columns if name != PLACEHOLDER])
+        schema = pl.Schema({**scan.schema, PLACEHOLDER: pl.Boolean()})
+        batches = (one.with_columns(pl.lit(False).alias(PLACEHOLDER)) for one in scan.batches)
+        return replace(scan, schema=schema, batches=batches)
+
+
+def as_frame(array: Any) -> pl.DataFrame:
+    """The columns are x0, x1 and so on, as in scikit-learn."""
+    if array.ndim != 2:
+        raise DataError("X must be a pandas or Polars frame, or a dense array of two dimensions.")
+    columns = (one.tolist() if array.dtype == object else one for one in array.T)
+    return pl.DataFrame({f"x{place}": one for place, one in enumerate(columns)}, strict=False)
+
+
+def read_candidates(decisions: Any, positive: Any, rows: int, workers: Workers) -> dict[str, Array]:
+    """Which rows are positive in a vector, or in each of a mapping or frame of vectors."""
+    if hasattr(decisions, "columns"):
+        decisions = {name: decisions[name] for name in decisions.columns}
+    named = decisions if isinstance(decisions, Mapping) else {"decision": decisions}
+    if not named:
+        raise SpecError("There are no decisions to score.")
+    values = () if positive is None else several(scalar)("positive", positive)
+    columns = (_column(str(name), vector, rows, workers) for name, vector in named.items())
+    return {
+        one.name: read_decision(one, Decision(one.name, values), _ADVICE).positive
+        for one in columns
+    }
+
+
+def read_thresholds(
+    scores: Any, thresholds: Iterable[float], rows: int, workers: Workers
+) -> Iterator[tuple[float, Array]]:
+    listed = np.asarray(thresholds).tolist() if hasattr(thresholds, "dtype") else thresholds
+    edges = several(exact_number, least=1, repeats=True)(
+        "thresholds", list(listed) if isinstance(listed, Iterable) else listed
+    )
+    column = _column("scores", scores, rows, workers)
+    for edge in edges:
+        yield (
+            float(edge),
+            read_decision(column, Decision("scores", threshold=edge), _ADVICE).positive,
+        )
+
+
+def _column(name: str, vector: Any, rows: int, workers: Workers) -> Column:
+    if not isinstance(vector, pl.Series):
+        array = np.asarray(vector)
+        if array.ndim != 1:
+            raise DataError(f"{name!r} must be one value for each row, not of shape {array.shape}.")
+        try:
+            vector = pl.Series(array.tolist() if array.dtype == object else array)
+        except (TypeError, ValueError) as error:
+            raise DataError(f"{name!r} has missing values, or values of mixed types.") from error
+    if len(vector) != rows:
+        raise DataError(f"{name!r} has {len(vector):,} values, and the table has {rows:,} rows.")
+    scan = PolarsSource(pl.DataFrame({name: vector})).scan([name])
+    column = read_table(scan, workers, Silence()).columns[name]
+    if column.missing:
+        raise DataError(f"{name!r} is missing in {column.missing:,} of the rows. Fill them in.")
+    return column

@@ -1,0 +1,192 @@
+"""Scores many candidate decisions for the same rows against one index."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from functools import reduce
+from itertools import islice, product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ifscale.api.audit import split_arguments
+from ifscale.api.decision_vectors import (
+    PLACEHOLDER,
+    Undecided,
+    as_frame,
+    read_candidates,
+    read_thresholds,
+)
+from ifscale.errors import IfscaleError, Problems
+from ifscale.metrics.scores import score_rows
+from ifscale.metrics.totals import Totals
+from ifscale.neighbours.point_sums import sum_by_point
+from ifscale.neighbours.records import TIE
+from ifscale.neighbours.shells import new_found
+from ifscale.neighbours.walk import search
+from ifscale.pipeline.prepare import prepare
+from ifscale.pipeline.search import Searcher, searchers
+from ifscale.runtime import tuning
+from ifscale.runtime.arrays import Array, Bytes, frozen
+from ifscale.runtime.progress import Silence
+from ifscale.runtime.workers import Workers
+from ifscale.sources.dispatch import open_source
+from ifscale.spec.keys import KEYS, SIMILARITY_KEYS
+from ifscale.spec.load import SpecSource, _read_file
+from ifscale.spec.model import Decision, Resources, Spec
+from ifscale.spec.reading import READING_KEYS
+from ifscale.spec.resolve import resolve
+from ifscale.spec.values import table
+from ifscale.table.chance import Chance, chance_consistency
+
+_SETTINGS = (
+    *("similarity", *SIMILARITY_KEYS, "exclude", "match"),
+    *("k", "delta", "penalty", "ties", "threads", *READING_KEYS),
+)
+_FLAG = re.compile(rf"(?<=[ (])--?({'|'.join(KEYS).replace('_', '-')})(?![\w'-])(?: (?=\d))?")
+_MOST_CELLS = 2**26  # rows times candidates in one search; each takes five bytes
+
+
+def spec_keys(spec: SpecSource) -> Any:
+    return _read_file(Path(spec)) if isinstance(spec, str | os.PathLike) else spec
+
+
+def load_selection(
+    data: object, /, spec: SpecSource | None = None, **settings: Any
+) -> tuple[object, Spec, Resources]:
+    """Refuses the keywords of an audit that mean nothing without a decision column."""
+    given = {key: value for key, value in settings.items() if value is not None}
+    table({key: KEYS[key] for key in _SETTINGS})("", given)
+    keys = {} if spec is None else spec_keys(spec)
+    if isinstance(keys, Mapping) and not (keys.get("decision") or keys.get("decisions")):
+        given["decision"] = PLACEHOLDER
+    return split_arguments(as_frame(data) if isinstance(data, np.ndarray) else data, keys, given)
+
+
+def _without_roles(spec: Spec, columns: list[str], *, excludes_any: bool) -> Spec:
+    """The audit's features and scoring alone. Its id, decisions and groups need not be columns."""
+    audited = resolve(spec, columns, Problems()).similarities  # `prepare` tells what matters
+    similarities = tuple(
+        replace(one, features=one.features or found.features)
+        for one, found in zip(spec.similarities, audited, strict=True)
+    )
+    exclude = tuple(name for name in spec.exclude if name in columns or not excludes_any)
+    if not all(one.features for one in similarities):  # which would otherwise mean all columns
+        exclude = tuple(columns)
+    kept = {key: getattr(spec, key) for key in ("match", "k", "delta", "penalty", "ties")}
+    return Spec((Decision(PLACEHOLDER),), similarities, exclude=exclude, **kept)
+
+
+def _in_keywords(text: str) -> str:
+    """The audit's advice names flags, and there is no `id` to give here."""
+    text = text.replace("Give it as --id, or leave", "Leave")
+    return _FLAG.sub(lambda found: found[1].replace("-", "_") + "=", text)
+
+
+@contextmanager
+def naming_keywords() -> Iterator[None]:
+    try:
+        yield
+    except IfscaleError as error:
+        error.args = error.reworded(_in_keywords(str(error))).args
+        raise
+
+
+class Neighbours:
+    """An index of a table's rows, to score any number of candidate decisions for them.
+
+    `data`, `spec` and the keywords for similarity and scoring are those of `audit`; `data` may
+    also be an array. Every column is a feature, unless `features`, `exclude`, `match` or a role
+    in the spec says otherwise.
+
+        neighbours = ifscale.Neighbours(features, k=[5, 10])
+        neighbours.score({"forest": forest.predict(features), "linear": linear.predict(features)})
+    """
+
+    @naming_keywords()
+    def __init__(self, data: object, *, spec: SpecSource | None = None, **settings: Any) -> None:
+        frame, audit, resources = load_selection(data, spec, **settings)
+        self._threads = resources.threads
+        with closing(open_source(frame, audit)) as source, Workers(self._threads) as workers:
+            own = _without_roles(audit, source.columns, excludes_any="exclude" not in settings)
+            prepared = prepare(Undecided(source), own, workers, Silence())
+            self._match = [prepared.table.columns[name] for name in own.match]
+            self._indexes = [_KeptIndex(one) for one in searchers(prepared, workers, Silence())]
+        self._spec = prepared.spec
+        self.rows = prepared.table.rows
+        self.warnings = [
+            _in_keywords(text) for text in prepared.warnings if PLACEHOLDER not in text
+        ]
+        """What an audit would say about these features."""
+
+    def score(self, decisions: Any, *, positive: Any = None) -> pl.DataFrame:
+        """The metrics of each candidate, with a row for each similarity and k.
+
+        `decisions` is a vector with a value for each row, or a mapping or frame of named vectors.
+        `positive` names the positive value, unless that is 1, true or yes.
+        """
+        with Workers(self._threads) as workers:
+            candidates = read_candidates(decisions, positive, self.rows, workers)
+            return self._score("decision_column", candidates.items(), workers)
+
+    def score_thresholds(self, scores: Any, thresholds: Iterable[float]) -> pl.DataFrame:
+        """The metrics of the decision `scores >= threshold`, for each of the thresholds."""
+        with Workers(self._threads) as workers:
+            candidates = read_thresholds(scores, thresholds, self.rows, workers)
+            return self._score("threshold", candidates, workers)
+
+    def _score(
+        self, label: str, candidates: Iterable[tuple[Any, Array]], workers: Workers
+    ) -> pl.DataFrame:
+        spec, records, waiting = self._spec, [], iter(candidates)
+        while batch := list(islice(waiting, max(1, _MOST_CELLS // self.rows))):
+            names, positives = zip(*batch, strict=True)
+            summands = frozen(np.column_stack(positives).view(np.uint8))
+            chance = chance_consistency(self._match, list(positives))
+            totals = [index.totals(summands, chance, spec, workers) for index in self._indexes]
+            for (summand, name), (size, k) in product(enumerate(names), enumerate(spec.k)):
+                records += [
+                    {label: name, "similarity": similarity.name, "k": k, "delta": spec.delta}
+                    | sums[summand, size].finish(spec.penalty)
+                    for similarity, sums in zip(spec.similarities, totals, strict=True)
+                ]
+        return pl.DataFrame(records, infer_schema_length=None)
+
+
+class _KeptIndex:
+    def __init__(self, searcher: Searcher) -> None:
+        self._searcher = searcher
+        self._rows_by_point = np.argsort(searcher.index.point_of_row, kind="stable")
+        # Each point's k-th distance, once a search has found it. No later one looks farther.
+        self._radii = np.full(searcher.index.points, searcher.question.reach)
+
+    def totals(
+        self, summands: Bytes, chance: Chance, spec: Spec, workers: Workers
+    ) -> dict[tuple[int, int], Totals]:
+        """The sums for each column of `summands` and each k, from one search."""
+        index, question = self._searcher.index, self._searcher.question
+        point_sums = sum_by_point(index, summands, keep_rows=spec.ties == "first")
+
+        def task(span: range) -> dict[tuple[int, int], Totals]:
+            rows = self._rows_by_point[span.start : span.stop]
+            points, point_of_row = np.unique(index.point_of_row[rows], return_inverse=True)
+            radius = float(self._radii[points].max())
+            reach = min(question.reach, radius + 2 * TIE * max(1, radius))
+            found = new_found(len(points), len(spec.k), point_sums)
+            asked = question._replace(point_sums=point_sums, reach=reach)
+            search(index, asked, index.tree.records[points], found)
+            self._radii[points] = np.fmax(found.radius[:, -1], 0)
+            found, one_group, sums = found.take(point_of_row), np.zeros(len(rows), np.uint16), {}
+            for summand in range(summands.shape[1]):
+                decided = summands[rows, summand].view(bool), chance.of_rows(summand, rows)
+                for size, k in enumerate(spec.k):
+                    scores = score_rows(found, size, k, rows, summands, summand, spec.delta)
+                    sums[summand, size] = Totals.of(scores, *decided, k, spec.delta, one_group, 1)
+            return sums
+
+        parts = workers.stream(task, tuning.spans(len(summands), tuning.SEARCH_POINTS))
+        return reduce(lambda a, b: {key: a[key].merge(b[key]) for key in a}, parts)

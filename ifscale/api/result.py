@@ -1,0 +1,161 @@
+"""The result of an audit, in memory or in a folder."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from ifscale.errors import OutputError, SpecError
+from ifscale.escaping import inert
+from ifscale.results.cases import CASES, worst_first
+from ifscale.results.destinations import open_destination, open_stored
+from ifscale.results.explanation import Explanation
+from ifscale.results.rows import GAPS, ROWS, Content, naming_damage, scan_part, scan_parts
+from ifscale.results.stamps import StampedFiles
+from ifscale.spec import values
+from ifscale.summary.file import Summary, records_frame
+
+if TYPE_CHECKING:
+    from ifscale.pipeline.prepare import Prepared
+
+PathLike = str | os.PathLike[str]
+
+
+class Result:
+    """What `audit` and `load` return."""
+
+    def __init__(
+        self, summary: Summary, files: Mapping[str, Content], prepared: "Prepared | None" = None
+    ) -> None:
+        self.summary = summary
+        """The content of summary.json."""
+        self._stamped = StampedFiles(files)
+        self._prepared = prepared  # the input of an audit of a frame, which cannot be read again
+
+    @property
+    def _files(self) -> dict[str, Content]:
+        return self._stamped.unchanged()
+
+    @property
+    def metrics(self) -> pl.DataFrame:
+        """A row for each decision column, similarity and k."""
+        return records_frame(self.summary, "metrics")
+
+    @property
+    def robustness(self) -> pl.DataFrame:
+        """A row for each decision column, pair of similarities and k."""
+        return records_frame(self.summary, "robustness")
+
+    @property
+    def groups(self) -> pl.DataFrame:
+        """The metrics within each group."""
+        return records_frame(self.summary, "groups")
+
+    @property
+    def comparisons(self) -> pl.DataFrame:
+        """Each group against the `reference` group."""
+        return records_frame(self.summary, "comparisons")
+
+    @property
+    def hot_spots(self) -> pl.DataFrame:
+        """The segments in which flags concentrate."""
+        return records_frame(self.summary, "hot_spots")
+
+    @property
+    def passed(self) -> bool:
+        """Whether no gate failed. The verdicts are in `summary["gates"]`."""
+        return bool(self.summary["passed"])
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(self.summary["warnings"])
+
+    @property
+    def rows(self) -> pl.LazyFrame:
+        """A record for each row, decision column, similarity and k."""
+        return self._scan(ROWS, "rows='all' or rows='flagged'")
+
+    @property
+    def gaps(self) -> pl.LazyFrame:
+        """Each row's comparison with the `reference` group."""
+        return self._scan(GAPS, "a reference group, and without rows='none'")
+
+    def _scan(self, folder: str, fix: str) -> pl.LazyFrame:
+        frame = scan_parts(self._files, folder)
+        if frame is None:
+            raise OutputError(f"This audit kept no {folder}. Run it with {fix}.")
+        return frame
+
+    def explain(
+        self, *ids: Any, worst: int | None = None, input: PathLike | Sequence[PathLike] = ()
+    ) -> Explanation:
+        """Show the rows with these ids, and the `worst` flagged ones, beside their neighbours.
+
+        The audit's input is read again, from `input` if it has moved, and must be unchanged.
+        """
+        from ifscale.insights.explain import explain_rows, find_rows
+        from ifscale.pipeline.reread import reread
+        from ifscale.pipeline.search import kept_indexes
+        from ifscale.runtime.progress import Silence
+        from ifscale.runtime.workers import Workers
+
+        if not ids and worst is None:
+            raise SpecError("Name the ids to explain, or give --worst N.")
+        moved = values.several(values.path)("input", input)
+        with Workers() as workers, naming_damage(self._files):
+            prepared = self._prepared or reread(
+                self.summary, self._files, moved, workers, Silence()
+            )
+            rows = find_rows(prepared, ids)
+            if worst is not None:
+                ranked = worst_first(self.rows, values.whole(1, 10_000)("worst", worst))
+                rows += prepared.table.rows_at(ranked["row"].to_numpy()).tolist()
+            return Explanation(explain_rows(prepared, rows, workers, kept_indexes(self.summary)))
+
+    def report(self, *, no_cases: bool = False) -> str:
+        """The report, as one HTML page. It shows people only if the audit had `report=True`."""
+        with naming_damage(self._files):
+            cases = None if no_cases else scan_parts(self._files, CASES)
+            return draw_report(self.summary, None if cases is None else cases.collect())
+
+    def _with_file(self, name: str, content: Content) -> "Result":
+        return Result(self.summary, {**self._files, name: content}, self._prepared)
+
+    def save(self, path: PathLike) -> None:
+        """Write the result to a folder that is new, empty or holds an earlier audit."""
+        with open_destination(values.path("path", path)) as destination:
+            places = {name: destination.add(name, one) for name, one in self._files.items()}
+            files = self._files  # checked again, since copying takes time
+            destination.commit(dict(self.summary))
+        if any(_same_file(files.get(name), place) for name, place in places.items()):
+            self._stamped = StampedFiles(places)  # saved over its own folder
+
+    def __repr__(self) -> str:
+        shown = self.metrics.select("decision_column", "similarity", "k", "consistency", "licc")
+        shown = shown.with_columns(pl.col(pl.String).map_elements(inert, pl.String))
+        return f"ifscale result for {self.summary['rows']:,} rows\n{shown}"
+
+    def _repr_html_(self) -> str:
+        from ifscale.report.notebook import render_notebook
+
+        return render_notebook(self.summary)
+
+
+def _same_file(a: Content | None, b: Content) -> bool:
+    return isinstance(a, Path) and isinstance(b, Path) and a.resolve() == b.resolve()
+
+
+def draw_report(
+    summary: Summary, cases: Content | None, history: Sequence[Mapping[str, Any]] = ()
+) -> str:
+    from ifscale.report.page import render_report
+
+    shown = [] if cases is None else scan_part(cases).collect().to_dicts()
+    return render_report(summary, shown, history)
+
+
+def load(path: PathLike) -> Result:
+    """Open a result folder."""
+    return Result(*open_stored(values.path("path", path)))

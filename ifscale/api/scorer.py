@@ -1,0 +1,73 @@
+"""The metrics as scorers for scikit-learn, which is itself never imported."""
+
+import hashlib
+import math
+import pickle
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ifscale.api.neighbours import Neighbours, load_selection, naming_keywords, spec_keys
+from ifscale.errors import DataError, SpecError
+from ifscale.spec.values import choice
+
+_SIGNS = {"consistency": 1, "pcs": 1, "bcc": 1, "bcc_penalty": 1, "licc": -1}  # greater is better
+
+# A parallel search copies its scorer for every fit, so the indexes belong to the process.
+_MOST_FOLDS, _MOST_ROWS = 64, 5_000_000
+_folds: dict[bytes, Neighbours] = {}  # the most recently used is last
+_folds_lock = threading.Lock()
+
+
+def scorer(metric: str, **settings: Any) -> "Scorer":
+    """A scikit-learn scorer for "consistency", "pcs", "bcc", "bcc_penalty" or "licc" (negated).
+
+    The keywords are those of `Neighbours`, with one k and one similarity.
+
+        GridSearchCV(model, grid, scoring=ifscale.scorer("pcs", k=10))
+    """
+    choice(*_SIGNS)("metric", metric)
+    if settings.get("spec") is not None:  # read now, so that every fit and process sees the same
+        settings["spec"] = spec_keys(settings["spec"])
+    with naming_keywords():
+        _, spec, _ = load_selection(None, **settings)
+    if len(spec.k) > 1 or len(spec.similarities) > 1:
+        raise SpecError("A scorer gives one number. Make one for each k and each similarity.")
+    return Scorer(metric, settings)
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    metric: str
+    settings: dict[str, Any]
+
+    def __call__(self, estimator: Any, X: Any, y: Any = None) -> float:  # noqa: N803
+        """Score the estimator's predictions for `X`. The true labels play no part."""
+        predicted = np.asarray(estimator.predict(X))
+        if (classes := len(np.unique(predicted))) > 2:
+            raise DataError(f"The model predicts {classes:,} values, and a decision has only two.")
+        # These metrics are the same whichever class is the positive one.
+        metrics = _neighbours_of(X, self.settings).score(predicted == predicted[:1])
+        value = metrics[self.metric].item()
+        return float(_SIGNS[self.metric] * value) if metrics["scored"].item() else math.nan
+
+
+def _neighbours_of(features: Any, settings: dict[str, Any]) -> Neighbours:
+    """A fold is cut afresh for every candidate, so it is known by its content."""
+    features = features if hasattr(features, "columns") else np.asarray(features)
+    digest = hashlib.sha256(repr(sorted(settings.items())).encode())
+    digest.update(pickle.dumps(features))
+    key = digest.digest()
+    with _folds_lock:
+        known = _folds.get(key)
+    neighbours = known or Neighbours(features, **settings)
+    with _folds_lock:
+        _folds.pop(key, None)
+        _folds[key] = neighbours
+        while len(_folds) > 1 and (
+            len(_folds) > _MOST_FOLDS or sum(one.rows for one in _folds.values()) > _MOST_ROWS
+        ):
+            del _folds[next(iter(_folds))]
+    return neighbours

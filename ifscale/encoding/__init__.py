@@ -1,1 +1,0 @@
-"""From a stream of batches to the arrays that the search and the metrics work on."""

@@ -1,1 +1,0 @@
-"""Runs tasks on a cluster. Knows nothing of fairness."""

@@ -1,0 +1,161 @@
+"""An earlier result, which lends its ranges and which changes are measured from."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from ifscale.connections.stores import canonical_store_uri, is_store_uri
+from ifscale.errors import OutputError, SpecError
+from ifscale.gates.differences import worded_differences
+from ifscale.gates.scope import Labels, Record, refusal, selected, subject
+from ifscale.gates.verdicts import Reading, read
+from ifscale.phrases import counted, quoted
+from ifscale.redaction import redact
+from ifscale.results.destinations import open_stored
+from ifscale.spec.gates import Gate
+from ifscale.spec.model import Similarity, Spec
+from ifscale.spec.resolve import as_keys
+from ifscale.spec.values import Scalar
+from ifscale.summary.file import SUMMARY
+from ifscale.table import literals
+from ifscale.table.columns import Column
+from ifscale.table.table import Table
+
+_ROWS_TOLERANCE = 0.2
+_MOST_OUTSIDE = 0.01  # any new batch has a few values beyond the last one's
+
+
+class Baseline:
+    def __init__(self, location: str, out: str | None) -> None:
+        self._location = _canonical(location)
+        self._lent: dict[str, Sequence[Scalar]] = {}
+        if out is not None and self._location == _canonical(out):
+            raise SpecError(
+                f"The baseline {redact(location)} is also --out, so this run would replace it. "
+                "Write to another folder."
+            )
+        try:
+            self._summary, _ = open_stored(location)
+        except OutputError as error:
+            raise OutputError(f"The baseline cannot be used. {error}") from error
+
+    def lend_ranges(self, spec: Spec) -> Spec:
+        """Otherwise one new outlier would rescale a feature, and move every score."""
+        lent = tuple(self._with_ranges(one, spec) for one in spec.similarities)
+        return replace(spec, similarities=lent)
+
+    def _with_ranges(self, similarity: Similarity, spec: Spec) -> Similarity:
+        earlier = self._summary["spec"]["similarity"].get(similarity.name)
+        if earlier is None:
+            return similarity
+        # A column that is treated otherwise now is left alone, for `check` to name.
+        ranges = {
+            column: tuple(ends)
+            for column, ends in earlier["ranges"].items()
+            if column in (similarity.features or [column])
+            and column not in spec.exclude
+            and (column in similarity.ordered) == (column in earlier["ordered"])
+        }
+        own = {*similarity.ranges, *similarity.ordered}
+        self._lent |= {column: ends for column, ends in ranges.items() if column not in own}
+        return replace(similarity, ranges={**ranges, **similarity.ranges})
+
+    @contextmanager
+    def fitting(self, columns: Sequence[str]) -> Iterator[None]:
+        """Around the read, whose errors would blame the user for ranges that were lent."""
+        earlier = self._summary["spec"]["similarity"].values()
+        features = dict.fromkeys(name for one in earlier for name in one["features"])
+        if absent := [name for name in features if name not in columns]:
+            raise SpecError(
+                f"The baseline compared rows by {quoted(absent)}, which this input lacks. "
+                "Give the same columns, or make a new baseline."
+            )
+        try:
+            yield
+        except SpecError as error:
+            ranged = dict.fromkeys(name for one in earlier for name in one["ranges"])
+            if blamed := [name for name in ranged if f"ranges.{name} " in str(error)]:
+                raise error.reworded(
+                    f"{error} Unless you set it, the range of {quoted(blamed)} is the baseline's: "
+                    "give the column the type that it had there, or make a new baseline."
+                ) from None
+            raise
+
+    def check(self, resolved: Spec) -> None:
+        if found := list(worded_differences(as_keys(resolved), self._summary["spec"])):
+            raise SpecError(
+                f"The baseline was audited with other settings: {'; '.join(found)}. "
+                "Use its settings, or make a new baseline."
+            )
+
+    def check_covers(self, gate: Gate, labels: Labels) -> None:
+        if not selected(gate, self._summary, labels):
+            raise refusal(
+                gate,
+                "matches nothing in the baseline. "
+                "Make a baseline that has the gate's group or reference.",
+            )
+
+    def warnings(self, resolved: Spec, table: Table) -> Iterator[str]:
+        rows, earlier = table.rows, self._summary["rows"]
+        for name in (name for name in resolved.features if name in self._lent):
+            low, high = self._lent[name]
+            if (outside := _outside(table.columns[name], low, high)) > _MOST_OUTSIDE * rows:
+                yield (
+                    f"The feature {name!r} is outside the baseline's range, {low} to {high}, in "
+                    f"{counted(outside, 'row')} ({outside / rows:.1%}), which distorts distances. "
+                    "Check its unit, or make a new baseline."
+                )
+        if abs(rows - earlier) > _ROWS_TOLERANCE * earlier:
+            yield (
+                f"The baseline has {earlier:,} rows and this audit has {rows:,}, a difference of "
+                f"more than {_ROWS_TOLERANCE:.0%}. Consistency rises with the row count, so part "
+                "of any change is due to size alone."
+            )
+
+    def reading(self, gate: Gate, record: Record) -> Reading | None:
+        """The gate's metric in the record that is about the same thing as `record`."""
+        earlier = self._records.get(_identity(gate.section, record))
+        return None if earlier is None else read(gate.metric, earlier, self._summary)
+
+    @cached_property
+    def _records(self) -> dict[tuple[object, ...], Record]:
+        sections = ("metrics", "groups", "robustness", "comparisons")
+        return {_identity(name, one): one for name in sections for one in self._summary[name]}
+
+    def described(self) -> dict[str, Any]:
+        facts = {key: self._summary.get(key) for key in ("run_id", "created", "rows", "mode")}
+        return {"location": redact(self._location), **facts}
+
+
+def _outside(column: Column, *ends: Scalar) -> int:
+    if column.extent is None:
+        return 0
+    low, high = (literals.physical(column, end, f"ranges.{column.name}") for end in ends)
+    low, high = max(low, column.extent[0]), min(high, column.extent[1])  # so that they fit its type
+    if low > high:
+        return column.rows - column.missing
+    kind = column.physical_type
+    edges = [float(low), float(high)] if kind.is_float() else [math.ceil(low), math.floor(high)]
+    least, most = (pl.Series([edge], dtype=kind) for edge in edges)
+    chunks = (chunk.cast(kind) for chunk in column.chunks)
+    return sum(int(((chunk < least) | (chunk > most)).sum()) for chunk in chunks)
+
+
+def _identity(section: str, record: Record) -> tuple[object, ...]:
+    names = subject(record)
+    pair = frozenset([names.pop("similarity"), names.pop("against")])  # declared in either order
+    return (section, pair, record.get("reference"), *names.values())
+
+
+def _canonical(location: str) -> str:
+    if is_store_uri(location):
+        return canonical_store_uri(location.removesuffix(f"/{SUMMARY}"))
+    folder = Path(location).resolve()
+    return str(folder.parent if folder.name == SUMMARY else folder)

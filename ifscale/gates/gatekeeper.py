@@ -1,0 +1,87 @@
+"""Holds a result to its gates, and to its baseline."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+from ifscale.errors import Problems
+from ifscale.gates.baseline import Baseline
+from ifscale.gates.scope import (
+    Labels,
+    check_groups,
+    check_settings,
+    refusal,
+    selected,
+)
+from ifscale.gates.verdicts import verdict
+from ifscale.results.junit import junit_document
+from ifscale.results.targets import JUNIT, Target
+from ifscale.runtime.progress import Progress
+from ifscale.spec.gates import Gate
+from ifscale.spec.model import Resources, Spec
+from ifscale.summary.file import Summary
+from ifscale.summary.verdicts import alerts, tripped
+from ifscale.table.table import Table
+
+
+class Gatekeeper:
+    def __init__(self, spec: Spec, resources: Resources, progress: Progress) -> None:
+        gates, problems = resources.gates, Problems()
+        self._gates, self._progress = gates.conditions, progress
+        self._junit: Target | None = None
+        self._baseline: Baseline | None = None
+        self._labels: Labels = {}
+        for gate in self._gates:
+            with problems:
+                check_settings(gate, spec)
+            if gate.is_change and not gates.baseline:
+                problems.add(refusal(gate, "is on a change. Give --baseline DIR to measure from."))
+        if gates.junit:
+            with problems:
+                self._junit = Target(JUNIT, "--junit", gates.junit, [resources.out, *spec.input])
+        if gates.baseline:
+            with problems:
+                self._baseline = Baseline(gates.baseline, resources.out)
+        problems.raise_any()
+        self.spec = self._baseline.lend_ranges(spec) if self._baseline else spec
+        """The spec to audit with."""
+
+    def fitting(self, columns: Sequence[str]) -> AbstractContextManager[None]:
+        """Around the read, so that an input which does not fit the baseline is named as such."""
+        return self._baseline.fitting(columns) if self._baseline else nullcontext()
+
+    def check(self, resolved: Spec, table: Table, groups: dict[str, list[str | None]]) -> list[str]:
+        """Refuse what cannot be judged, before the search starts. Gives warnings."""
+        self._labels, problems = groups, Problems()
+        if self._baseline:
+            self._baseline.check(resolved)
+        for gate in self._gates:
+            with problems:
+                check_groups(gate, resolved, groups)
+                if self._baseline and gate.is_change:
+                    self._baseline.check_covers(gate, groups)
+        problems.raise_any()
+        return list(self._baseline.warnings(resolved, table)) if self._baseline else []
+
+    def judge(self, summary: Summary) -> None:
+        """Add the verdicts to the summary."""
+        summary["baseline"] = self._baseline.described() if self._baseline else None
+        summary["gates"] = [one for gate in self._gates for one in self._verdicts(gate, summary)]
+        summary["passed"] = not tripped(summary["gates"], "fail")
+
+    def _verdicts(self, gate: Gate, summary: Summary) -> list[dict[str, Any]]:
+        records = selected(gate, summary, self._labels)
+        if not records:  # the reference itself, under another spelling
+            raise refusal(gate, "matches nothing. Choose a group other than the reference.")
+        baseline = self._baseline if gate.is_change else None
+        return [
+            verdict(gate, record, summary, baseline.reading(gate, record) if baseline else None)
+            for record in records
+        ]
+
+    def publish(self, summary: Summary) -> None:
+        """Called once the other outputs are written."""
+        if self._junit:
+            self._junit.write(junit_document(summary))
+        for alert in alerts(summary["gates"], "warn"):
+            self._progress.warn(alert)

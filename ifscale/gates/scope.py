@@ -1,0 +1,97 @@
+"""Finds the records that a gate applies to, and refuses a gate that would match none."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ifscale.errors import SpecError
+from ifscale.phrases import quoted, suggestion
+from ifscale.spec.gates import APPROX_ONLY, Gate
+from ifscale.spec.model import Spec
+from ifscale.spec.resolve import split_reference
+from ifscale.table.groups import MISSING_LABEL
+
+Record = Mapping[str, Any]
+Labels = Mapping[str, Sequence[str | None]]  # of each grouping
+
+
+def refusal(gate: Gate, problem: str) -> SpecError:
+    return SpecError(f"The gate {gate.when!r} {problem}")
+
+
+def check_settings(gate: Gate, spec: Spec) -> None:
+    """The checks that need no data."""
+    audited: dict[str, Sequence[object]] = {
+        "decision": [one.column for one in spec.decisions],
+        "similarity": [one.name for one in spec.similarities],
+        "k": spec.k,
+    }
+    for key, choices in audited.items():
+        if (chosen := getattr(gate, key)) is not None and chosen not in choices:
+            hint = suggestion(str(chosen), map(str, choices))
+            raise refusal(gate, f"is for {key} {chosen!r}, which is not audited. {hint}")
+    if gate.section == "robustness" and len(spec.similarities) < 2:
+        raise refusal(gate, "compares two similarities. Add a second with --similarity.")
+    if gate.section == "comparisons" and not spec.reference:
+        raise refusal(gate, "compares groups with a reference. Give --reference COLUMN=VALUE.")
+    if gate.group is not None and (gate.section == "robustness" or gate.metric == "recall"):
+        raise refusal(gate, f"has a group, but {gate.metric} is not given by group. Remove it.")
+    if gate.metric in APPROX_ONLY and spec.mode.mode != "approx":
+        raise refusal(gate, "is on an error of the approximate search. Give --mode approx.")
+    if gate.metric == "licc_expected" and spec.mode.mode == "approx":
+        raise refusal(gate, "needs whole ties, which approx mode may not see. Use licc.")
+
+
+def check_groups(gate: Gate, spec: Spec, labels: Labels) -> None:
+    column, value = _split_group(gate, labels)
+    if gate.section == "comparisons":
+        references = [split_reference(one, spec.group_columns) for one in spec.reference]
+        if not (own := [pair for pair in references if column in (None, pair[0])]):
+            compared = quoted(dict(references))
+            raise refusal(gate, f"is for {column!r}, but the reference is in {compared}.")
+        if all(value == reference or len(labels[name]) < 2 for name, reference in own):
+            raise refusal(gate, f"needs a group other than the reference, {own[0][1]!r}.")
+    if column is not None and value is not None:
+        values = [_label(one) for one in labels[column]]
+        if value not in values:
+            hint = suggestion(value, values, "Its values are")
+            raise refusal(gate, f"is for {value!r}, which no row has in {column!r}. {hint}")
+
+
+def selected(gate: Gate, summary: Record, labels: Labels) -> list[Record]:
+    column, value = _split_group(gate, labels)
+    return [
+        record
+        for record in summary[gate.section]
+        if gate.decision in (None, record["decision_column"])
+        and gate.k in (None, record["k"])
+        and gate.similarity in (None, *(record.get(key) for key in ("similarity", "a", "b")))
+        and column in (None, record.get("column"))
+        and value in (None, _label(record.get("value")))
+    ]
+
+
+def subject(record: Record) -> dict[str, Any]:
+    """What a record is about, in the terms of a verdict."""
+    return {
+        "decision_column": record["decision_column"],
+        "similarity": record.get("similarity", record.get("a")),
+        "against": record.get("b"),
+        "k": record["k"],
+        "group": f"{record['column']}={_label(record['value'])}" if "column" in record else None,
+    }
+
+
+def _label(value: str | None) -> str:
+    return MISSING_LABEL if value is None else value
+
+
+def _split_group(gate: Gate, labels: Labels) -> tuple[str | None, str | None]:
+    if gate.group is None or gate.group in labels:
+        return gate.group, None
+    # A name or a value may hold an equals sign itself.
+    for name in sorted(labels, key=len, reverse=True):
+        if gate.group.startswith(f"{name}="):
+            return name, gate.group[len(name) + 1 :]
+    name = gate.group.partition("=")[0]
+    hint = suggestion(name, labels, "The groups are") if labels else "Add it with --group."
+    raise refusal(gate, f"is for the group {name!r}, which is not audited. {hint}")

@@ -1,0 +1,1 @@
+"""The approximate neighbour graph, which pynndescent improves."""

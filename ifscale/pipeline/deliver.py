@@ -1,0 +1,106 @@
+"""Sends a result to where the user asked for it."""
+
+import datetime as dt
+import secrets
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from ifscale.errors import OutputError
+from ifscale.redaction import redact
+from ifscale.results.cases import CASES
+from ifscale.results.destinations import Destination, open_destination
+from ifscale.results.history import PastRun, history_records
+from ifscale.results.rows import ROWS, Content
+from ifscale.spec.model import Resources, Spec
+from ifscale.summary.file import Summary
+
+if TYPE_CHECKING:
+    from ifscale.results.sinks.sink import PendingRun
+
+
+@dataclass
+class Delivery:
+    spec: Spec
+    destination: Destination | None
+    in_memory: bool
+    pending: "PendingRun | None" = None  # what goes to the sink
+
+    @property
+    def keeps_files(self) -> bool:
+        return self.in_memory or self.destination is not None
+
+    @property
+    def keeps_rows(self) -> bool:
+        return self._saves_rows or self.pending is not None
+
+    @property
+    def _saves_rows(self) -> bool:
+        return self.keeps_files and self.spec.rows != "none"
+
+    def keep(self, name: str, content: Content) -> Content:
+        """Take one file of the result, from any thread."""
+        if self.pending and _holds_rows(name) and isinstance(content, pl.DataFrame):
+            self.pending.add_rows(name, content)
+            if not self._saves_rows:
+                return content.clear()  # `finish` takes it off the list
+        if self.destination is None:
+            return content
+        place = self.destination.add(name, content)
+        return content if name == CASES else place  # the report needs them before the commit
+
+    def history(self, summary: Summary | None = None) -> list[dict[str, Any]]:
+        """The sink's other runs, oldest first, and then this one if its summary is given."""
+        if self.pending is None:
+            return []
+        this_run = [PastRun.of(summary, self.pending.run_id)] if summary else []
+        return history_records([*self.pending.other_runs(), *this_run])
+
+    def finish(self, summary: Summary, files: dict[str, Content]) -> None:
+        if not self._saves_rows:
+            for name in list(filter(_holds_rows, files)):
+                del files[name]
+        # The files go in between the sink's inserts and its commit, so either failing stops both.
+        with self.pending.written(summary) if self.pending else nullcontext():
+            if self.destination:
+                self.destination.commit(summary)
+
+
+@contextmanager
+def delivery(
+    spec: Spec, resources: Resources, inputs: Sequence[Path], *, in_memory: bool
+) -> Iterator[Delivery]:
+    """Claim the outputs before any work is done, so that a bad one costs no time."""
+    with ExitStack() as stack:
+        destination = pending = None
+        if resources.out:
+            _check_apart(resources.out, spec.input)
+            destination = stack.enter_context(open_destination(resources.out, inputs))
+        if resources.sink:
+            from ifscale.results.sinks.sink import open_sink  # it loads pyarrow
+
+            run_id = _new_id() if resources.run_id is None else resources.run_id
+            pending = stack.enter_context(open_sink(resources.sink, run_id, inputs))
+        yield Delivery(spec, destination, in_memory, pending)
+
+
+def _holds_rows(name: str) -> bool:
+    return name.startswith(f"{ROWS}/")
+
+
+def _new_id() -> str:
+    return f"{dt.datetime.now(dt.UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}"
+
+
+def _check_apart(out: str, inputs: Iterable[str]) -> None:
+    """Local folders make this check themselves, on resolved paths."""
+    for name in inputs:
+        if "://" in name and f"{out}/".startswith(f"{name.rstrip('/')}/"):
+            raise OutputError(
+                f"{redact(out)} is inside the input {redact(name)}, where the next audit would "
+                "read it as data. Choose another --out."
+            )

@@ -1,0 +1,78 @@
+"""Keeps the input of an audit, and finds it again unchanged."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ifscale.errors import DataError
+from ifscale.pipeline.prepare import Prepared, prepare
+from ifscale.pipeline.score import Keep
+from ifscale.results.rows import KEPT_INPUT, Content, part_name, scan_parts
+from ifscale.runtime.progress import Progress
+from ifscale.runtime.workers import Workers
+from ifscale.sources.base import Source
+from ifscale.sources.dispatch import open_input
+from ifscale.sources.frames import PolarsSource
+from ifscale.spec.load import load_settings
+
+_ADVICE = "Give a copy of the original with --input. Audit with --keep-input to avoid this."
+
+
+def keep_input(prepared: Prepared, keep: Keep, workers: Workers) -> dict[str, Content]:
+    """Save the columns in use. A row that was left out stays as nulls, to hold its place."""
+    table = prepared.table
+
+    def save(number: int) -> tuple[str, Content]:
+        span, name = table.spans[number], part_name(number, KEPT_INPUT)
+        rows = np.arange(span.start, span.stop)
+        frame = pl.DataFrame({n: table.columns[n].values_at(rows) for n in prepared.spec.columns})
+        start = table.positions(rows[:1] - 1)[0] + 1 if span.start else 0
+        places = table.positions(rows) - start
+        if places[-1] >= len(rows):
+            sources = pl.repeat(None, int(places[-1]) + 1, dtype=pl.Int64, eager=True)
+            frame = frame.gather(sources.scatter(places, np.arange(len(rows))))
+        return name, keep(name, frame)
+
+    return dict(workers.map(save, range(len(table.spans))))
+
+
+def reread(
+    summary: Mapping[str, Any],
+    files: Mapping[str, Content],
+    moved: Sequence[str | Path],
+    workers: Workers,
+    progress: Progress,
+) -> Prepared:
+    spec, _ = load_settings(summary["spec"], {})
+    source: Source
+    if not moved and (kept := scan_parts(files, KEPT_INPUT)) is not None:
+        source = PolarsSource(kept)
+    elif all(one["kind"] == "file" for one in summary["inputs"]):
+        names = tuple(map(str, moved)) or spec.input
+        # Version 0.1.0 read the partitions that `where` rules out too, and took types from them.
+        listed = [one["partition"] for one in summary["inputs"]]
+        try:
+            source = open_input(names, spec.reading, spec.origin, spared=listed)
+        except DataError as error:
+            raise error.reworded(f"{error} {_ADVICE}") from error
+        _check_same(summary["inputs"], source.fingerprints())
+    else:
+        raise DataError(
+            "This audit did not read files, so its input cannot be checked and read again. "
+            "Audit with --keep-input to explain a result later."
+        )
+    return prepare(source, replace(spec, exclude=()), workers, progress)
+
+
+def _check_same(then: Sequence[Mapping[str, Any]], now: Sequence[Mapping[str, Any]]) -> None:
+    if len(then) != len(now):
+        raise DataError(
+            f"The audit read {len(then):,} files, and these are {len(now):,}. {_ADVICE}"
+        )
+    for old, new in zip(then, now, strict=True):
+        if (old["sha256"], old["partition"]) != (new["sha256"], new["partition"]):
+            raise DataError(f"{new['path']} has changed since the audit. {_ADVICE}")

@@ -1,0 +1,186 @@
+"""Scores rows chunk by chunk, into mergeable reducers and per-row records."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations, product
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import polars as pl
+
+from ifscale.metrics.changes import Changes
+from ifscale.metrics.grid import DELTAS, band_of
+from ifscale.metrics.scores import Scores, flagged, score_rows
+from ifscale.metrics.totals import Totals
+from ifscale.neighbours.shells import Found
+from ifscale.pipeline.modes.answers import Answers
+from ifscale.pipeline.prepare import Prepared
+from ifscale.results.rows import Content, part_name, row_records, without_bounds
+from ifscale.runtime import tuning
+from ifscale.runtime.arrays import Longs
+from ifscale.runtime.progress import Progress
+from ifscale.runtime.workers import Workers
+from ifscale.spec.model import Spec
+
+Keep = Callable[[str, Content], Content]
+
+_WORST_CASES = 10
+
+
+class Case(NamedTuple):
+    """One combination to score: places in the spec's decisions, k and similarities."""
+
+    decision: int
+    size: int
+    similarity: int
+
+    def names(self, spec: Spec) -> dict[str, Any]:
+        return {
+            "decision_column": spec.decisions[self.decision].column,
+            "similarity": spec.similarities[self.similarity].name,
+            "k": spec.k[self.size],
+            "delta": spec.delta,
+        }
+
+
+def cases(spec: Spec) -> list[Case]:
+    sizes = (len(spec.decisions), len(spec.k), len(spec.similarities))
+    return [Case(*places) for places in product(*map(range, sizes))]
+
+
+def pairs(spec: Spec) -> Iterator[tuple[Case, Case]]:
+    """The cases that differ in their similarity alone."""
+    for decision, size in product(range(len(spec.decisions)), range(len(spec.k))):
+        for a, b in combinations(range(len(spec.similarities)), 2):
+            yield Case(decision, size, a), Case(decision, size, b)
+
+
+@dataclass(frozen=True)
+class Reduced:
+    totals: dict[Case, list[Totals]]  # by band of consistency, and then by each grouping
+    changes: dict[tuple[Case, Case], Changes]
+    worst: list[tuple[float, float, int]]  # consistency, k-th distance and row
+
+    def merge(self, other: Self) -> Self:
+        totals = {
+            case: [a.merge(b) for a, b in zip(ours, other.totals[case], strict=True)]
+            for case, ours in self.totals.items()
+        }
+        changes = {pair: ours.merge(other.changes[pair]) for pair, ours in self.changes.items()}
+        return type(self)(totals, changes, _worst_of(self.worst + other.worst))
+
+
+ScoreEngine = Callable[
+    [Prepared, Answers, Sequence[range], Keep | None], Iterator[tuple[Reduced, dict[str, Content]]]
+]
+
+
+def score_cases(prepared: Prepared, rows: Longs, found: Sequence[Found]) -> dict[Case, Scores]:
+    """Score the rows, given their neighbour counts under each similarity."""
+    spec = prepared.spec
+    return {
+        case: score_rows(
+            found[case.similarity],
+            case.size,
+            spec.k[case.size],
+            rows,
+            prepared.summands,
+            case.decision,
+            spec.delta,
+        )
+        for case in cases(spec)
+    }
+
+
+def reduce_scores(prepared: Prepared, rows: Longs, scored: dict[Case, Scores]) -> Reduced:
+    spec = prepared.spec
+    groups = [(one.group_of_row.take(rows), len(one.labels)) for one in prepared.groupings]
+    totals = {}
+    worst: list[Any] = []
+    for case, scores in scored.items():
+        positive = prepared.outcomes[case.decision].positive.take(rows)
+        common = (
+            scores,
+            positive,
+            prepared.chance.of_rows(case.decision, rows),
+            spec.k[case.size],
+            spec.delta,
+        )
+        bands = (band_of(scores.consistency), len(DELTAS))
+        totals[case] = [Totals.of(*common, *group) for group in (bands, *groups)]
+        if spec.wants_cases:
+            at = np.flatnonzero(flagged(scores.consistency, spec.delta))
+            at = at[np.lexsort((scores.radius[at], scores.consistency[at]))[:_WORST_CASES]]
+            worst += zip(
+                *(a[at].tolist() for a in (scores.consistency, scores.radius, rows)), strict=True
+            )
+    changes = {
+        (a, b): Changes.of(scored[a].consistency, scored[b].consistency, spec.delta)
+        for a, b in pairs(spec)
+    }
+    return Reduced(totals, changes, _worst_of(worst))
+
+
+def _worst_of(ranked: list[tuple[float, float, int]]) -> list[tuple[float, float, int]]:
+    by_row = {entry[-1]: entry for entry in sorted(ranked, reverse=True)}
+    return sorted(by_row.values())[:_WORST_CASES]
+
+
+def records(prepared: Prepared, rows: Longs, scored: dict[Case, Scores]) -> pl.DataFrame:
+    spec, table = prepared.spec, prepared.table
+    ids = prepared.ids.at(rows)
+    groups = {name: table.columns[name].values_at(rows) for name in spec.group_columns}
+    positions = table.positions(rows)
+    return pl.concat(
+        row_records(
+            positions=positions,
+            ids=ids,
+            groups=groups,
+            decision=spec.decisions[case.decision].column,
+            similarity=spec.similarities[case.similarity].name,
+            k=spec.k[case.size],
+            positive=prepared.outcomes[case.decision].positive.take(rows),
+            scores=scores,
+            delta=spec.delta,
+            only_flagged=spec.rows == "flagged",
+        )
+        for case, scores in scored.items()
+    )
+
+
+def score_span(
+    prepared: Prepared, answers: Answers, spans: Sequence[range], keep: Keep | None, number: int
+) -> tuple[Reduced, dict[str, Content]]:
+    rows, found = answers.at(spans[number])
+    scored, kept = score_cases(prepared, rows, found), {}
+    if keep:
+        frame, name = records(prepared, rows, scored), part_name(number)
+        kept[name] = keep(name, without_bounds(frame) if answers.mode == "approx" else frame)
+    return reduce_scores(prepared, rows, scored), kept
+
+
+def score_all(
+    prepared: Prepared,
+    answers: Answers,
+    keep: Keep | None,
+    workers: Workers,
+    progress: Progress,
+    engine: ScoreEngine | None = None,
+) -> tuple[Reduced, dict[str, Content]]:
+    """Score the rows that have answers, handing their records to `keep`."""
+    # A task holds the records of every case for its rows.
+    spans = tuning.spans(answers.size, max(1, tuning.CHUNK_ROWS // len(cases(prepared.spec))))
+    task = partial(score_span, prepared, answers, spans, keep)
+    merged, files = None, {}
+    with progress.stage("score", "Scoring", answers.size):
+        if engine:
+            results = engine(prepared, answers, spans, keep)
+        else:
+            results = workers.stream(task, range(len(spans)), ahead=2)
+        for span, (reduced, kept) in zip(spans, results, strict=True):
+            merged = reduced if merged is None else merged.merge(reduced)
+            files.update(kept)
+            progress.advance(len(span))
+    assert merged
+    return merged, files

@@ -1,0 +1,139 @@
+"""Assembles summary.json from the reducers."""
+
+import datetime as dt
+import platform
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+import polars as pl
+
+import ifscale
+from ifscale.metrics.disparities import disparities
+from ifscale.pipeline.estimate import Estimator
+from ifscale.pipeline.modes.answers import Answers
+from ifscale.pipeline.prepare import Prepared
+from ifscale.pipeline.score import Case, Reduced
+from ifscale.spec.resolve import as_keys
+from ifscale.summary.file import FORMAT, Summary
+
+Record = dict[str, Any]
+
+# An approximate search may not see the whole of a tie.
+_NEED_WHOLE_TIES = dict.fromkeys(["licc_expected", "consistency_bounds", "licc_bounds"])
+
+
+def summarise(prepared: Prepared, answers: Answers, reduced: Reduced) -> Summary:
+    spec = prepared.spec
+    return {
+        "format": FORMAT,
+        "rows": prepared.table.rows,
+        "dropped_undecided": len(prepared.table.dropped),
+        "mode": answers.mode,
+        "seed": spec.mode.seed,
+        "sample_size": len(answers.sample.rows) if answers.sample else None,
+        "warnings": list(prepared.warnings),
+        "guesses": list(prepared.guesses),
+        "files": [],
+        "decisions": [
+            {
+                "decision_column": decision.column,
+                "positive": outcomes.positive_label,
+                "negative": outcomes.negative_label,
+                "favourable": decision.favourable,
+            }
+            for decision, outcomes in zip(spec.decisions, prepared.outcomes, strict=True)
+        ],
+        **Records(prepared, answers, reduced).by_section(),
+        "approximation": answers.searches,
+        "spec": as_keys(replace(spec, input=tuple(map(_absolute, spec.input)))),
+        "inputs": list(prepared.fingerprints),
+        "created": dt.datetime.now(dt.UTC).isoformat(timespec="seconds"),
+        "versions": {
+            "ifscale": ifscale.__version__,
+            "python": platform.python_version(),
+            "numpy": np.__version__,
+            "numba": numba.__version__,
+            "polars": pl.__version__,
+        },
+    }
+
+
+def _absolute(name: str) -> str:
+    """So that the input can be found again from any working directory."""
+    return name if "://" in name else str(Path(name).absolute())
+
+
+class Records:
+    """The reducers' results, scaled to the table and with intervals where the mode needs that."""
+
+    def __init__(self, prepared: Prepared, answers: Answers, reduced: Reduced) -> None:
+        self._prepared, self._reduced, self._spec = prepared, reduced, prepared.spec
+        self._estimator = Estimator(prepared, answers) if answers.sample else None
+        self._unknown = _NEED_WHOLE_TIES if answers.mode == "approx" else {}
+        self._scale = prepared.table.rows / answers.size
+
+    def by_section(self) -> dict[str, list[Record]]:
+        cases = list(self._reduced.totals)
+        groupings = [(case, records) for case in cases for records in self._groups(case)]
+        return {
+            "metrics": [self._metrics(case) for case in cases],
+            "robustness": [self._robustness(*pair) for pair in self._reduced.changes],
+            "groups": [record for _, records in groupings for record in records],
+            "disparities": [
+                {"column": records[0]["column"]} | case.names(self._spec) | disparity
+                for case, records in groupings
+                for disparity in disparities(records)
+            ],
+            "comparisons": [],
+            "distributions": [
+                _without_delta(case.names(self._spec)) | totals[0].distribution(self._scale)
+                for case, totals in self._reduced.totals.items()
+            ],
+            "changes": [
+                _without_delta(self._pair_names(*pair)) | changes.distribution(self._scale)
+                for pair, changes in self._reduced.changes.items()
+            ],
+        }
+
+    def _metrics(self, case: Case) -> Record:
+        totals = self._reduced.totals[case][0].pooled()
+        record = totals.finish(self._spec.penalty, 0, self._prepared.table.rows) | self._unknown
+        if self._estimator:
+            self._estimator.qualify_metrics(case, [record], None)
+        return case.names(self._spec) | record
+
+    def _robustness(self, a: Case, b: Case) -> Record:
+        record = self._pair_names(a, b) | self._reduced.changes[a, b].finish(self._scale)
+        if self._estimator:
+            self._estimator.qualify_changes(a, b, record)
+        return record
+
+    def _pair_names(self, a: Case, b: Case) -> Record:
+        names, other = a.names(self._spec), b.names(self._spec)
+        pair = {"decision_column": None, "a": names.pop("similarity"), "b": other["similarity"]}
+        return pair | names
+
+    def _groups(self, case: Case) -> Iterator[list[Record]]:
+        spec = self._spec
+        by_grouping = self._reduced.totals[case][1:]
+        for grouping, totals in zip(self._prepared.groupings, by_grouping, strict=True):
+            records: list[Record] = [
+                totals.finish(spec.penalty, group, size) | self._unknown
+                for group, size in enumerate(grouping.sizes)
+            ]
+            if self._estimator:
+                self._estimator.qualify_metrics(case, records, grouping.group_of_row)
+            named = []
+            for label, record in zip(grouping.labels, records, strict=True):
+                if (size := record["rows"]) < spec.min_group_size:
+                    record = dict.fromkeys(record) | {"rows": size}
+                named.append({"column": grouping.name, "value": label} | case.names(spec) | record)
+            yield named
+
+
+def _without_delta(names: Record) -> Record:
+    return {key: value for key, value in names.items() if key != "delta"}

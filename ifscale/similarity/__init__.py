@@ -1,0 +1,1 @@
+"""A similarity fitted to a population, which encodes any rows for the search."""

@@ -1,0 +1,155 @@
+"""Chooses the source for whatever the caller passed."""
+
+import os
+import re
+import sys
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from ifscale.connections.sql import DIALECTS, is_sql_uri
+from ifscale.connections.stores import STORE_SCHEMES, is_store_uri
+from ifscale.errors import SpecError
+from ifscale.redaction import redact
+from ifscale.sources.addresses import URI_FORM, refuse_mistyped_address
+from ifscale.sources.base import Source
+from ifscale.sources.files.local import FileSource, PartitionedSource
+from ifscale.sources.files.objects import Location, ObjectFile, locate
+from ifscale.sources.files.pruning import Pruning
+from ifscale.sources.frames import ArrowSource, PandasSource, PolarsSource
+from ifscale.sources.lakes import (
+    CATALOG_SCHEME,
+    METADATA_SUFFIX,
+    Opener,
+    Snapshot,
+    SnapshotSource,
+    open_delta,
+    open_iceberg,
+)
+from ifscale.sources.where import Condition, FilteredSource
+from ifscale.spec.model import Spec
+from ifscale.spec.origin import Origin
+from ifscale.spec.reading import Reading
+
+
+def open_source(frame: object, spec: Spec) -> Source:
+    """Open `frame`, or without one the spec's input."""
+    if frame is None:
+        return open_input(spec.input, spec.reading, spec.origin, order_matters=spec.ties == "first")
+    condition = _condition(spec.origin)
+    return _filtered(_open_frame(frame, spec.columns), condition)
+
+
+def open_input(
+    inputs: Sequence[str],
+    reading: Reading,
+    origin: Origin | None = None,
+    *,
+    order_matters: bool = False,
+    spared: Sequence[Mapping[str, str]] = (),
+) -> Source:
+    """The `spared` partitions are opened even if `where` rules them out."""
+    _check_inputs(inputs)
+    first, origin = inputs[0], origin or Origin()
+    if is_sql_uri(first):
+        from ifscale.sources.sql.source import SqlSource  # loads PyArrow
+
+        return SqlSource(first, origin, order_matters=order_matters)
+    condition = _condition(origin)
+    if first.startswith(CATALOG_SCHEME):
+        return SnapshotSource(open_iceberg(first), condition)
+    pruning = Pruning(condition, spared)
+    if not is_store_uri(first):
+        for name in inputs:
+            refuse_mistyped_address(name)
+        if len(inputs) == 1 and (snapshot := _local_snapshot(first)):
+            return SnapshotSource(snapshot, condition)
+        return _pruned(partial(FileSource, inputs, reading), pruning)
+    locations = [locate(uri) for uri in inputs]
+    if len(inputs) == 1 and (snapshot := _stored_snapshot(locations[0])):
+        return SnapshotSource(snapshot, condition)
+    from ifscale.sources.files.remote import StoreSource
+
+    return _pruned(partial(StoreSource, locations, reading), pruning)
+
+
+def _pruned(open_files: Callable[[Pruning], PartitionedSource], pruning: Pruning) -> Source:
+    source, condition = open_files(pruning), pruning.condition
+    if condition and (stored := source.stored_partitions.intersection(condition.named)):
+        source.close()
+        source = open_files(replace(pruning, stored=stored))
+    return _filtered(source, condition)
+
+
+def _check_inputs(inputs: Sequence[str]) -> None:
+    if not inputs:
+        raise SpecError("There is no input. Name a file or a folder, or set input in the spec.")
+    for name in inputs:
+        stands_alone = is_sql_uri(name) or name.startswith(CATALOG_SCHEME)
+        if stands_alone and len(inputs) > 1:
+            raise SpecError(f"{redact(name)} must be the only input.")
+        if re.match(r"[\w+.:-]+://", name) and not (stands_alone or is_store_uri(name)):
+            known = ", ".join(f"{scheme}://" for scheme in (*STORE_SCHEMES, *DIALECTS, "iceberg"))
+            raise SpecError(
+                f"Cannot read {redact(name)}. Give a path, or one of {known}. "
+                f"A database is named as {URI_FORM}."
+            )
+    if len(set(map(is_store_uri, inputs))) > 1:
+        raise SpecError("The input mixes local files and an object store. Name only one kind.")
+
+
+def _condition(origin: Origin) -> Condition | None:
+    if origin.table or origin.query:
+        raise SpecError(
+            f"--table and --query need a database URI as the input, such as {URI_FORM}. "
+            "To choose rows of any other input, use --where."
+        )
+    return Condition(origin) if origin.where or origin.param else None
+
+
+def _filtered(source: Source, condition: Condition | None) -> Source:
+    return FilteredSource(source, condition) if condition else source
+
+
+def _local_snapshot(name: str) -> Snapshot | None:
+    path = Path(os.path.expanduser(name)).absolute()  # noqa: PTH111 (it tolerates having no home)
+    if (path / "_delta_log").is_dir():
+        return open_delta(str(path))
+    if path.name.endswith(METADATA_SUFFIX) and path.is_file():
+        return open_iceberg(str(path))
+    metadata = path.glob(f"metadata/*{METADATA_SUFFIX}")
+    files: dict[str, Opener] = {str(file): partial(file.open, "rb") for file in metadata}
+    return open_iceberg(str(path), files) if files else None
+
+
+def _stored_snapshot(location: Location) -> Snapshot | None:
+    if location.is_exact:
+        return open_iceberg(location.uri) if location.uri.endswith(METADATA_SUFFIX) else None
+    if location.pattern:
+        return None
+    if any(location.below(one)[0] == "_delta_log" for one in location.objects):
+        return open_delta(location.uri)
+    metadata = (one for one in location.objects if location.below(one)[:-1] == ("metadata",))
+    files: dict[str, Opener] = {
+        one.uri: partial(ObjectFile, one) for one in metadata if one.uri.endswith(METADATA_SUFFIX)
+    }
+    return open_iceberg(location.uri, files) if files else None
+
+
+def _open_frame(frame: object, named: Collection[str]) -> Source:
+    if isinstance(frame, Source):  # an engine's own kind of frame
+        return frame
+    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        return PolarsSource(frame)
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(frame, pandas.DataFrame):
+        return PandasSource(frame, named)
+    if hasattr(frame, "__arrow_c_stream__"):
+        return ArrowSource(frame)
+    raise SpecError(
+        f"Cannot audit a {type(frame).__name__}. Pass a path, a list of paths, "
+        "a Polars or pandas frame, or an Arrow stream."
+    )

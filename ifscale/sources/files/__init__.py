@@ -1,0 +1,1 @@
+"""Tables in files, on this machine or in an object store."""

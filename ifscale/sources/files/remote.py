@@ -1,0 +1,187 @@
+"""A table in files on an object store."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import polars as pl
+import pyarrow.parquet as pq
+
+from ifscale.errors import DataError, IfscaleError
+from ifscale.runtime.abort import on_abort
+from ifscale.sources.arrow import from_arrow
+from ifscale.sources.base import Parts, Scan
+from ifscale.sources.files.columnar import ColumnarParts, Part, blamed
+from ifscale.sources.files.discovery import (
+    HEAD_BYTES,
+    NO_DATA_KEPT,
+    data_files,
+    kind_by_name,
+    one_kind,
+)
+from ifscale.sources.files.local import PartitionedSource, open_parts
+from ifscale.sources.files.objects import Location, ObjectFile, StoredObject
+from ifscale.sources.files.partitions import Partitions
+from ifscale.sources.files.pruning import Pruning
+from ifscale.spec.reading import Reading
+
+_REQUESTS_AT_ONCE = 8
+_BUFFER_BYTES = 1 << 22  # for each column, however large a row group is
+
+
+class StoreSource(PartitionedSource):
+    """Parquet is read in place. Other formats have no index, and are downloaded first."""
+
+    def __init__(self, locations: Sequence[Location], reading: Reading, pruning: Pruning) -> None:
+        root = Path(os.path.commonpath([f"/{at.objects[0].bucket}/{at.root}" for at in locations]))
+        candidates = [_candidates(location) for location in locations]
+        every = [path for some in candidates for path in some]
+        ruled_out = pruning.ruled_out(every, root)
+        self._objects, skipped = _data_objects(
+            zip(locations, candidates, strict=True), ruled_out, reading.input_format
+        )
+        self._copies: dict[Path, StoredObject] = {}
+        self._cleanup = ExitStack()
+        by_path = {_path(one): one for one in self._objects}
+        partitions = Partitions(list(by_path), root, every if ruled_out else ())
+        try:
+            with self._named_by_uri():
+                kind = reading.input_format or one_kind(by_path, lambda path: _head(by_path[path]))
+                parts = self._open(kind, reading)
+        except BaseException:
+            self.close()
+            raise
+        super().__init__(parts, partitions, skipped, kind)
+
+    def scan(self, columns: Sequence[str]) -> Scan:
+        with self._named_by_uri():
+            scan = super().scan(columns)
+        return replace(scan, guesses=[self._with_uris(guess) for guess in scan.guesses])
+
+    def fingerprints(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "kind": "object",
+                "path": one.uri,
+                "bytes": one.size,
+                "etag": one.etag,
+                "partition": at,
+            }
+            for one, at in zip(self._objects, self._partitions.by_file, strict=True)
+        ]
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def _open(self, kind: str, reading: Reading) -> Parts:
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+            if kind == "parquet":
+                return ColumnarParts(list(pool.map(_parquet_part, self._objects)))
+            folder = self._cleanup.enter_context(_scratch_folder())
+            for number, one in enumerate(self._objects):
+                self._copies[folder / f"{number}-{PurePosixPath(one.key).name}"] = one
+            list(pool.map(StoredObject.download, self._objects, self._copies))
+        return open_parts(list(self._copies), kind, reading)
+
+    def _with_uris(self, text: str) -> str:
+        for copy, one in self._copies.items():
+            text = text.replace(str(copy), one.uri)
+        for bucket in {one.bucket for one in self._objects}:
+            text = text.replace(str(Path(f"/{bucket}")), bucket)
+        return text
+
+    @contextmanager
+    def _named_by_uri(self) -> Iterator[None]:
+        try:
+            yield
+        except IfscaleError as error:
+            raise type(error)(self._with_uris(str(error))) from None
+
+
+@contextmanager
+def _scratch_folder() -> Iterator[Path]:
+    folder = tempfile.TemporaryDirectory(prefix="ifscale-", ignore_cleanup_errors=True)
+    with folder, on_abort(folder.cleanup):
+        yield Path(folder.name)
+
+
+def _path(stored: StoredObject) -> Path:
+    """A stand-in for the object, for the rules that go by the names of files and folders."""
+    return Path(f"/{stored.uri}")
+
+
+def _head(stored: StoredObject) -> bytes:
+    """The first bytes. They cost a request, so a name that tells the format is trusted."""
+    return b"" if kind_by_name(_path(stored)) else stored.read(0, HEAD_BYTES)
+
+
+def _data_objects(
+    candidates: Iterable[tuple[Location, dict[Path, StoredObject]]],
+    ruled_out: set[Path],
+    kind: str | None,
+) -> tuple[list[StoredObject], list[str]]:
+    found: dict[str, StoredObject] = {}
+    skipped: list[str] = []
+    for location, by_path in candidates:
+        kept = {path: one for path, one in by_path.items() if path not in ruled_out}
+        data, others = _split(location, kept, kind)
+        if not data and kept == by_path:
+            raise DataError(f"There are no data files in {location.uri}. Name a file or a folder.")
+        skipped += [one.uri for one in others]
+        for one in data:
+            if found.setdefault(one.uri, one) is not one:
+                raise DataError(f"The input names {one.uri} twice, which would double its rows.")
+    if not found:
+        raise DataError(NO_DATA_KEPT)
+    return list(found.values()), skipped
+
+
+def _candidates(location: Location) -> dict[Path, StoredObject]:
+    by_path = {_path(one): one for one in location.candidates()}
+    named = [location.uri, *(one.uri for one in by_path.values())]
+    for table in () if location.is_exact else location.table_folders():
+        if any(uri.startswith(table) for uri in named):
+            raise DataError(
+                f"{table} is a Delta or Iceberg table, whose files include deleted rows. "
+                "Name the table itself as the only input, and choose rows with --where."
+            )
+    return by_path
+
+
+def _split(
+    location: Location, by_path: dict[Path, StoredObject], kind: str | None
+) -> tuple[list[StoredObject], list[StoredObject]]:
+    if location.is_exact:
+        return list(by_path.values()), []
+    try:
+        data, others = data_files(list(by_path), kind, lambda path: _head(by_path[path]))
+    except DataError as error:
+        bucket = location.objects[0].bucket
+        raise DataError(str(error).replace(str(Path(f"/{bucket}")), bucket)) from None
+    return [by_path[path] for path in data], [by_path[path] for path in others]
+
+
+def _parquet_part(stored: StoredObject) -> Part:
+    def opened(metadata: Any = None) -> Any:
+        return pq.ParquetFile(
+            ObjectFile(stored),
+            metadata=metadata,
+            buffer_size=_BUFFER_BYTES,
+            pre_buffer=False,
+            coerce_int96_timestamp_unit="us",
+        )
+
+    with blamed(stored.uri), opened() as file:
+        metadata, schema = file.metadata, from_arrow(file.schema_arrow.empty_table()).schema
+
+    def read(columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        with blamed(stored.uri), opened(metadata) as file:
+            for batch in file.iter_batches(columns=columns):
+                yield from_arrow(batch.select(columns))
+
+    return Part(stored.uri, schema, metadata.num_rows, read)

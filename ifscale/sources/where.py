@@ -1,0 +1,144 @@
+"""`where` for the sources that have no database to evaluate it."""
+
+import operator
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from ifscale.errors import DataError, SpecError
+from ifscale.phrases import suggestion
+from ifscale.sources.base import Scan, Source
+from ifscale.sources.parameters import Parameters, typed
+from ifscale.spec.origin import Origin
+
+_POSITION = "ifscale:position"
+_OPERATORS = {
+    "=": operator.eq,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+_COMPARISON = re.compile(r"""(\w+|"\w+")\s*([<>]?=|[<>])\s*(?:"([\w:]+)"|'[^']*'|[\d.]+)""")
+
+
+def _parameter_column(number: int) -> str:
+    return f"ifscale:parameter:{number}"
+
+
+class Condition:
+    """A condition in Polars' SQL. Parameters enter as constant columns, never as text."""
+
+    def __init__(self, origin: Origin) -> None:
+        parameters = Parameters(origin.param, lambda number: f'"{_parameter_column(number)}"')
+        self._written = origin.where
+        self.sql = parameters.mark(origin.where or "TRUE")
+        self._constants = {
+            _parameter_column(number): pl.lit(typed(value))
+            for number, value in enumerate(parameters.values(), 1)
+        }
+
+    @cached_property
+    def named(self) -> list[str]:
+        with self._blamed():
+            named = pl.sql_expr(self.sql).meta.root_names()
+        return [name for name in dict.fromkeys(named) if name not in self._constants]
+
+    def columns(self, available: Sequence[str]) -> list[str]:
+        for name in self.named:
+            if name not in available:
+                raise SpecError(
+                    f"where names no column {name!r}. {suggestion(name, available)} "
+                    "Text values take single quotes."
+                )
+        return self.named
+
+    def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:
+        """The rows that meet the condition. A mistake in it is raised now, not while reading."""
+        with self._blamed():
+            self._filter(pl.LazyFrame(schema=frame.collect_schema())).collect()
+            for comparison in self._comparisons(frame.collect_schema()):
+                frame = frame.filter(comparison)
+            return self._filter(frame)
+
+    def _comparisons(self, schema: pl.Schema) -> Iterator[pl.Expr]:
+        """Restate `a = :x AND b < :y` with constants, as Polars skips files only by those."""
+        terms = re.split(r"(?i)\s+AND\s+", self.sql.strip())
+        matches = [found for term in terms if (found := _COMPARISON.fullmatch(term))]
+        if len(matches) == len(terms):
+            for written, sign, parameter in (found.groups() for found in matches):
+                if parameter in self._constants and (name := written.strip('"')) in schema:
+                    yield _OPERATORS[sign](pl.col(name), self._constants[parameter])
+
+    def rows_of(self, batch: pl.DataFrame, term: str = "") -> pl.Series:
+        """The rows that meet the condition, or else one `term` of its `sql`."""
+        with self._blamed():
+            kept = self._filter(batch.lazy().with_row_index(_POSITION), term)
+            return kept.select(_POSITION).collect().to_series().sort()
+
+    def _filter(self, frame: pl.LazyFrame, term: str = "") -> pl.LazyFrame:
+        context = pl.SQLContext(input=frame.with_columns(**self._constants))
+        return context.execute(f"SELECT * FROM input WHERE ({term or self.sql}\n)", eager=False)
+
+    def check_matched(self, batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        return check_matched(batches, self._written)
+
+    @contextmanager
+    def _blamed(self) -> Iterator[None]:
+        try:
+            yield
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+            cause = str(error).partition("\n")[0].rstrip(".")
+            raise SpecError(
+                f"Cannot apply where {self._written!r}: {cause}. "
+                "Write a SQL condition, such as: age >= 18 AND region = 'north'."
+            ) from error
+
+
+def check_matched(batches: Iterator[pl.DataFrame], where: str | None) -> Iterator[pl.DataFrame]:
+    rows = 0
+    for batch in batches:
+        rows += batch.height
+        yield batch
+    if where and not rows:
+        raise DataError(f"No row meets where {where!r}, so there is nothing to audit.")
+
+
+class FilteredSource(Source):
+    def __init__(self, source: Source, condition: Condition) -> None:
+        self._source, self._condition = source, condition
+
+    @property
+    def columns(self) -> list[str]:
+        return self._source.columns
+
+    def scan(self, columns: Sequence[str]) -> Scan:
+        tested = self._condition.columns(self.columns) or [columns[0]]
+        scan = self._source.scan(list(dict.fromkeys([*columns, *tested])))
+        self._condition.apply(pl.LazyFrame(schema={name: scan.schema[name] for name in tested}))
+
+        def batches() -> Iterator[pl.DataFrame]:
+            for batch in scan.batches:
+                series = {one.name: one for one in batch.get_columns()}
+                plain = {name: series[name].alias("").cast(scan.schema[name]) for name in tested}
+                rows = self._condition.rows_of(pl.DataFrame(plain))
+                yield pl.DataFrame({name: series[name].alias("").gather(rows) for name in columns})
+
+        schema = pl.Schema({name: scan.schema[name] for name in columns})
+        matched = self._condition.check_matched(batches())
+        return Scan(schema, matched, None, scan.guesses, scan.warnings)
+
+    def fingerprints(self) -> list[dict[str, Any]]:
+        return self._source.fingerprints()
+
+    def close(self) -> None:
+        self._source.close()
+
+    @property
+    def paths(self) -> list[Path]:
+        return self._source.paths

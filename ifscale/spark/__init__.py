@@ -1,0 +1,1 @@
+"""The search and the scoring on Spark's executors."""

@@ -1,0 +1,142 @@
+"""The search and score tasks in the form that a cluster runs, and Spark's frames as input."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import polars as pl
+
+from ifscale.errors import DataError
+from ifscale.neighbours.shells import Found
+from ifscale.pipeline.modes.answers import Answers
+from ifscale.pipeline.prepare import Prepared
+from ifscale.pipeline.score import Keep, Reduced, score_span
+from ifscale.pipeline.search import Searcher
+from ifscale.results.rows import Content, part_name, scan_part, write_content
+from ifscale.runtime import tuning
+from ifscale.runtime.arrays import Words
+from ifscale.runtime.snapshots import load_snapshot, save_snapshot
+from ifscale.sources.base import Scan, Source
+from ifscale.sources.files.columnar import ColumnarParts, open_part
+from ifscale.spark.cluster import Cluster
+from ifscale.spark.shared_files import SharedFiles
+from ifscale.table.columns import Column
+
+# A task should outweigh the tenth of a second that Spark takes to start it.
+_FEWEST_POINTS, _TASKS, _MOST_POINTS = 2_048, 32, 1 << 18
+_TASKS_A_JOB = 512
+
+
+@dataclass(frozen=True)
+class SparkEngine:
+    cluster: Cluster
+    parts_are_copied: bool  # to the only output; otherwise their rows are needed in memory
+
+    def source(self, frame: Any) -> Source:
+        return SparkSource(frame, self.cluster)
+
+    def search(
+        self, searcher: Searcher, queries: Words, found: Found, start: int
+    ) -> Iterator[range]:
+        size = min(_MOST_POINTS, max(_FEWEST_POINTS, len(queries) // _TASKS))
+        spans = tuning.spans(len(queries), size, start)
+        own = None if queries is searcher.index.tree.records else queries
+        shared = self.cluster.share(partial(_search, searcher, own, spans))
+        # Only a job that has ended reaches the journal, so a long search is several jobs.
+        for first in range(0, len(spans), _TASKS_A_JOB):
+            some = spans[first : first + _TASKS_A_JOB]
+            names = self.cluster.run(shared, range(first, first + len(some)))
+            for span, name in zip(some, names, strict=True):
+                found.put(slice(span.start, span.stop), load_snapshot(self.cluster.fetch(name)))
+                yield span
+
+    def score(
+        self, prepared: Prepared, answers: Answers, spans: Sequence[range], keep: Keep | None
+    ) -> Iterator[tuple[Reduced, dict[str, Content]]]:
+        task = partial(_score, _for_scoring(prepared), answers, spans, keep is not None)
+        for number, reduced in enumerate(
+            self.cluster.run(self.cluster.share(task), range(len(spans)))
+        ):
+            name, kept = part_name(number), {}
+            if keep:
+                part = self.cluster.fetch(_flat(name))
+                kept[name] = keep(
+                    name, part if self.parts_are_copied else scan_part(part).collect()
+                )
+            yield reduced, kept
+
+
+def _search(
+    searcher: Searcher, own: Words | None, spans: Sequence[range], files: SharedFiles, number: int
+) -> str:
+    span, name = spans[number], f"found-{searcher.slot}-{number}"
+    queries = searcher.index.tree.records if own is None else own
+    files.put(name, partial(save_snapshot, searcher.answer(queries[span.start : span.stop])))
+    return name
+
+
+def _score(
+    prepared: Prepared,
+    answers: Answers,
+    spans: Sequence[range],
+    writes: bool,
+    files: SharedFiles,
+    number: int,
+) -> Reduced:
+    def keep(name: str, content: Content) -> Content:
+        files.put(_flat(name), partial(write_content, content))
+        return name
+
+    return score_span(prepared, answers, spans, keep if writes else None, number)[0]
+
+
+def _flat(name: str) -> str:
+    return name.replace("/", "-")
+
+
+class _MappedColumn(Column):
+    """Pickled through Arrow, whose buffers a snapshot maps where Polars would copy."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        is_arrow_type = self.physical_type != pl.Int128
+        chunks = [chunk.to_arrow() if is_arrow_type else chunk for chunk in self.chunks]
+        return _column, (self.name, self.dtype, chunks, self.labels)
+
+
+def _column(name: str, dtype: pl.DataType, chunks: list[Any], labels: pl.Series | None) -> Column:
+    return Column(name, dtype, [pl.Series("", chunk) for chunk in chunks], labels)
+
+
+def _for_scoring(prepared: Prepared) -> Prepared:
+    """Without the features, which scoring does not need."""
+    needed = {*prepared.spec.id, *prepared.spec.group_columns}
+    columns: dict[str, Column] = {
+        name: _MappedColumn(name, column.dtype, column.chunks, column.labels)
+        for name, column in prepared.table.columns.items()
+        if name in needed
+    }
+    table = replace(prepared.table, columns=columns)
+    return replace(prepared, table=table, encoders=[], banded_sample=None)
+
+
+class SparkSource(Source):
+    """The executors write the columns in use, and the driver then streams their files."""
+
+    def __init__(self, frame: Any, cluster: Cluster) -> None:
+        self._frame, self._cluster = frame, cluster
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self._frame.columns)
+
+    def scan(self, columns: Sequence[str]) -> Scan:
+        quoted = ["`{}`".format(name.replace("`", "``")) for name in columns]
+        files = self._cluster.save(self._frame.select(*quoted))
+        if not files:
+            raise DataError("The input has no rows, so there is nothing to audit.")
+        scan = ColumnarParts([open_part(file, "parquet") for file in files]).scan(columns)
+        return Scan(scan.schema, (batch for _, batch in scan.batches), scan.rows)
+
+    def fingerprints(self) -> list[dict[str, Any]]:
+        return [{"kind": "frame", "columns": self.columns}]

@@ -1,0 +1,53 @@
+"""Files that the driver and the executors share: in a folder, or in an object store."""
+
+import hashlib
+import shutil
+import tempfile
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+
+from ifscale.connections.stores import is_store_uri, open_store
+
+Writer = Callable[[Path], object]
+
+
+@dataclass(frozen=True)
+class SharedFiles:
+    location: str  # of this run's files alone
+
+    def put(self, name: str, write: Writer) -> None:
+        """Store a file whole or not at all, so that two attempts at one task do no harm."""
+        if is_store_uri(self.location):
+            with tempfile.TemporaryDirectory() as folder:
+                write(Path(folder, name))
+                open_store(self.location).put(name, Path(folder, name))
+            return
+        attempt = Path(self.location, f".{uuid.uuid4().hex}")
+        write(attempt)
+        attempt.replace(Path(self.location, name))
+
+    def get(self, name: str, scratch: Path) -> Path:
+        """A local path. From a store, it is fetched once for all who share `scratch`."""
+        if not is_store_uri(self.location):
+            return Path(self.location, name)
+        folder = scratch / f"ifscale-{hashlib.sha256(self.location.encode()).hexdigest()[:16]}"
+        folder.mkdir(mode=0o700, exist_ok=True)
+        with FileLock(folder / f"{name}.lock"):
+            if not (folder / name).exists():
+                with (folder / f"{name}.partial").open("wb") as file:
+                    for piece in open_store(self.location).get(name).stream():
+                        file.write(piece)
+                (folder / f"{name}.partial").replace(folder / name)
+        return folder / name
+
+    def clear(self) -> None:
+        if not is_store_uri(self.location):
+            shutil.rmtree(self.location, ignore_errors=True)
+            return
+        store = open_store(self.location)
+        for listed in list(store.list()):
+            store.delete([one["path"] for one in listed])

@@ -1,0 +1,131 @@
+"""Turns a spec file, flags and keywords into checked settings."""
+
+import os
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ifscale.errors import Problems, SpecError
+from ifscale.phrases import suggestion
+from ifscale.spec.gates import GATE_KEYS, gates_from
+from ifscale.spec.keys import DECISION_KEYS, KEYS, MODE_KEYS, RESOURCE_KEYS, SIMILARITY_KEYS
+from ifscale.spec.model import Decision, Mode, Resources, Similarity, Spec
+from ifscale.spec.origin import ORIGIN_KEYS, Origin
+from ifscale.spec.reading import READING_KEYS, Reading
+from ifscale.spec.values import path, table, wrong
+from ifscale.spec.variables import expand
+
+SpecSource = str | os.PathLike[str] | Mapping[str, Any]
+
+_PATH_KEYS = ("input", "out", "baseline", "junit", "work_dir")
+_TREATMENTS = ("categorical", "bins", "ordered")
+
+
+def load_settings(spec: SpecSource | None, overrides: Mapping[str, Any]) -> tuple[Spec, Resources]:
+    """Check the settings. An override replaces its key's whole value."""
+    if isinstance(spec, str | os.PathLike):
+        spec = _read_file(Path(path("spec", spec)))
+    elif not isinstance(spec, Mapping | None):
+        raise wrong("spec", spec, "the path of a TOML file, or a mapping of its keys")
+    given = {key: value for key, value in overrides.items() if value is not None or key not in KEYS}
+    written = {**(spec or {}), **given}
+    problems = Problems()
+    if written.get("decision") is None and not written.get("decisions"):
+        problems.add(SpecError("No decision column is named. Give --decision COLUMN."))
+    with problems:
+        keys = table(KEYS)("", written)
+    problems.raise_any()
+
+    keys.pop("format", None)
+    if "decision" in given and "decisions" in keys.keys() - given.keys():
+        # A flag may narrow a spec to some of its decisions.
+        keys["decisions"] = {c: v for c, v in keys["decisions"].items() if c in keys["decision"]}
+    resources = Resources(gates=gates_from(_take(keys, GATE_KEYS)), **_take(keys, RESOURCE_KEYS))
+    keys["reading"] = Reading(**_take(keys, READING_KEYS))
+    keys["origin"] = Origin(**_take(keys, ORIGIN_KEYS))
+    keys["mode"] = Mode(**_take(keys, MODE_KEYS))
+    decisions = _decisions(keys, problems)
+    similarities = _similarities(keys, problems)
+    problems.raise_any()
+    if "k" in keys:
+        keys["k"] = tuple(sorted(keys["k"]))
+    return Spec(decisions, similarities, **keys), resources
+
+
+def _take(keys: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    return {name: keys.pop(name) for name in names if name in keys}
+
+
+def _read_file(file: Path) -> dict[str, Any]:
+    try:
+        raw = file.read_bytes()
+        encoding = "utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+        keys = tomllib.loads(raw.decode(encoding))
+    except OSError as error:
+        raise SpecError(f"Cannot read the spec {file}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise SpecError(f"The spec {file} is not UTF-8 text. Save it as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise SpecError(f"The spec {file} is not valid TOML: {error}.") from error
+    keys = expand(keys)
+    for key in _PATH_KEYS:
+        if key in keys:
+            keys[key] = _relative_to(file.parent, keys[key])
+    return keys
+
+
+def _relative_to(folder: Path, value: Any) -> Any:
+    if isinstance(value, list):
+        return [_relative_to(folder, one) for one in value]
+    if not isinstance(value, str) or not value or "://" in value:
+        return value
+    return str(folder / os.path.expanduser(value))  # noqa: PTH111 (it tolerates having no home)
+
+
+def _decisions(keys: dict[str, Any], problems: Problems) -> tuple[Decision, ...]:
+    shared, own = _take(keys, DECISION_KEYS), keys.pop("decisions", {})
+    columns = keys.pop("decision", tuple(own))
+    for name in own.keys() - set(columns):
+        hint = suggestion(name, columns, "The decision columns are")
+        problems.add(SpecError(f"decisions.{name} is not for a decision column. {hint}"))
+    decisions = []
+    for column in columns:
+        settings = own.get(column, {})
+        # A column's own way of finding the positives replaces the shared way as a whole.
+        has_own_rule = settings.keys() - {"favourable"}
+        inherited = {"favourable": shared.get("favourable")} if has_own_rule else shared
+        decision = Decision(column, **{**inherited, **settings})
+        if decision.threshold is not None and (decision.positive or decision.negative):
+            problems.add(
+                SpecError(f"Give {column!r} either a threshold, or positive and negative values.")
+            )
+        decisions.append(decision)
+    return tuple(decisions)
+
+
+def _similarities(keys: dict[str, Any], problems: Problems) -> tuple[Similarity, ...]:
+    shared = _take(keys, SIMILARITY_KEYS)
+    named = keys.pop("similarity", {"gower": {}})
+    similarities = tuple(Similarity(name, **_merged(shared, own)) for name, own in named.items())
+    for similarity in similarities:
+        seen: dict[str, str] = {}
+        for treatment in _TREATMENTS:
+            for column in getattr(similarity, treatment):
+                if seen.setdefault(column, treatment) != treatment:
+                    both = f"{seen[column]} and {treatment}"
+                    problems.add(SpecError(f"{column!r} is named in both {both}. Keep one."))
+    return similarities
+
+
+def _merged(shared: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    """A similarity's own settings over the shared ones. Those by column win column by column."""
+    merged = dict(shared)
+    treated = {column for treatment in _TREATMENTS for column in own.get(treatment, ())}
+    for treatment in shared.keys() & _TREATMENTS:
+        value = shared[treatment]
+        columns = tuple(column for column in value if column not in treated)
+        merged[treatment] = {c: value[c] for c in columns} if isinstance(value, dict) else columns
+    for key, value in own.items():
+        merged[key] = {**merged.get(key, {}), **value} if isinstance(value, dict) else value
+    return merged

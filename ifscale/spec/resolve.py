@@ -1,0 +1,137 @@
+"""Fits a spec to a table's column names, and writes it out again."""
+
+import datetime as dt
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
+from decimal import Decimal
+from typing import Any
+
+from ifscale.errors import Problems, SpecError
+from ifscale.phrases import quoted, suggestion
+from ifscale.redaction import redact
+from ifscale.spec import limits
+from ifscale.spec.keys import FORMAT
+from ifscale.spec.model import Similarity, Spec
+
+_BY_FEATURE = ("categorical", "bins", "weights", "ranges", "ordered")
+
+
+def resolve(spec: Spec, columns: Sequence[str], problems: Problems) -> Spec:
+    """Give each similarity its features, and note every name that the table lacks."""
+    spec = replace(spec, groups=tuple(_split_plus(group, columns) for group in spec.groups))
+    for reference in spec.reference:
+        with problems:
+            group = (split_reference(reference, columns)[0],)
+            spec = replace(spec, groups=tuple(dict.fromkeys([*spec.groups, group])))
+    known = set(columns)
+    for key, name in _named_columns(spec):
+        if name not in known:
+            hint = suggestion(name, columns, "The columns are")
+            problems.add(SpecError(f"{key} names {name!r}, which is not a column. {hint}"))
+    decisions = {decision.column for decision in spec.decisions}
+    others = {*spec.id, *decisions, *spec.group_columns, *spec.match}
+    default = tuple(name for name in columns if name not in others)
+    resolved = replace(
+        spec,
+        similarities=tuple(
+            _with_features(one, one.features or default, spec.exclude) for one in spec.similarities
+        ),
+    )
+    for similarity in resolved.similarities:
+        with problems:
+            _check_features(similarity, decisions)
+    if matched := sorted(decisions.intersection(spec.match)):
+        problems.add(SpecError(f"The decision {quoted(matched)} cannot be in match. Remove it."))
+    return resolved
+
+
+def unused_settings(written: Spec, resolved: Spec) -> Iterator[str]:
+    """Warnings of settings for columns that turned out not to be features."""
+    for key, name in dict.fromkeys(_feature_settings(written)):
+        if name not in resolved.features and name not in written.exclude:
+            yield f"{key} names {name!r}, which is not a feature, so it has no effect."
+
+
+def split_reference(reference: str, columns: Sequence[str]) -> tuple[str, str]:
+    """The column and the value of COLUMN=VALUE. Either may hold an equals sign itself."""
+    for name in sorted(columns, key=len, reverse=True):
+        if reference.startswith(f"{name}="):
+            return name, reference[len(name) + 1 :]
+    hint = suggestion(reference.partition("=")[0], columns, "The columns are")
+    raise SpecError(f"reference must be COLUMN=VALUE, not {reference!r}. {hint}")
+
+
+def _split_plus(group: tuple[str, ...], columns: Sequence[str]) -> tuple[str, ...]:
+    if len(group) == 1 and group[0] not in columns:
+        return tuple(group[0].split("+"))
+    return group
+
+
+def _feature_settings(spec: Spec) -> Iterator[tuple[str, str]]:
+    for similarity in spec.similarities:
+        for key in _BY_FEATURE:
+            yield from ((key, name) for name in getattr(similarity, key))
+
+
+def _named_columns(spec: Spec) -> Iterator[tuple[str, str]]:
+    named = {
+        "decision": [decision.column for decision in spec.decisions],
+        "id": spec.id,
+        "groups": spec.group_columns,
+        "features": spec.features,
+        "exclude": spec.exclude,
+        "match": spec.match,
+    }
+    yield from ((key, name) for key, names in named.items() for name in names)
+    yield from _feature_settings(spec)
+
+
+def _with_features(one: Similarity, features: Sequence[str], exclude: Sequence[str]) -> Similarity:
+    kept = tuple(name for name in features if name not in exclude)
+    by_column: dict[str, Any] = {
+        key: {name: value for name, value in getattr(one, key).items() if name in kept}
+        for key in _BY_FEATURE[1:]
+    }
+    categorical = tuple(name for name in one.categorical if name in kept)
+    return replace(one, features=kept, categorical=categorical, **by_column)
+
+
+def _check_features(similarity: Similarity, decisions: set[str]) -> None:
+    features = similarity.features
+    if leaked := sorted(decisions.intersection(features)):
+        raise SpecError(f"The decision {quoted(leaked)} cannot be a feature. Remove it there.")
+    if not any(similarity.weights.get(name, 1) for name in features):
+        raise SpecError(
+            f"The similarity {similarity.name!r} has no features to compare rows by. "
+            "Name some with --features, with weights above 0."
+        )
+    if len(features) > limits.FEATURES:
+        raise SpecError(
+            f"There are {len(features):,} features, and the limit is {limits.FEATURES:,}. "
+            "Choose fewer with --features."
+        )
+
+
+def as_keys(spec: Spec) -> dict[str, Any]:
+    """The spec as JSON-ready keys, which `load_settings` takes back."""
+    keys = asdict(spec)
+    decisions = {one.pop("column"): one for one in keys.pop("decisions")}
+    similarities = {one.pop("name"): one for one in keys.pop("similarities")}
+    optional = keys.pop("reading") | keys.pop("origin")
+    keys |= {key: value for key, value in optional.items() if value is not None}
+    keys |= keys.pop("mode")
+    for key in ("id", "reference"):  # a list only if there are several
+        keys[key] = keys[key] if keys[key][1:] else next(iter(keys[key]), None)
+    named = {"decision": list(decisions), "decisions": decisions, "similarity": similarities}
+    plain: dict[str, Any] = _plain({"format": FORMAT, **named, **keys})
+    return redact(plain)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _plain(one) for key, one in value.items()}
+    if isinstance(value, tuple | list):
+        return [_plain(one) for one in value]
+    if isinstance(value, dt.timedelta):
+        return value.total_seconds()
+    return str(value) if isinstance(value, Decimal | dt.date | dt.time) else value

@@ -1,0 +1,1 @@
+"""The summary of an audit: its types, its file, and what it says in words."""

@@ -1,0 +1,1 @@
+"""The input as compact columns, and who its rows are: ids, decisions and groups."""

@@ -1,0 +1,98 @@
+"""What names a row: one column, several together, or else its position in the input."""
+
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import reduce
+
+import numpy as np
+import polars as pl
+
+from ifscale.errors import DataError, SpecError
+from ifscale.phrases import counted, quoted
+from ifscale.runtime.arrays import Longs
+from ifscale.table.columns import Column
+from ifscale.table.literals import as_text, find_rows
+from ifscale.table.table import Table
+
+_FIX = "Fix the ids, or leave out --id to go by row number."
+
+
+class Ids:
+    def __init__(self, table: Table, names: Sequence[str]) -> None:
+        self._table, self._names = table, names
+        self._columns = [table.columns[name] for name in names]
+
+    def at(self, rows: Longs) -> pl.Series:
+        """The ids of ascending rows. Several columns make a struct."""
+        values = {column.name: column.values_at(rows) for column in self._columns}
+        if len(values) > 1:
+            return pl.DataFrame(values).to_struct()
+        return values[self._names[0]] if values else pl.Series(self._table.positions(rows))
+
+    def find(self, wanted: object) -> int:
+        """The row with this id, as a user writes it."""
+        if self._columns:
+            found = reduce(np.intersect1d, map(find_rows, self._columns, self._parts(wanted)))
+        else:
+            position = int(str(wanted)) if str(wanted).isdecimal() else -1
+            found = np.flatnonzero(self._table.positions(np.arange(self._table.rows)) == position)
+        if not len(found):
+            name = " and ".join(self._names) or "number, from 0,"
+            undecided = " It may have had no decision." * bool(len(self._table.dropped))
+            raise SpecError(f"No audited row's {name} is {str(wanted)!r}.{undecided}")
+        return int(found[0])
+
+    def _parts(self, wanted: object) -> Sequence[object]:
+        parts = wanted if len(self._names) > 1 else [wanted]
+        if isinstance(parts, str):
+            with suppress(ValueError):
+                parts = json.loads(parts, parse_float=str)
+        if isinstance(parts, Mapping):
+            parts = [parts.get(name) for name in self._names]
+        if not isinstance(parts, list | tuple) or len(parts) != len(self._names):
+            raise SpecError(
+                f"An id is a JSON array of the values of {quoted(self._names)}, "
+                f"as in '[17, \"north\"]', and not {str(wanted)!r}."
+            )
+        return [str(part).lower() if isinstance(part, bool) else part for part in parts]
+
+    def check(self) -> None:
+        """Raise unless every row has an id of its own."""
+        for column in self._columns:
+            if column.missing:
+                raise DataError(
+                    f"The id {column.name!r} is missing in {counted(column.missing, 'row')}. {_FIX}"
+                )
+        if not self._columns or any(map(_ascending, self._columns)):
+            return
+        # Sorting hashes takes a fraction of the memory of a hash table of the ids.
+        spans, hashes = self._table.spans, self._columns[0].storage.zeros(self._table.rows, "u8")
+        for chunk, span in enumerate(spans):
+            hashes[span.start : span.stop] = self._hashes(chunk)
+        hashes.sort()
+        twice = pl.Series(hashes[1:][hashes[1:] == hashes[:-1]]).implode()
+        suspect = [self._hashes(chunk).is_in(twice).arg_true() for chunk in range(len(spans))]
+        rows = [span.start + one.to_numpy() for span, one in zip(spans, suspect, strict=True)]
+        suspects = as_text(self.at(np.concatenate(rows, dtype=np.int64)))
+        if len(repeated := suspects.filter(suspects.is_duplicated())):
+            raise DataError(
+                f"The id {' + '.join(map(repr, self._names))} is repeated in "
+                f"{counted(len(repeated), 'row')}, for example "
+                f"{quoted(repeated.unique(maintain_order=True).head(3))}. {_FIX}"
+            )
+
+    def _hashes(self, chunk: int) -> pl.Series:
+        parts = [one.chunks[chunk].cast(one.physical_type) for one in self._columns]
+        return pl.DataFrame(dict(zip(map(str, range(len(parts))), parts, strict=True))).hash_rows()
+
+
+def _ascending(column: Column) -> bool:
+    if not column.physical_type.is_integer():
+        return False
+    last = None
+    for chunk in column.chunks:
+        if (last is not None and chunk[0] <= last) or not (chunk[1:] > chunk[:-1]).all():
+            return False
+        last = chunk[-1]
+    return True

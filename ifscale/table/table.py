@@ -1,0 +1,204 @@
+"""Reads a scan, once, into compact columns that every similarity then shares."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ifscale.errors import DataError
+from ifscale.runtime import tuning
+from ifscale.runtime.arrays import Array, Longs
+from ifscale.runtime.progress import Progress
+from ifscale.runtime.storage import Storage
+from ifscale.runtime.workers import Workers
+from ifscale.sources.base import Scan
+from ifscale.spec import limits
+from ifscale.table.columns import Column, is_text, stored_type
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: dict[str, Column]
+    spans: list[range]  # the audited rows in each chunk
+    dropped: Longs  # the input positions of rows that were left out, ascending
+
+    @property
+    def rows(self) -> int:
+        return self.spans[-1].stop
+
+    def positions(self, rows: Array) -> Longs:
+        """Where audited rows stood in the input."""
+        kept_before = self.dropped - np.arange(len(self.dropped))
+        return np.add(rows, np.searchsorted(kept_before, rows, side="right"), dtype=np.int64)
+
+    def rows_at(self, positions: Array) -> Longs:
+        """The audited rows that stood at these places in the input."""
+        return np.subtract(positions, np.searchsorted(self.dropped, positions), dtype=np.int64)
+
+    def sample(self, size: int) -> Longs:
+        """Up to `size` rows, ascending, and the same ones in every run."""
+        if self.rows <= size:
+            return np.arange(self.rows)
+        return np.sort(np.random.default_rng(0).choice(self.rows, size, replace=False))
+
+
+def read_table(
+    scan: Scan,
+    workers: Workers,
+    progress: Progress,
+    *,
+    uncoded: Collection[str] = (),
+    required: Collection[str] = (),
+) -> Table:
+    """Read the scan, leaving out rows that lack a `required` value.
+
+    Text becomes codes, except in the `uncoded` columns.
+    """
+    _check_size(scan.rows or 0)
+    schema = {name: stored_type(dtype) for name, dtype in scan.schema.items()}
+    required_at = [position for position, name in enumerate(schema) if name in required]
+    vocabularies = {
+        name: pl.Categories.random()
+        for name, dtype in schema.items()
+        if is_text(dtype) and name not in uncoded
+    }
+
+    def compact(batch: pl.DataFrame) -> tuple[int, list[pl.Series], Array]:
+        columns = [_cleaned(series) for series in batch.get_columns()]
+        lacking = [columns[i].is_null() for i in required_at if columns[i].has_nulls()]
+        gone: Array = np.empty(0, np.int64)
+        if lacking:
+            is_gone = np.any([mask.to_numpy() for mask in lacking], axis=0)
+            columns, gone = [s.filter(~is_gone) for s in columns], np.flatnonzero(is_gone)
+        return (
+            batch.height,
+            _stored(list(map(_narrowed, columns, map(vocabularies.get, schema))), workers.storage),
+            gone,
+        )
+
+    size = min(tuning.CHUNK_ROWS, tuning.CHUNK_VALUES // len(schema))
+    # Polars forgets a vocabulary once no series uses it.
+    anchors = [pl.Series(dtype=pl.Categorical(one)) for one in vocabularies.values()]
+    chunks: list[list[pl.Series]] = []
+    spans: list[range] = []
+    dropped, read, kept = [np.empty(0, np.int64)], 0, 0
+    for height, columns, gone in workers.stream(compact, _even_batches(scan.batches, size)):
+        dropped.append(gone + read)
+        read += height
+        _check_size(read)
+        if height > len(gone):
+            chunks.append(columns)
+            spans.append(range(kept, kept := kept + height - len(gone)))
+        progress.advance(height)
+    if not kept:
+        why = f"All {read:,} rows lack a decision" if read else "The input has no rows"
+        raise DataError(f"{why}, so there is nothing to audit.")
+    labels = {name: one.to_series() for name, one in vocabularies.items()}
+    del anchors
+    table = {
+        name: Column(
+            name,
+            pl.String() if dtype == pl.Null else dtype,
+            [chunk[position] for chunk in chunks],
+            labels.get(name),
+            workers.storage,
+        )
+        for position, (name, dtype) in enumerate(schema.items())
+    }
+    return Table(table, spans, np.concatenate(dropped))
+
+
+def _check_size(rows: int) -> None:
+    if rows > limits.ROWS:
+        raise DataError(
+            f"The input has {rows:,} rows or more, and the limit is {limits.ROWS:,}. "
+            "Audit it in parts, such as one month at a time."
+        )
+
+
+def _even_batches(batches: Iterator[pl.DataFrame], size: int) -> Iterator[pl.DataFrame]:
+    """Batches of the chunk size, however the source cuts them."""
+    waiting: list[pl.DataFrame] = []
+    rows = 0
+    for batch in batches:
+        if waiting and batch.dtypes != waiting[0].dtypes:  # each file codes its text its own way
+            if rows:
+                yield pl.concat(waiting, rechunk=False)
+            waiting, rows = [], 0
+        waiting.append(batch)
+        rows += batch.height
+        if rows >= size:
+            joined = pl.concat(waiting, rechunk=False)
+            whole = rows - rows % size
+            for span in tuning.spans(whole, size):
+                yield joined.slice(span.start, len(span))
+            waiting, rows = [joined.slice(whole)], rows - whole
+    if rows:
+        yield pl.concat(waiting, rechunk=False)
+
+
+def _cleaned(series: pl.Series) -> pl.Series:
+    series = series.alias("")  # its methods would take some names for patterns
+    if isinstance(series.dtype, pl.BaseExtension):
+        series = series.ext.storage()
+    if not series.dtype.is_float():
+        return series
+    # NaN is missing, and adding zero makes -0.0 the same value as 0.0.
+    values = series.to_numpy() + 0.0
+    return pl.Series(series.name, values, nan_to_null=True).fill_nan(None)
+
+
+def _narrowed(series: pl.Series, vocabulary: pl.Categories | None) -> pl.Series:
+    if vocabulary is not None:
+        series = _coded(series, pl.Categorical(vocabulary))
+    elif is_text(series.dtype):
+        series = series.cast(pl.String)
+    elif series.dtype == pl.Boolean:
+        series = series.cast(pl.Int8)
+    physical = series.to_physical()
+    return (physical.shrink_dtype() if physical.dtype.is_integer() else physical).rechunk()
+
+
+def _coded(text: pl.Series, coding: pl.Categorical) -> pl.Series:
+    is_coded = isinstance(text.dtype, pl.Categorical | pl.Enum) and text.null_count() < len(text)
+    if not is_coded:
+        return text.cast(pl.String).cast(coding)
+    # Each distinct value is looked up once, and not for every row.
+    present = text.drop_nulls()
+    codes = present.to_physical().to_numpy()
+    example = np.full(int(codes.max()) + 1, -1, np.int32)
+    example[codes] = np.arange(len(codes), dtype=np.int32)
+    used, new = example >= 0, np.zeros(len(example), np.uint32)
+    new[used] = present.gather(example[used]).cast(pl.String).cast(coding).to_physical().to_numpy()
+    return pl.Series(new).shrink_dtype().gather(text.to_physical().cast(pl.UInt32))
+
+
+def _stored(columns: list[pl.Series], storage: Storage) -> list[pl.Series]:
+    """The columns as they are if the budget has room, or else mapped from a file."""
+    if storage.fits(sum(int(one.estimated_size()) for one in columns), sequential=True):
+        for series in columns:
+            storage.count(series, int(series.estimated_size()))
+        return columns
+    import pyarrow as pa
+
+    as_is = pl.CompatLevel.newest()
+    arrays = {
+        i: s.to_arrow(compat_level=as_is) for i, s in enumerate(columns) if s.dtype != pl.Int128
+    }
+    lines = [-(-buffer.size // 64) for one in arrays.values() for buffer in one.buffers() if buffer]
+    mapped, start = storage.zeros(64 * sum(lines), np.uint8, sequential=True), 0
+
+    def move(buffer: Any) -> Any:
+        nonlocal start
+        place = mapped[start : start + buffer.size]
+        place[:] = np.frombuffer(buffer, np.uint8)
+        start += -(-buffer.size // 64) * 64
+        return pa.py_buffer(place)
+
+    for i, one in arrays.items():
+        buffers = [buffer and move(buffer) for buffer in one.buffers()]
+        moved = pa.Array.from_buffers(one.type, len(one), buffers, one.null_count, one.offset)
+        columns[i] = pl.Series("", moved)
+    return columns
