@@ -22,7 +22,7 @@ from ifscale.pipeline.modes.choice import Run
 from ifscale.pipeline.modes.graph import Effort
 from ifscale.pipeline.prepare import prepare
 from ifscale.pipeline.score import Reduced, score_all
-from ifscale.pipeline.search import searchers
+from ifscale.pipeline.search import Searcher
 from ifscale.pipeline.summarise import Records
 from ifscale.runtime.progress import Progress
 from ifscale.sources.dispatch import open_source
@@ -61,17 +61,18 @@ def main() -> None:
     approximate.LADDER[:] = [(1.0, Effort(degree=10, thoroughness=0.16, rounds=3))]
     with running(resources, progress := Progress()) as facilities:
         workers = facilities.workers
-        prepared = prepare(open_source(frame, spec), spec, workers, progress)
-        run, indexed = (
-            Run(prepared, workers, progress),
-            list(searchers(prepared, workers, progress)),
+        prepared, _ = prepare(open_source(frame, spec), spec, workers, progress)
+        spec, people, searcher = prepared.spec, prepared.people, Searcher(workers, progress)
+        run = Run(spec, people.rows, searcher)
+        indexed = list(
+            searcher.indexed(prepared.table, prepared.spaces, people.summands, spec.ties)
         )
 
         def reduce(answers: Answers) -> Reduced:
-            return score_all(prepared, answers, None, workers, progress)[0]
+            return score_all(spec, people, answers, None, workers, progress)[0]
 
         exact = run.in_mode(spec.mode, indexed)
-        truth = Records(prepared, exact, reduce(exact)).by_section()
+        truth = Records(spec, people, exact, reduce(exact)).by_section()
         approx = run.in_mode(replace(spec.mode, mode="approx"), indexed)
         approx_totals = reduce(approx)
         covered: dict[str, Counter[str]] = {"sample": Counter(), "approx": Counter()}
@@ -83,7 +84,9 @@ def main() -> None:
                 (sampled, reduce(sampled)),
                 (replace(approx, sample=sample), approx_totals),
             ):
-                for name, holds in verdicts(Records(prepared, answers, totals).by_section(), truth):
+                for name, holds in verdicts(
+                    Records(spec, people, answers, totals).by_section(), truth
+                ):
                     covered[answers.mode][name] += holds
     for mode, counts in covered.items():
         worst = min(counts, key=counts.__getitem__)

@@ -2,31 +2,30 @@
 
 import os
 from contextlib import ExitStack, closing
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ifscale.api.result import Result, draw_report
 from ifscale.errors import SpecError
 from ifscale.gates.gatekeeper import Gatekeeper
-from ifscale.insights.comparisons import SituationTest
+from ifscale.insights import hot_spots
+from ifscale.insights.comparisons import compare_groups
 from ifscale.insights.explain import explain_rows
+from ifscale.insights.segments import band_rows
 from ifscale.pipeline.deliver import Delivery, delivery
-from ifscale.pipeline.facilities import Facilities, running
+from ifscale.pipeline.facilities import running
 from ifscale.pipeline.modes.choice import Run
 from ifscale.pipeline.prepare import Prepared, prepare
 from ifscale.pipeline.reread import keep_input
 from ifscale.pipeline.score import score_all
-from ifscale.pipeline.spotting import hot_spots
+from ifscale.pipeline.search import Searcher
 from ifscale.pipeline.summarise import summarise
 from ifscale.results.cases import CASES, cases_frame
 from ifscale.results.rows import REPORT, Content
+from ifscale.runtime.arrays import Longs
 from ifscale.runtime.progress import Progress
 from ifscale.spark.choice import chosen_engine, source_for
 from ifscale.spec.load import SpecSource, load_settings
 from ifscale.spec.model import Resources, Spec
-from ifscale.summary.file import Summary
-
-if TYPE_CHECKING:
-    from ifscale.spark.engine import SparkEngine
 
 
 def audit(
@@ -75,26 +74,48 @@ def run_audit(
         source = stack.enter_context(closing(source_for(frame, spec, engine)))
         outputs = stack.enter_context(delivery(spec, resources, source.paths, in_memory=in_memory))
         with gatekeeper.fitting(source.columns):
-            prepared = prepare(
-                source,
-                spec,
-                workers,
-                progress,
-                hold_features=frame is not None,
-                holds_rows=in_memory and not resources.out,
-                keeps_work=work is not None,
+            holds_rows, keeps_work = in_memory and not resources.out, work is not None
+            (spec, people, table, spaces), provenance = prepare(
+                source, spec, workers, progress, holds_rows=holds_rows, keeps_work=keeps_work
             )
-        groups = {grouping.name: grouping.labels for grouping in prepared.groupings}
-        for warning in gatekeeper.check(prepared.spec, prepared.table, groups):
-            prepared.warnings.append(warning)
-            progress.warn(warning)
+        groups = {grouping.name: grouping.labels for grouping in people.groupings}
+        for warning in gatekeeper.check(spec, table, groups):
+            progress.caution(warning)
 
-        summary, files = _compute(prepared, outputs, facilities, engine, progress)
+        searcher = Searcher(workers, progress, work, engine.search if engine else None)
+        indexed = searcher.indexed(table, spaces, people.summands, spec.ties)
+        with progress.stage("hot_spots", "Sampling the rows"):
+            spotted = table.sample(hot_spots.SAMPLE_SIZE)
+            bands = band_rows(spec, table, spotted, workers)
+        is_needed = frame is not None or spec.reference or spec.wants_cases or spec.keep_input
+        is_needed = is_needed or spec.mode.mode in ("sample", "auto")
+        prepared = Prepared(spec, people, table, spaces) if is_needed else None
+        del table, spaces  # the index can have the memory of the features
+        answers, forecast = Run(spec, people.rows, searcher).answer(indexed)
+
+        keep_rows = outputs.keep if outputs.keeps_rows else None
+        scorer = engine.score if engine and answers.everyone else None
+        reduced, files = score_all(spec, people, answers, keep_rows, workers, progress, scorer)
+        summary = summarise(spec, people, provenance, answers, reduced)
+        with progress.stage("hot_spots", "Looking for hot spots"):
+            found = [one.of_rows(spotted) for one in answers.everyone]
+            if prepared and answers.sample and not found:
+                spotted, found = answers.sample
+                bands = band_rows(spec, prepared.table, spotted, workers)
+            summary["hot_spots"] = hot_spots.hot_spots(spec, people, spotted, found, bands, workers)
+        sample = answers.sample.rows if answers.sample else None
+        del answers, indexed
+        if prepared:
+            worst = [row for *_, row in reduced.worst]
+            summary["comparisons"], more = _follow_up(prepared, sample, worst, outputs, searcher)
+            files |= more
         summary |= {
+            "warnings": progress.cautions,
+            "forecast": forecast,
             "run_id": outputs.pending.run_id if outputs.pending else resources.run_id,
             "engine": "spark" if engine else "local",
             "resumed": bool(work and work.resumed),
-            "work": work and {"folder": str(work.path.parent), "indexes": prepared.index_keys},
+            "work": work and {"folder": str(work.path.parent), "indexes": searcher.index_keys},
             "threads": workers.threads,
             "timings": progress.timings(),
         }
@@ -108,41 +129,22 @@ def run_audit(
     return Result(summary, files, None if frame is None else prepared)
 
 
-def _compute(
+def _follow_up(
     prepared: Prepared,
+    sample: Longs | None,
+    worst: list[int],
     outputs: Delivery,
-    facilities: Facilities,
-    engine: "SparkEngine | None",
-    progress: Progress,
-) -> tuple[Summary, dict[str, Content]]:
-    spec, workers = prepared.spec, facilities.workers
+    searcher: Searcher,
+) -> tuple[list[dict[str, Any]], dict[str, Content]]:
+    """The steps that need the features again: the comparisons, and the files that they add."""
+    spec, workers, progress = prepared.spec, searcher.workers, searcher.progress
     keep = outputs.keep if outputs.keeps_files else None
-    keep_rows = outputs.keep if outputs.keeps_rows else None
-    answers, forecast = Run(
-        prepared, workers, progress, facilities.work, engine.search if engine else None
-    ).answer()
-    reduced, files = score_all(
-        prepared,
-        answers,
-        keep_rows,
-        workers,
-        progress,
-        engine.score if engine and answers.everyone else None,
-    )
-    summary: Summary = summarise(prepared, answers, reduced) | {"forecast": forecast}
-    with progress.stage("hot_spots", "Looking for hot spots"):
-        summary["hot_spots"] = hot_spots(prepared, answers, workers)
-    gaps: dict[str, Content] = {}
-    for reference in prepared.references:
-        sample = answers.sample.rows if answers.sample else None
-        test = SituationTest(prepared, reference, workers, progress, sample)
-        summary["comparisons"] += test.run(None if spec.rows == "none" else keep, gaps)
-    summary["warnings"], files = list(prepared.warnings), files | gaps
+    keep_gaps = None if spec.rows == "none" else keep
+    comparisons, files = compare_groups(prepared, sample, keep_gaps, workers, progress)
     if keep and spec.keep_input:
         with progress.stage("keep_input", "Saving the input"):
-            files |= keep_input(prepared, keep, workers)
+            files |= keep_input(prepared.table, keep, workers)
     if keep and spec.wants_cases:
         with progress.stage("report", "Explaining the worst cases"):
-            cases = explain_rows(prepared, [row for *_, row in reduced.worst], workers)
-            files[CASES] = keep(CASES, cases_frame(cases))
-    return summary, files
+            files[CASES] = keep(CASES, cases_frame(explain_rows(prepared, worst, workers)))
+    return comparisons, files

@@ -12,8 +12,8 @@ from ifscale.pipeline.facilities import running
 from ifscale.pipeline.modes.answers import REFERENCE, Answers
 from ifscale.pipeline.modes.choice import Run
 from ifscale.pipeline.prepare import prepare
-from ifscale.pipeline.score import Case, cases, score_all, score_cases
-from ifscale.pipeline.search import Searcher, searchers
+from ifscale.pipeline.score import Case, cases, reduce_scores, score_all, score_cases
+from ifscale.pipeline.search import Indexed, Searcher
 from ifscale.pipeline.summarise import Records
 from ifscale.results.comparison import Comparison, recommend
 from ifscale.runtime import tuning
@@ -24,6 +24,7 @@ from ifscale.sources.dispatch import open_source
 from ifscale.spec.load import SpecSource
 from ifscale.spec.model import Mode, Resources, Spec
 from ifscale.summary.file import MEASURES
+from ifscale.table.people import People
 
 _BUDGET = 120.0
 _TARGETS = (0.8, 0.95, 0.99)
@@ -49,8 +50,10 @@ def run_comparison(
         progress.note("Comparing runs on this machine, writes nothing and judges no gates.")
     with closing(open_source(frame, spec)) as source, running(used, progress) as facilities:
         workers = facilities.workers
-        prepared = prepare(source, spec, workers, progress)
-        race = _Race(Run(prepared, workers, progress), list(searchers(prepared, workers, progress)))
+        (spec, people, table, spaces), _ = prepare(source, spec, workers, progress)
+        searcher = Searcher(workers, progress)
+        indexed = list(searcher.indexed(table, spaces, people.summands, spec.ties))
+        race = _Race(Run(spec, people.rows, searcher), people, indexed)
         asked, budget = spec.mode, spec.mode.time_budget or _BUDGET
         forecast = race.run.search_seconds(race.indexed)
         if forecast <= budget:
@@ -64,16 +67,15 @@ def run_comparison(
         targets = sorted({*_TARGETS, asked.target_recall})
         if not race.run.can_approximate():
             targets = []
-            prepared.warnings.append("Approx mode was left out: it needs a higher --memory-limit.")
-            progress.warn(prepared.warnings[-1])
+            progress.caution("Approx mode was left out: it needs a higher --memory-limit.")
         modes += [race.enter(replace(asked, mode="approx", target_recall=t)) for t in targets]
         modes.append(race.enter(replace(asked, mode="sample")))
     summary = {
-        "rows": prepared.table.rows,
+        "rows": people.rows,
         "reference": "sample" if forecast > budget else "exact",
         "reference_rows": modes[0]["rows_scored"],
         "time_budget": budget,
-        "warnings": prepared.warnings,
+        "warnings": progress.cautions,
         "modes": modes,
     }
     return Comparison(summary | {"recommendation": recommend(modes, budget, asked.target_recall)})
@@ -82,20 +84,20 @@ def run_comparison(
 class _Race:
     """The first mode entered is the reference for the others."""
 
-    def __init__(self, run: Run, indexed: list[Searcher]) -> None:
-        self.run, self.indexed = run, indexed
-        self.shared_seconds = run.progress.clock()
-        self._index_seconds = run.progress.seconds["build"]
+    def __init__(self, run: Run, people: People, indexed: list[Indexed]) -> None:
+        self.run, self.people, self.indexed = run, people, indexed
+        self.shared_seconds = run.searcher.progress.clock()
+        self._index_seconds = run.searcher.progress.seconds["build"]
         self._compiled = 0.0
         self._reference: tuple[Array, dict[Case, Array], list[Record]] | None = None
 
     def enter(self, mode: Mode) -> Record:
-        prepared, progress = self.run.prepared, self.run.progress
+        spec, people, progress = self.run.spec, self.people, self.run.searcher.progress
         before, started = progress.timings(), progress.clock()
         with watched_peak() as peak:
             answers = self.run.in_mode(mode, self.indexed, *[REFERENCE] * (not self._reference))
-            reduced, _ = score_all(prepared, answers, None, self.run.workers, progress)
-            metrics = Records(prepared, answers, reduced).by_section()["metrics"]
+            reduced, _ = score_all(spec, people, answers, None, self.run.searcher.workers, progress)
+            metrics = Records(spec, people, answers, reduced).by_section()["metrics"]
         after = progress.timings()
         spent = {stage: seconds - before.get(stage, 0) for stage, seconds in after.items()}
         seconds = self.shared_seconds + progress.clock() - started - spent.get("import", 0)
@@ -121,9 +123,9 @@ class _Race:
         rows, scores = self._consistencies(answers)
         self._reference = self._reference or (rows, scores, metrics)
         exact_rows, exact_scores, exact_metrics = self._reference
-        spec, scale = self.run.prepared.spec, self.run.prepared.table.rows / len(exact_rows)
+        spec, scale = self.run.spec, self.people.rows / len(exact_rows)
         for case, record, exact in zip(cases(spec), metrics, exact_metrics, strict=True):
-            ours = np.full(self.run.prepared.table.rows, np.nan)
+            ours = np.full(self.people.rows, np.nan)
             ours[rows] = scores[case]
             ours, theirs = ours[exact_rows], exact_scores[case]
             raised, due = flagged(ours, spec.delta), flagged(theirs, spec.delta)
@@ -132,31 +134,24 @@ class _Race:
             for name in ("missed_flags", "false_flags"):
                 record.get("intervals", {}).pop(name, None)
             is_paired = answers.mode == "approx" and scale > 1
-            found = _metrics_of(ours, spec, scale) if is_paired else record
+            found = self._metrics_at(exact_rows, answers, case) if is_paired else record
             record["errors"] = {
                 name: None if None in (found[name], exact[name]) else found[name] - exact[name]
                 for name in MEASURES
             }
 
     def _consistencies(self, answers: Answers) -> tuple[Array, dict[Case, Array]]:
-        prepared, rows = self.run.prepared, []
-        pieces: dict[Case, list[Array]] = {case: [] for case in cases(prepared.spec)}
+        spec, rows = self.run.spec, []
+        pieces: dict[Case, list[Array]] = {case: [] for case in cases(spec)}
         for span in tuning.spans(answers.size, tuning.CHUNK_ROWS):
             some, found = answers.at(span)
             rows.append(some)
-            for case, scores in score_cases(prepared, some, found).items():
+            for case, scores in score_cases(spec, self.people, some, found).items():
                 pieces[case].append(scores.consistency.copy())
         return np.concatenate(rows), {case: np.concatenate(one) for case, one in pieces.items()}
 
-
-def _metrics_of(consistency: Array, spec: Spec, scale: float) -> Record:
-    scored = consistency[~np.isnan(consistency)]
-    is_flagged = flagged(scored, spec.delta)
-    means = {
-        "consistency": scored,
-        "pcs": ~is_flagged,
-        "bcc": np.where(is_flagged, 0, scored),
-        "bcc_penalty": np.where(is_flagged, spec.penalty, scored),
-    }
-    found = {name: float(values.mean()) if len(scored) else None for name, values in means.items()}
-    return found | {"licc": round(scale * np.count_nonzero(is_flagged))}
+    def _metrics_at(self, rows: Array, answers: Answers, case: Case) -> Record:
+        spec, people = self.run.spec, self.people
+        scored = score_cases(spec, people, rows, [one.of_rows(rows) for one in answers.everyone])
+        totals = reduce_scores(spec, people, rows, scored).totals[case][0]
+        return totals.pooled().finish(spec.penalty, 0, people.rows)

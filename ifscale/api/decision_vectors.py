@@ -1,7 +1,6 @@
 """Reads decisions that come as vectors, apart from the table of features."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ from ifscale.errors import DataError, SpecError
 from ifscale.runtime.arrays import Array
 from ifscale.runtime.progress import Silence
 from ifscale.runtime.workers import Workers
-from ifscale.sources.base import Scan, Source
 from ifscale.sources.frames import PolarsSource
 from ifscale.spec.model import Decision
 from ifscale.spec.values import exact_number, scalar, several
@@ -19,34 +17,12 @@ from ifscale.table.columns import Column
 from ifscale.table.decisions import Advice, read_decision
 from ifscale.table.table import read_table
 
-PLACEHOLDER = "(candidate decision)"
-
 _ADVICE = Advice(
     two_values="Say which is positive with positive=.",
     more_values="Turn them into true and false.",
     score="If it is a score, use score_thresholds.",
     no_score="Use score, with positive=.",
 )
-
-
-class Undecided(Source):
-    """A table with a constant in place of the decision, so that an audit's checks apply to it."""
-
-    def __init__(self, features: Source) -> None:
-        self._features = features
-
-    @property
-    def columns(self) -> list[str]:
-        return [*self._features.columns, PLACEHOLDER]
-
-    def fingerprints(self) -> list[dict[str, Any]]:
-        return []
-
-    def scan(self, columns: Sequence[str]) -> Scan:
-        scan = self._features.scan([name for name in columns if name != PLACEHOLDER])
-        schema = pl.Schema({**scan.schema, PLACEHOLDER: pl.Boolean()})
-        batches = (one.with_columns(pl.lit(False).alias(PLACEHOLDER)) for one in scan.batches)
-        return replace(scan, schema=schema, batches=batches)
 
 
 def as_frame(array: Any) -> pl.DataFrame:

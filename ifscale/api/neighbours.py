@@ -15,8 +15,6 @@ import polars as pl
 
 from ifscale.api.audit import split_arguments
 from ifscale.api.decision_vectors import (
-    PLACEHOLDER,
-    Undecided,
     as_frame,
     read_candidates,
     read_thresholds,
@@ -24,20 +22,17 @@ from ifscale.api.decision_vectors import (
 from ifscale.errors import IfscaleError, Problems
 from ifscale.metrics.scores import score_rows
 from ifscale.metrics.totals import Totals
-from ifscale.neighbours.point_sums import sum_by_point
+from ifscale.neighbours.population import Gather, Population
 from ifscale.neighbours.records import TIE
-from ifscale.neighbours.shells import new_found
-from ifscale.neighbours.walk import search
 from ifscale.pipeline.prepare import prepare
-from ifscale.pipeline.search import Searcher, searchers
-from ifscale.runtime import tuning
-from ifscale.runtime.arrays import Array, Bytes, frozen
+from ifscale.pipeline.search import Searcher
+from ifscale.runtime.arrays import Array, Bytes, Longs, frozen
 from ifscale.runtime.progress import Silence
 from ifscale.runtime.workers import Workers
 from ifscale.sources.dispatch import open_source
 from ifscale.spec.keys import KEYS, SIMILARITY_KEYS
 from ifscale.spec.load import SpecSource, _read_file
-from ifscale.spec.model import Decision, Resources, Spec
+from ifscale.spec.model import Resources, Spec
 from ifscale.spec.reading import READING_KEYS
 from ifscale.spec.resolve import resolve
 from ifscale.spec.values import table
@@ -63,7 +58,7 @@ def load_selection(
     table({key: KEYS[key] for key in _SETTINGS})("", given)
     keys = {} if spec is None else spec_keys(spec)
     if isinstance(keys, Mapping) and not (keys.get("decision") or keys.get("decisions")):
-        given["decision"] = PLACEHOLDER
+        given["decision"] = "(no decision)"  # an audit's spec must name one
     return split_arguments(as_frame(data) if isinstance(data, np.ndarray) else data, keys, given)
 
 
@@ -78,7 +73,7 @@ def _without_roles(spec: Spec, columns: list[str], *, excludes_any: bool) -> Spe
     if not all(one.features for one in similarities):  # which would otherwise mean all columns
         exclude = tuple(columns)
     kept = {key: getattr(spec, key) for key in ("match", "k", "delta", "penalty", "ties")}
-    return Spec((Decision(PLACEHOLDER),), similarities, exclude=exclude, **kept)
+    return Spec((), similarities, exclude=exclude, **kept)
 
 
 def _in_keywords(text: str) -> str:
@@ -113,14 +108,13 @@ class Neighbours:
         self._threads = resources.threads
         with closing(open_source(frame, audit)) as source, Workers(self._threads) as workers:
             own = _without_roles(audit, source.columns, excludes_any="exclude" not in settings)
-            prepared = prepare(Undecided(source), own, workers, Silence())
-            self._match = [prepared.table.columns[name] for name in own.match]
-            self._indexes = [_KeptIndex(one) for one in searchers(prepared, workers, Silence())]
-        self._spec = prepared.spec
-        self.rows = prepared.table.rows
-        self.warnings = [
-            _in_keywords(text) for text in prepared.warnings if PLACEHOLDER not in text
-        ]
+            quiet = Silence()
+            (self._spec, people, rows, spaces), _ = prepare(source, own, workers, quiet)
+            self._match = [rows.columns[name] for name in own.match]
+            indexed = Searcher(workers, quiet).indexed(rows, spaces, people.summands, "share")
+            self._indexes = [_KeptIndex(one.population) for one in indexed]
+        self.rows = people.rows
+        self.warnings = list(map(_in_keywords, quiet.cautions))
         """What an audit would say about these features."""
 
     def score(self, decisions: Any, *, positive: Any = None) -> pl.DataFrame:
@@ -158,29 +152,25 @@ class Neighbours:
 
 
 class _KeptIndex:
-    def __init__(self, searcher: Searcher) -> None:
-        self._searcher = searcher
-        self._rows_by_point = np.argsort(searcher.index.point_of_row, kind="stable")
+    def __init__(self, population: Population) -> None:
+        self._measure, self._index = population.measure, population.index
+        self._batches = population.batches(np.arange(len(self._index.point_of_row)))
         # Each point's k-th distance, once a search has found it. No later one looks farther.
-        self._radii = np.full(searcher.index.points, searcher.question.reach)
+        self._radii = np.full(self._index.points, self._measure.reach)
 
     def totals(
         self, summands: Bytes, chance: Chance, spec: Spec, workers: Workers
     ) -> dict[tuple[int, int], Totals]:
         """The sums for each column of `summands` and each k, from one search."""
-        index, question = self._searcher.index, self._searcher.question
-        point_sums = sum_by_point(index, summands, keep_rows=spec.ties == "first")
+        population = Population.of(self._measure, self._index, summands, spec.ties)
 
-        def task(span: range) -> dict[tuple[int, int], Totals]:
-            rows = self._rows_by_point[span.start : span.stop]
-            points, point_of_row = np.unique(index.point_of_row[rows], return_inverse=True)
+        def task(rows: Longs) -> dict[tuple[int, int], Totals]:
+            points = self._index.point_of_row[rows]
             radius = float(self._radii[points].max())
-            reach = min(question.reach, radius + 2 * TIE * max(1, radius))
-            found = new_found(len(points), len(spec.k), point_sums)
-            asked = question._replace(point_sums=point_sums, reach=reach)
-            search(index, asked, index.tree.records[points], found)
+            queries = replace(population.members(rows), reach=radius + 2 * TIE * max(1, radius))
+            found = population.answer(queries, Gather(spec.k))
             self._radii[points] = np.fmax(found.radius[:, -1], 0)
-            found, one_group, sums = found.take(point_of_row), np.zeros(len(rows), np.uint16), {}
+            one_group, sums = np.zeros(len(rows), np.uint16), {}
             for summand in range(summands.shape[1]):
                 decided = summands[rows, summand].view(bool), chance.of_rows(summand, rows)
                 for size, k in enumerate(spec.k):
@@ -188,5 +178,5 @@ class _KeptIndex:
                     sums[summand, size] = Totals.of(scores, *decided, k, spec.delta, one_group, 1)
             return sums
 
-        parts = workers.stream(task, tuning.spans(len(summands), tuning.SEARCH_POINTS))
+        parts = workers.stream(task, self._batches)
         return reduce(lambda a, b: {key: a[key].merge(b[key]) for key in a}, parts)

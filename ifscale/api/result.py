@@ -95,7 +95,7 @@ class Result:
 
         The audit's input is read again, from `input` if it has moved, and must be unchanged.
         """
-        from ifscale.insights.explain import explain_rows, find_rows
+        from ifscale.insights.explain import explain_rows
         from ifscale.pipeline.reread import reread
         from ifscale.pipeline.search import kept_indexes
         from ifscale.runtime.progress import Silence
@@ -108,7 +108,7 @@ class Result:
             prepared = self._prepared or reread(
                 self.summary, self._files, moved, workers, Silence()
             )
-            rows = find_rows(prepared, ids)
+            rows = list(map(prepared.people.ids.find, ids))
             if worst is not None:
                 ranked = worst_first(self.rows, values.whole(1, 10_000)("worst", worst))
                 rows += prepared.table.rows_at(ranked["row"].to_numpy()).tolist()

@@ -42,9 +42,9 @@ def _show_case(case: Mapping[str, Any], *, with_person: bool) -> None:
 
     show(case_heading(case), style="bold")
     if with_person:
-        for title, values in {"Features": case["person"], "Groups": case["groups"]}.items():
+        for title, values in {"": case["person"], "Groups: ": case["groups"]}.items():
             if text := "; ".join(f"{one['column']} {value_text(one['value'])}" for one in values):
-                show(f"{title}: {text}")
+                show(title + text)
     show(case["sentence"])
     rows = [
         [

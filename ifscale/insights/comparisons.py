@@ -14,22 +14,22 @@ import numpy as np
 import polars as pl
 
 from ifscale.insights.model.inputs import Inputs
-from ifscale.metrics.rates import neighbour_rates
+from ifscale.metrics.scores import neighbour_means
 from ifscale.neighbours.build import build_index
-from ifscale.neighbours.point_sums import sum_by_point
-from ifscale.neighbours.shells import new_found
-from ifscale.neighbours.tree import Index
-from ifscale.neighbours.walk import Question, search
+from ifscale.neighbours.population import Gather, Population
 from ifscale.pipeline.prepare import Prepared
 from ifscale.pipeline.score import Case, Keep
 from ifscale.results.rows import GAPS, Content, part_name
 from ifscale.runtime import tuning
-from ifscale.runtime.arrays import Array, Bytes, Doubles, Longs, frozen
+from ifscale.runtime.arrays import Array, Bytes, Doubles, Longs
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
-from ifscale.similarity.space import plan_encoding
+from ifscale.similarity.space import Space
+from ifscale.spec.model import Spec
 from ifscale.table.groups import Grouping
 from ifscale.table.literals import as_text
+from ifscale.table.people import People
+from ifscale.table.table import Table
 
 # Each replica gives every row's residual a random sign. A row that is the neighbour of many
 # carries its sign to them all, so the replicas' spread allows for reused neighbours.
@@ -44,77 +44,71 @@ Record = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class _Move:
-    """How to put a record into the reference group."""
-
-    word: int
-    mask: np.uint64
-    bits: np.uint64
-
-
-@dataclass(frozen=True)
 class _Gaps:
     values: Doubles  # [tested row, _PER_ROW]
     replicas: Doubles  # [group, replica]: sums of the gaps in signed residuals
 
 
-@dataclass
-class SituationTest:
-    prepared: Prepared
-    reference: tuple[Grouping, int]  # the groups, and the reference among them
-    workers: Workers
-    progress: Progress
-    sample: Longs | None  # the rows to test, if not all
-    _surrogates: dict[object, Doubles | None] = field(default_factory=dict)
-
-    def run(self, keep: Keep | None, files: dict[str, Content]) -> list[Record]:
-        """Adds the files of gaps to `files`."""
-        spec = self.prepared.spec
-        records: list[Record] = []
-        grouping, reference = self.reference
-        rows = np.arange(self.prepared.table.rows) if self.sample is None else self.sample
+def compare_groups(
+    prepared: Prepared,
+    sample: Longs | None,
+    keep: Keep | None,
+    workers: Workers,
+    progress: Progress,
+) -> tuple[list[Record], dict[str, Content]]:
+    """The comparisons with each reference, of a sample or of all rows, and the files of gaps."""
+    spec, people, table, _ = prepared
+    records: list[Record] = []
+    files: dict[str, Content] = {}
+    for grouping, reference in people.references:
+        test = _SituationTest(spec, people, table, grouping, reference, workers, progress)
+        rows = np.arange(people.rows) if sample is None else sample
         rows = rows[grouping.group_of_row[rows] != reference]
         for number in range(len(spec.similarities)):
-            for case, gaps in self._test_similarity(number, rows):
-                records += self._summarise(case, rows, gaps)
+            for case, gaps in test.gaps(number, rows):
+                records += test.summarise(case, rows, gaps)
                 for span in tuning.spans(max(1, len(rows)), tuning.CHUNK_ROWS):
                     name, part = part_name(len(files), GAPS), slice(span.start, span.stop)
                     if keep:
-                        frame = self._row_records(case, rows[part], gaps.values[part])
+                        frame = test.row_records(case, rows[part], gaps.values[part])
                         files[name] = keep(name, frame)
-        return records
+    return records, files
 
-    def _test_similarity(self, number: int, rows: Longs) -> Iterator[tuple[Case, _Gaps]]:
-        prepared, spec = self.prepared, self.prepared.spec
-        grouping, reference = self.reference
-        similarity = spec.similarities[number]
+
+@dataclass(frozen=True)
+class _SituationTest:
+    spec: Spec
+    people: People
+    table: Table
+    grouping: Grouping
+    reference: int
+    workers: Workers
+    progress: Progress
+    _surrogates: dict[object, Doubles | None] = field(default_factory=dict)
+
+    def gaps(self, number: int, rows: Longs) -> Iterator[tuple[Case, _Gaps]]:
+        spec, grouping, similarity = self.spec, self.grouping, self.spec.similarities[number]
         features = tuple(name for name in similarity.features if name != grouping.name)
         match = tuple(dict.fromkeys([*spec.match, grouping.name]))
         with self.progress.stage("compare", f"Indexing the groups ({similarity.name})"):
-            blind = replace(similarity, features=features)
-            encoder = plan_encoding(prepared.table, blind, match, self.workers)
-            records, layout = encoder.pack(prepared.table, self.workers), encoder.measure.layout
-            is_group = np.array([feature.name == grouping.name for feature in encoder.features])
-            field = layout[is_group][0]
-            mask = field["mask"] << field["shift"]
-            member = records[np.argmax(grouping.group_of_row == reference)]
-            move = _Move(int(field["word"]), mask, member[field["word"]] & mask)
-            index = build_index(layout, records, self.workers)
-        seen = [one.name for one in encoder.features if one.name != grouping.name]
-        inputs = Inputs([prepared.table.columns[name] for name in seen], similarity.categorical)
-        for decision, outcomes in enumerate(prepared.outcomes):
+            space = Space.fit(
+                self.table, replace(similarity, features=features), match, self.workers
+            )
+            encoder = space.tight_encoder(self.table)
+            names, measure = [filler.name for filler in encoder.fillers], encoder.measure
+            index = build_index(measure.layout, encoder.pack(self.workers), self.workers)
+        seen = [self.table.columns[name] for name in set(names) - {grouping.name}]
+        inputs = Inputs(seen, similarity.categorical)
+        for decision, outcomes in enumerate(self.people.outcomes):
             left = self._residuals(inputs, decision)
             # Random draws go by content, so that the order of the rows cannot change them.
             content = inputs.hashes(2 * grouping.group_of_row + outcomes.positive, self.workers)
             summands, steps = _summands(
                 outcomes.positive, left, np.argsort(content), spec.mode.seed
             )
-            point_sums = sum_by_point(index, summands, keep_rows=spec.ties == "first")
-            question = Question(
-                point_sums, frozen(np.array(spec.k, np.int32)), encoder.measure.reach
-            )
+            population = Population.of(measure, index, summands, spec.ties)
             with self.progress.stage("compare", f"Comparing groups ({similarity.name})", len(rows)):
-                gaps = self._search(index, question, move, rows, steps)
+                gaps = self._search(population, names.index(grouping.name), rows, steps)
             for size, found in enumerate(gaps):
                 if left is None:
                     found.values[:, -1] = np.nan
@@ -126,69 +120,59 @@ class SituationTest:
 
         key = (decision, *(one.name for one in inputs.columns), *inputs.sizes)
         if key not in self._surrogates:
-            positive, self._surrogates[key] = self.prepared.outcomes[decision].positive, None
+            positive, self._surrogates[key] = self.people.outcomes[decision].positive, None
             if obstacle := surrogate_obstacle(inputs, positive):
-                warning = (
-                    f"The comparison of {self.prepared.spec.decisions[decision].column!r} by "
-                    f"{self.reference[0].name!r} has no adjusted gap: {obstacle}. The raw gap "
+                self.progress.caution(
+                    f"The comparison of {self.spec.decisions[decision].column!r} by "
+                    f"{self.grouping.name!r} has no adjusted gap: {obstacle}. The raw gap "
                     "alone supports no claim of disparity."
                 )
-                self.prepared.warnings.append(warning)
-                self.progress.warn(warning)
             else:
                 self._surrogates[key] = residuals(inputs, positive, self.workers, self.progress)
         return self._surrogates[key]
 
-    def _search(
-        self, index: Index, question: Question, move: _Move, rows: Longs, steps: int
-    ) -> list[_Gaps]:
-        grouping, summands = self.reference[0], question.point_sums.summands
+    def _search(self, population: Population, place: int, rows: Longs, steps: int) -> list[_Gaps]:
+        """`place` is that of the group in the layout."""
+        grouping, summands, sizes = self.grouping, population.sums.summands, self.spec.k
         gaps = [
             _Gaps(np.empty((len(rows), len(_PER_ROW))), np.zeros((len(grouping.labels), _REPLICAS)))
-            for _ in question.wanted
+            for _ in sizes
         ]
-        order = np.argsort(index.point_of_row[rows], kind="stable")
-        own_question = question._replace(wanted=frozen(question.wanted + 1))
+        group = population.measure.layout[place]
+        word, mask = group["word"], group["mask"] << group["shift"]
+        member = population.members(np.flatnonzero(grouping.group_of_row == self.reference)[:1])
 
-        def task(span: range) -> list[Doubles]:
-            places = order[span.start : span.stop]
-            some = rows[places]
-            points, point_of_row = np.unique(index.point_of_row[some], return_inverse=True)
-            queries, sides = index.tree.records[points], []
-            for asked in (own_question, question):
-                found = new_found(len(points), len(asked.wanted), asked.point_sums, lengths=True)
-                search(index, asked, queries, found)
-                sides.append(found.take(point_of_row))
-                queries[:, move.word] = queries[:, move.word] & ~move.mask | move.bits
+        def task(places: Longs) -> list[Doubles]:
+            some, gather = rows[places], Gather(sizes, lengths=True)
+            queries = population.members(some)
+            moved = replace(queries, records=queries.records.copy(), are_members=False)
+            moved.records[:, word] = moved.records[:, word] & ~mask | member.records[0, word] & mask
+            at_home, abroad = (population.answer(one, gather) for one in (queries, moved))
             replicas = []
-            for size, k in enumerate(question.wanted.tolist()):
-                own = neighbour_rates(sides[0], size, k, some, summands, finds_itself=True)
-                other = neighbour_rates(sides[1], size, k, some, summands, finds_itself=False)
-                gap = own.summands - other.summands
+            for size, k in enumerate(sizes):
+                own = neighbour_means(at_home, size, k, some, summands)
+                other = neighbour_means(abroad, size, k, np.full(len(some), -1), summands)
+                gap = own - other
+                blind_gap = gap[:, 0] - gap[:, 1] * 4 / steps
                 gaps[size].values[places] = np.column_stack(
-                    [
-                        gap[:, 0],
-                        own.summands[:, 0],
-                        other.summands[:, 0],
-                        own.distance,
-                        other.distance,
-                        gap[:, 0] - gap[:, 1] * 4 / steps,
-                    ]
+                    [gap[:, 0], own[:, 0], other[:, 0], own[:, -1], other[:, -1], blind_gap]
                 )
                 sums = np.zeros_like(gaps[size].replicas)
-                np.add.at(sums, grouping.group_of_row[some], np.nan_to_num(gap[:, 2:]) * 4 / steps)
+                np.add.at(
+                    sums, grouping.group_of_row[some], np.nan_to_num(gap[:, 2:-1]) * 4 / steps
+                )
                 replicas.append(sums)
             return replicas
 
-        spans = tuning.spans(len(rows), tuning.SEARCH_POINTS)
-        for span, replicas in zip(spans, self.workers.stream(task, spans), strict=True):
+        batches = population.batches(rows)
+        for places, replicas in zip(batches, self.workers.stream(task, batches), strict=True):
             for one, sums in zip(gaps, replicas, strict=True):
                 one.replicas[:] += sums
-            self.progress.advance(len(span))
+            self.progress.advance(len(places))
         return gaps
 
-    def _summarise(self, case: Case, rows: Longs, gaps: _Gaps) -> Iterator[Record]:
-        spec, (grouping, reference) = self.prepared.spec, self.reference
+    def summarise(self, case: Case, rows: Longs, gaps: _Gaps) -> Iterator[Record]:
+        spec, grouping, reference = self.spec, self.grouping, self.reference
         groups, is_compared = grouping.group_of_row[rows], ~np.isnan(gaps.values[:, 0])
         for group, (label, size) in enumerate(zip(grouping.labels, grouping.sizes, strict=True)):
             if group == reference:
@@ -207,11 +191,11 @@ class SituationTest:
                     record |= _estimate(values, gaps.replicas[group], 1 - tested / size)
             yield record
 
-    def _row_records(self, case: Case, rows: Longs, gaps: Doubles) -> pl.DataFrame:
-        prepared, (grouping, reference) = self.prepared, self.reference
-        positions, names = pl.Series(prepared.table.positions(rows)), case.names(prepared.spec)
-        values = as_text(prepared.table.columns[grouping.name].values_at(rows))
-        return pl.DataFrame({"row": positions, "id": prepared.ids.at(rows)}).with_columns(
+    def row_records(self, case: Case, rows: Longs, gaps: Doubles) -> pl.DataFrame:
+        people, grouping, reference = self.people, self.grouping, self.reference
+        positions, names = pl.Series(people.table.positions(rows)), case.names(self.spec)
+        values = as_text(people.table.columns[grouping.name].values_at(rows))
+        return pl.DataFrame({"row": positions, "id": people.ids.at(rows)}).with_columns(
             decision_column=pl.lit(names["decision_column"]),
             similarity=pl.lit(names["similarity"]),
             k=pl.lit(names["k"], pl.Int32),

@@ -1,174 +1,163 @@
-"""Shows a row beside its neighbours. One pass over the table does it, with or without an index."""
+"""Shows rows beside their neighbours."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ifscale.metrics.scores import SAME_SCORE
+from ifscale.metrics.scores import flagged, score_rows
+from ifscale.neighbours.build import build_index
 from ifscale.neighbours.distances import measure_candidates
-from ifscale.neighbours.records import TIE
+from ifscale.neighbours.population import Gather, Population
+from ifscale.neighbours.shells import CLOSER, TIED, Found
 from ifscale.neighbours.tree import Index
 from ifscale.pipeline.prepare import Prepared
-from ifscale.runtime import tuning
-from ifscale.runtime.arrays import Array, Doubles, Ints, Longs, Words, frozen
+from ifscale.runtime.arrays import Array, Longs, frozen
 from ifscale.runtime.workers import Workers
-from ifscale.similarity.space import Encoder
-from ifscale.spec.values import Scalar
+from ifscale.spec.model import Similarity, Spec
 from ifscale.summary.sentences import case_sentence
-from ifscale.table import literals
+from ifscale.table.literals import as_text
+from ifscale.table.people import People
+from ifscale.table.table import Table
 
 _MOST_TIED_SHOWN = 10
 
 Record = dict[str, Any]
 
 
-def find_rows(prepared: Prepared, ids: Sequence[Scalar]) -> list[int]:
-    return list(map(prepared.ids.find, ids))
-
-
 def explain_rows(
     prepared: Prepared, rows: Sequence[int], workers: Workers, kept: Mapping[int, Index] = {}
 ) -> list[Record]:
-    """A case for each row, decision column, similarity and k. `kept` has indexes by similarity."""
+    """A case for each row, similarity, k and decision column. `kept` has indexes by similarity."""
+    spec, people, table, spaces = prepared
     by_row: dict[int, list[Record]] = {row: [] for row in rows}
-    for slot, encoder in enumerate(prepared.encoders):
-        if index := kept.get(slot):
-            explainer = _Explainer(prepared, encoder, index.tree.records, index.point_of_row)
-        else:
-            explainer = _Explainer(prepared, encoder, encoder.pack(prepared.table, workers))
-        for row, found in zip(by_row, workers.map(explainer.cases, by_row), strict=True):
-            by_row[row] += found
-    return [case for found in by_row.values() for case in found]
+    for slot, space in enumerate(spaces if rows else ()):
+        encoder = space.tight_encoder(table)
+        measure, names = encoder.measure, [filler.name for filler in encoder.fillers]
+        index = kept.get(slot) or build_index(measure.layout, encoder.pack(workers), workers)
+        population = Population.of(
+            measure, index, people.summands, spec.ties, can_list=True, zeros=workers.storage.zeros
+        )
+        explainer = _Explainer(spec, people, table, space.similarity, population, names)
+        for k in spec.k:
+            gather = Gather((k,), listed=k + 1 + _MOST_TIED_SHOWN)
+            found = population.answer(population.members(np.array(list(by_row))), gather)
+            for place, (row, cases) in enumerate(by_row.items()):
+                cases += explainer.cases(row, k, found.part(slice(place, place + 1)))
+    return [case for cases in by_row.values() for case in cases]
 
 
 @dataclass(frozen=True)
 class _Explainer:
-    prepared: Prepared
-    encoder: Encoder
-    records: Words
-    record_of_row: Ints | None = None  # if the records are an index's
+    spec: Spec
+    people: People
+    table: Table
+    similarity: Similarity
+    population: Population
+    field_names: list[str]
 
-    def cases(self, row: int) -> list[Record]:
-        others, distances = self._nearest(row)
-        return [
-            case for k in self.prepared.spec.k for case in self._at_k(row, others, distances, k)
+    def cases(self, row: int, k: int, found: Found) -> list[Record]:
+        spec, summands, counts = self.spec, self.people.summands, found.counts[0, 0]
+        closer, tied = np.split(found.listed[0], [counts[CLOSER, 0]])
+        is_itself_tied = row not in closer
+        closer, tied = closer[closer != row], tied[(tied != row) & (tied >= 0)]
+        scores = [
+            score_rows(found, 0, k, np.array([row]), summands, column, spec.delta)
+            for column in range(len(spec.decisions))
         ]
-
-    def _measure(self, layout: Array, row: int, others: Array) -> Doubles:
-        points, candidates = np.array([row], np.int32), others.astype(np.int32)[None]
-        if self.record_of_row is not None:
-            points, candidates = self.record_of_row[points], self.record_of_row[candidates]
-        distances: Doubles = measure_candidates(frozen(layout), self.records, points, candidates)[0]
-        return distances
-
-    def _nearest(self, row: int) -> tuple[Longs, Doubles]:
-        """The rows up to the last tie at the largest k, ascending, and their distances."""
-        k, limit = self.prepared.spec.k[-1], self.encoder.measure.reach
-        kept, nearest = [], np.empty(0)
-        for span in tuning.spans(self.prepared.table.rows, tuning.CHUNK_ROWS):
-            others = np.arange(span.start, span.stop)
-            distances = self._measure(self.encoder.measure.layout, row, others)
-            near = (distances <= limit) & (others != row)
-            nearest = np.append(nearest, distances[near])
-            if len(nearest) >= k:
-                nearest = np.partition(nearest, k - 1)[:k]
-                limit = min(limit, nearest.max() + 2 * TIE * max(1, nearest.max()))
-                near &= distances <= limit
-            kept.append((others[near], distances[near]))
-        return np.concatenate([one for one, _ in kept]), np.concatenate([one for _, one in kept])
-
-    def _at_k(self, row: int, others: Longs, distances: Doubles, k: int) -> Iterator[Record]:
-        prepared, spec, count = self.prepared, self.prepared.spec, min(k, len(others))
-        radius = float(np.partition(distances, count - 1)[count - 1]) if count else 0.0
-        closer = np.flatnonzero(distances - radius < -TIE * max(1, radius))
-        tied = np.flatnonzero(np.abs(distances - radius) <= TIE * max(1, radius))
+        count, all_tied = int(scores[0].neighbours[0]), int(scores[0].tied[0])
         places = count - len(closer)
-        sharing = tied[:places] if spec.ties == "first" else tied
-        share = places / len(sharing) if count else 0.0
-        shown = sharing[: max(places, _MOST_TIED_SHOWN)]
-        shown = np.append(closer[np.argsort(distances[closer], kind="stable")], shown)
-        person, *neighbours = self._describe(row, others[shown])
-        for decision, outcomes in zip(spec.decisions, prepared.outcomes, strict=True):
-            positive = outcomes.positive
-            agree, alike, sharing_alike = (
-                int(np.count_nonzero(positive[others[some]] == positive[row]))
-                for some in (closer, tied, sharing)
-            )
-            consistency = (agree + share * sharing_alike) / count if count else None
-            words = {True: outcomes.positive_label, False: outcomes.negative_label}
+        sharing = places if spec.ties == "first" else all_tied
+        shown = np.append(closer, tied[: min(sharing, max(places, _MOST_TIED_SHOWN))])
+        person, *neighbours = self._describe(np.append(row, shown))
+        cases = []
+        for column, (decision, score) in enumerate(zip(spec.decisions, scores, strict=True)):
+            figures = {
+                "consistency": score.consistency,
+                "consistency_min": score.lowest,
+                "consistency_max": score.highest,
+                "flagged": flagged(score.consistency, spec.delta),
+                "kth_distance": score.radius,
+            }
             case = {
                 "id": person["id"],
                 "row": person["row"],
                 "decision_column": decision.column,
-                "similarity": self.encoder.similarity.name,
+                "similarity": self.similarity.name,
                 "k": k,
-                "positive": bool(positive[row]),
-                "decision": words[bool(positive[row])],
-                "consistency": consistency,
-                "consistency_min": (agree + max(0, places - len(tied) + alike)) / count
-                if count
-                else None,
-                "consistency_max": (agree + min(places, alike)) / count if count else None,
-                "flagged": None if consistency is None else consistency < spec.delta - SAME_SCORE,
-                "kth_distance": radius if count else None,
+                **self._decided(row, column),
+                **{name: values.item() if count else None for name, values in figures.items()},
                 "person": person["values"],
                 "groups": person["groups"],
                 "neighbours": [
-                    {
-                        "id": neighbour["id"],
-                        "row": neighbour["row"],
-                        "distance": float(distances[at]),
-                        "weight": 1.0 if place < len(closer) else share,
-                        "positive": bool(positive[others[at]]),
-                        "decision": words[bool(positive[others[at]])],
-                        "groups": neighbour["groups"],
-                        "differences": neighbour["differences"],
-                    }
-                    for place, (at, neighbour) in enumerate(zip(shown, neighbours, strict=True))
+                    {key: neighbour[key] for key in ("id", "row", "distance")}
+                    | {"weight": 1.0 if place < len(closer) else places / sharing}
+                    | self._decided(other, column)
+                    | {key: neighbour[key] for key in ("groups", "differences")}
+                    for place, (other, neighbour) in enumerate(zip(shown, neighbours, strict=True))
                 ],
                 "tie": {
-                    "rows": len(tied),
-                    "positive": int(np.count_nonzero(positive[others[tied]])),
+                    "rows": all_tied,
+                    "positive": max(
+                        0,
+                        int(counts[TIED, 1 + column]) - is_itself_tied * int(summands[row, column]),
+                    ),
                     "places": places,
                     "shown": len(shown) - len(closer),
                 },
             }
-            yield case | {"sentence": case_sentence(case, decision, count)}
+            cases.append(case | {"sentence": case_sentence(case, decision, count)})
+        return cases
 
-    def _describe(self, row: int, others: Longs) -> list[Record]:
-        """The person, and then each of the others with the fields in which it differs."""
-        prepared, similarity = self.prepared, self.encoder.similarity
-        rows = np.append(row, others)
+    def _decided(self, row: int, column: int) -> Record:
+        outcomes = self.people.outcomes[column]
+        positive = bool(outcomes.positive[row])
+        label = outcomes.positive_label if positive else outcomes.negative_label
+        return {"positive": positive, "decision": label}
+
+    def _distances(self, layout: Array, rows: Longs) -> list[float]:
+        """From the first row to each."""
+        points, records = (
+            self.population.index.point_of_row[rows],
+            self.population.index.tree.records,
+        )
+        found = measure_candidates(frozen(layout), records, points[:1], points[None])
+        return list(found[0].tolist())
+
+    def _describe(self, rows: Longs) -> list[Record]:
+        """Each row, with the features in which it differs from the first."""
+        features, layout = self.similarity.features, self.population.measure.layout
         ascending, place = np.unique(rows, return_inverse=True)
-
-        def texts(name: str) -> list[str | None]:
-            return literals.as_text(
-                prepared.table.columns[name].values_at(ascending)[place]
-            ).to_list()
-
-        positions = prepared.table.positions(rows).tolist()
-        ids = prepared.ids.at(ascending)[place]
-        ids = ids if ids.dtype.is_integer() else literals.as_text(ids)
-        values = {name: texts(name) for name in (*similarity.features, *prepared.spec.match)}
-        groups = {name: texts(name) for name in prepared.spec.group_columns}
-        layout = self.encoder.measure.layout
-        terms = {
-            feature.name: self._measure(layout[position : position + 1], row, rows).tolist()
-            for position, feature in enumerate(self.encoder.features)
-            if feature.name not in prepared.spec.match
+        texts = {
+            name: as_text(self.table.columns[name].values_at(ascending)[place]).to_list()
+            for name in (*features, *self.spec.match, *self.spec.group_columns)
         }
+        ids, positions = self.people.ids.at(ascending)[place], self.table.positions(rows).tolist()
+        ids, distances = (
+            ids if ids.dtype.is_integer() else as_text(ids),
+            self._distances(layout, rows),
+        )
+        terms = {
+            name: self._distances(layout[at : at + 1], rows)
+            for at, name in enumerate(self.field_names)
+            if name not in self.spec.match
+        }
+
+        def values(names: Sequence[str], i: int) -> list[Record]:
+            return [{"column": name, "value": texts[name][i]} for name in dict.fromkeys(names)]
+
         return [
             {
                 "id": ids[i],
                 "row": positions[i],
-                "values": [{"column": name, "value": one[i]} for name, one in values.items()],
-                "groups": [{"column": name, "value": one[i]} for name, one in groups.items()],
+                "distance": distances[i],
+                "values": values([*features, *self.spec.match], i),
+                "groups": values(self.spec.group_columns, i),
                 "differences": [
-                    {"column": name, "value": values[name][i], "distance": terms[name][i]}
-                    for name in similarity.features
-                    if name in terms and terms[name][i]
+                    one | {"distance": terms[one["column"]][i]}
+                    for one in values([name for name in features if name in terms], i)
+                    if terms[one["column"]][i]
                 ],
             }
             for i in range(len(rows))

@@ -12,7 +12,13 @@ from typing import Any
 import numpy as np
 
 from ifscale.insights.segments import Banded, Condition
-from ifscale.runtime.arrays import Array, Doubles, Words
+from ifscale.metrics.scores import flagged
+from ifscale.neighbours.shells import Found
+from ifscale.pipeline.score import Case, score_cases
+from ifscale.runtime.arrays import Array, Doubles, Longs, Words
+from ifscale.runtime.workers import Workers
+from ifscale.spec.model import Spec
+from ifscale.table.people import People
 
 SAMPLE_SIZE = 100_000
 
@@ -25,6 +31,28 @@ _CONDITIONS_A_COLUMN = 8
 _CONDITIONS = 120
 _SHORTLIST = 100
 _PRICE_OF_A_CONDITION = 4.0
+
+
+def hot_spots(
+    spec: Spec,
+    people: People,
+    rows: Longs,
+    found: Sequence[Found],
+    columns: Sequence[Banded],
+    workers: Workers,
+) -> list[dict[str, Any]]:
+    """Of each decision column and similarity at the smallest k, from a uniform sample of rows."""
+    scored = score_cases(spec, people, rows, found)
+
+    def search(case: Case) -> list[dict[str, Any]]:
+        is_flagged = flagged(scored[case].consistency, spec.delta)
+        sizes = (people.rows, spec.min_group_size, spec.mode.seed)
+        spots = find_hot_spots(columns, is_flagged, scored[case].flag_chance, *sizes)
+        # By lift, since the wide band where a sound rule is undecided has the most flags.
+        return [case.names(spec) | spot for spot in sorted(spots, key=lambda one: -one["lift"])]
+
+    by_case = workers.map(search, [case for case in scored if case.size == 0])
+    return [spot for spots in by_case for spot in spots]
 
 
 def _evidence(flags: Any, rows: Any, all_flags: int, all_rows: int) -> Any:

@@ -9,8 +9,11 @@ import numpy as np
 import polars as pl
 
 from ifscale.runtime.arrays import Array, Longs
+from ifscale.runtime.workers import Workers
+from ifscale.spec.model import Spec
 from ifscale.table.columns import Column, is_quantity
 from ifscale.table.literals import as_text
+from ifscale.table.table import Table
 
 _MOST_VALUES = 40
 _QUANTILES = [0.02, 0.05, *(step / 10 for step in range(1, 10)), 0.95, 0.98]
@@ -62,7 +65,13 @@ class Banded:
         return {"column": self.name, "at_least": low, "below": high, "text": text}
 
 
-def band_column(column: Column, rows: Longs, categorical: Sequence[str]) -> Banded:
+def band_rows(spec: Spec, table: Table, rows: Longs, workers: Workers) -> list[Banded]:
+    categorical = [name for one in spec.similarities for name in one.categorical]
+    names = dict.fromkeys([*spec.features, *spec.match, *spec.group_columns])
+    return workers.map(lambda name: _band_column(table.columns[name], rows, categorical), names)
+
+
+def _band_column(column: Column, rows: Longs, categorical: Sequence[str]) -> Banded:
     values = column.take(rows)
     present = values.drop_nulls()
     is_ordered = is_quantity(column.dtype) and column.name not in categorical

@@ -5,9 +5,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from ifscale.metrics.grid import DELTAS, STEPS, band_of
-from ifscale.metrics.scores import SAME_SCORE, flagged
-from ifscale.runtime.arrays import Doubles, Longs
+from ifscale.metrics.scores import DELTAS, SAME_SCORE, STEPS, band_of, flagged
+from ifscale.runtime.arrays import Array, Doubles, Longs
+
+
+def by_row(a: Doubles, b: Doubles, delta: float) -> tuple[Array, Array, Doubles]:
+    """Whether each row's flag differs, whether its score does, and by how much."""
+    change = np.abs(a - b)
+    return flagged(a, delta) != flagged(b, delta), change > SAME_SCORE, change
 
 
 @dataclass(frozen=True)
@@ -22,17 +27,16 @@ class Changes:
     @classmethod
     def of(cls, a: Doubles, b: Doubles, delta: float) -> Self:
         both = ~np.isnan(a + b)
-        a, b = a[both], b[both]
-        change, size = np.abs(a - b), STEPS + 1
+        a, b, size = a[both], b[both], STEPS + 1
+        crossed, changed, change = by_row(a, b, delta)
         steps = np.copysign(np.floor((change + SAME_SCORE) * STEPS + 0.5), b - a).astype(np.int64)
+        bands = np.bincount(band_of(a) * size + band_of(b), minlength=size**2)
         return cls(
             scored=len(a),
-            crossed=int(np.count_nonzero(flagged(a, delta) != flagged(b, delta))),
-            changed=int(np.count_nonzero(change > SAME_SCORE)),
+            crossed=int(np.count_nonzero(crossed)),
+            changed=int(np.count_nonzero(changed)),
             largest=float(change.max(initial=0)),
-            bands=np.bincount(band_of(a) * size + band_of(b), minlength=size**2).reshape(
-                size, size
-            ),
+            bands=bands.reshape(size, size),
             steps=np.bincount(steps + STEPS, minlength=2 * STEPS + 1),
         )
 

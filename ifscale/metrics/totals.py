@@ -10,11 +10,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from ifscale.metrics.grid import DELTAS
-from ifscale.metrics.scores import Scores, is_flagged
+from ifscale.metrics.formulas import FORMULAS, Sums
+from ifscale.metrics.scores import DELTAS, Scores, is_flagged
+from ifscale.runtime import tuning
 from ifscale.runtime.arrays import Array, Codes, Doubles, Longs, frozen
 from ifscale.runtime.jit import inlined, kernel
 
+# The columns, in the order of `Sums`.
 _ROWS, _SCORED, _SHORT, _POSITIVE, _FLAGGED, _FLAGGED_POSITIVE, _FEWEST, _MOST = range(8)
 # Each sum takes two columns, for its upper and lower 30 bits.
 _CONSISTENCY, _UNFLAGGED, _LOWEST, _HIGHEST, _FLAG_CHANCE, _BY_CHANCE = range(8, 20, 2)
@@ -47,43 +49,34 @@ class Totals:
         """All the groups as one."""
         return type(self)(self.sums.sum(axis=0, keepdims=True))
 
+    def of_group(self, group: int, penalty: float) -> Sums:
+        sums: list[int] = self.sums[group].tolist()
+        halves = zip(sums[_CONSISTENCY::2], sums[_CONSISTENCY + 1 :: 2], strict=True)
+        fractions = [Fraction((upper << 30) + lower, 1 << 60) for upper, lower in halves]
+        return Sums._make([*sums[:_CONSISTENCY], *fractions, Fraction(penalty)])
+
     def finish(self, penalty: float, group: int = 0, rows: int | None = None) -> dict[str, Any]:
         """A group's metrics. If its rows were a sample, counts are scaled to all its `rows`."""
-        sums: list[int] = self.sums[group].tolist()
-        scored, flagged = sums[_SCORED], sums[_FLAGGED]
-        positive, flagged_positive = sums[_POSITIVE], sums[_FLAGGED_POSITIVE]
-        negative = scored - positive
-        rows = rows or sums[_ROWS]
-        scale = Fraction(rows, sums[_ROWS] or 1)
+        sums = self.of_group(group, penalty)
+        rows = rows or sums.rows
+        scale = Fraction(rows, sums.rows or 1)
 
-        def count(column: int) -> int:
-            return round(sums[column] * scale)
+        def value(amount: Fraction | int, among: int | None = None) -> float | None:
+            if among is None:
+                return round(amount * scale) if isinstance(amount, int) else float(amount * scale)
+            return float(Fraction(amount) / among) if among else None
 
-        def total(column: int) -> Fraction:
-            return Fraction((sums[column] << 30) + sums[column + 1], 1 << 60)
-
-        def mean(amount: Fraction | int) -> float | None:
-            return float(Fraction(amount) / scored) if scored else None
-
-        metrics = {
-            "scored": count(_SCORED),
-            "short": count(_SHORT),
-            "unscored": rows - count(_SCORED),
-            "positive_rate": mean(sums[_POSITIVE]),
-            "consistency": mean(total(_CONSISTENCY)),
-            "chance_consistency": mean(total(_BY_CHANCE)),
-            "flag_rate": mean(flagged),
-            "flag_rate_positive": flagged_positive / positive if positive else None,
-            "flag_rate_negative": (flagged - flagged_positive) / negative if negative else None,
-            "licc": count(_FLAGGED),
-            "pcs": mean(scored - flagged),
-            "bcc": mean(total(_UNFLAGGED)),
-            "bcc_penalty": mean(total(_UNFLAGGED) + Fraction(penalty) * flagged),
-            "licc_expected": float(total(_FLAG_CHANCE) * scale),
-            "consistency_bounds": [mean(total(_LOWEST)), mean(total(_HIGHEST))] if scored else None,
-            "licc_bounds": [count(_FEWEST), count(_MOST)],
+        metrics: dict[str, Any] = {
+            name: value(formula.amount(sums), formula.among(sums) if formula.among else None)
+            for name, formula in FORMULAS.items()
         }
-        return {"rows": rows} | (metrics if sums[_ROWS] else dict.fromkeys(metrics))
+        bounds = [value(sums.lowest, sums.scored), value(sums.highest, sums.scored)]
+        metrics |= {
+            "unscored": rows - metrics["scored"],  # so that the two round to the whole
+            "consistency_bounds": bounds if sums.scored else None,
+            "licc_bounds": [value(sums.surely_flagged), value(sums.possibly_flagged)],
+        }
+        return {"rows": rows} | (metrics if sums.rows else dict.fromkeys(metrics))
 
     def distribution(self, scale: float = 1) -> dict[str, Any]:
         """For totals whose groups are the bands of the grid: the metrics at each threshold."""
@@ -97,6 +90,18 @@ class Totals:
             "pcs": [sum(counts[step:]) / scored if scored else None for step in steps],
             "bcc": [sum(sums[step:]) / (scored << 60) if scored else None for step in steps],
         }
+
+
+def sums_by_row(scores: Scores, positive: Array, k: int, delta: float, penalty: float) -> Sums:
+    """What each row adds to the sums, as the totals of groups of one row."""
+    pieces = []
+    for span in tuning.spans(len(positive), 1 << 16):
+        part, size = slice(span.start, span.stop), len(span)
+        some = Scores._make(one[part] for one in scores), positive[part], np.zeros(size)
+        pieces.append(Totals.of(*some, k, delta, np.arange(size, dtype=np.uint16), size).sums)
+    sums = np.concatenate(pieces).T.astype(float)
+    fractions = sums[_CONSISTENCY::2] / 2**30 + sums[_CONSISTENCY + 1 :: 2] / 2**60
+    return Sums._make([*sums[:_CONSISTENCY], *fractions, penalty])
 
 
 @inlined

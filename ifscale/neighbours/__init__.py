@@ -1,8 +1,9 @@
 """Exact nearest-neighbour counting over mixed-type rows. Knows neither tables nor fairness.
 
+- `population` is the way in: a Population answers Queries.
 - `records` packs a row into a few 64-bit words, and measures exact float64 distances.
-- `splitting` and `building` sort the records into one tree, collapsing equal ones to a *point*.
-- `tiles` keeps a float32 and one-byte copy of each leaf, and a bounding box for each node.
-- `search` walks the tree with 32 queries at once, one to a vector lane (`lanes`, `coarse`).
+- `splits` and `build` sort the records into one tree, collapsing equal ones to a *point*.
+- `leaves` keeps a float32 and one-byte copy of each leaf, and a bounding box for each node.
+- `walk` walks the tree with 32 queries at once, one to a vector lane (`lanes`, `coarse`).
 - `shells` measures the few survivors exactly, and counts the rows at each distance.
 """

@@ -11,7 +11,7 @@ import numpy as np
 from ifscale.neighbours.lanes import LANES
 from ifscale.neighbours.point_sums import ROW_BLOCK, PointSums
 from ifscale.neighbours.records import tie_width
-from ifscale.runtime.arrays import Array, Doubles, Ints, Zeros, int64
+from ifscale.runtime.arrays import Array, Doubles, Ints, int64
 from ifscale.runtime.jit import inlined, subroutine
 
 _NO_ROW = np.iinfo(np.int32).max
@@ -30,7 +30,7 @@ class Found(NamedTuple):
 
     radius: Doubles  # [query, wanted]: the distance of the last row wanted, or found
     counts: Ints  # [query, wanted, section, rows and then each summand]
-    # [query, place]: the nearest rows, then -1s. Only on request, from point_sums that keep rows.
+    # [query, place]: the closer rows, nearest first; the earliest tied ones; -1s. On request.
     listed: Ints
     # [query, wanted, 2]: the sum of the rows' distances, and the least. Only on request.
     lengths: Doubles
@@ -45,25 +45,6 @@ class Found(NamedTuple):
         self.radius[queries], self.counts[queries] = answers.radius, answers.counts
 
 
-def new_found(
-    queries: int,
-    wanted: int,
-    point_sums: PointSums,
-    listed: int = 0,
-    *,
-    lengths: bool = False,
-    zeros: Zeros = np.zeros,
-) -> Found:
-    sections = 3 if len(point_sums.rows) else 2
-    shape = (queries, wanted, sections, point_sums.before.shape[1])
-    return Found(
-        zeros((queries, wanted), np.float64),
-        zeros(shape, np.int32),
-        np.full((queries, listed), -1, np.int32),
-        np.empty((queries, wanted, 2 * lengths)),
-    )
-
-
 class Shells(NamedTuple):
     used: Ints  # [lane]
     distances: Doubles  # [lane, shell], ascending
@@ -72,8 +53,8 @@ class Shells(NamedTuple):
     earliest: Ints  # [lane, slot, row], ascending; one more lane serves to merge tied shells
 
 
-def new_shells(capacity: int, most_wanted: int, point_sums: PointSums) -> Shells:
-    kept_rows = most_wanted if len(point_sums.rows) else 0
+def new_shells(capacity: int, most_rows: int, point_sums: PointSums) -> Shells:
+    kept_rows = most_rows if len(point_sums.rows) else 0
     return Shells(
         np.zeros(LANES, np.int32),
         np.empty((LANES, capacity)),
@@ -152,13 +133,16 @@ def drop_far_shells(shells: Shells, lane: int, most_wanted: int) -> None:
 
 
 @inlined
-def _list_rows(shells: Shells, lane: int, listed: Ints) -> None:
-    filled = 0
-    for shell in range(shells.used[lane]):
+def _list_rows(shells: Shells, lane: int, closer: int, tied: Ints, listed: Ints) -> None:
+    filled = shell = 0
+    while filled < min(closer, len(listed)):
         slot = shells.slots[lane, shell]
         for place in range(min(shells.counts[lane, slot, 0], len(listed) - filled)):
             listed[filled] = shells.earliest[lane, slot, place]
             filled += 1
+        shell += 1
+    for place in range(len(listed) - filled):
+        listed[filled + place] = -1 if tied[place] == _NO_ROW else tied[place]
 
 
 @inlined
@@ -195,11 +179,12 @@ def report(
                 _keep_if_early(merged, shells.earliest[lane, slot, place])
         if found.lengths.shape[2]:
             _sum_lengths(shells, lane, wanted[size], found.lengths[query, size])
-        if len(merged):
+        if len(counts) > EARLIEST:
             for place in range(min(wanted[size] - counts[CLOSER, 0], counts[TIED, 0])):
                 row = counts[EARLIEST, 0] = merged[place]
                 for summand in range(point_sums.summands.shape[1]):
                     counts[EARLIEST, 1 + summand] += point_sums.summands[row, summand]
     if found.listed.shape[1]:
-        _list_rows(shells, lane, found.listed[query])
+        closer = found.counts[query, len(wanted) - 1, CLOSER, 0]
+        _list_rows(shells, lane, closer, merged, found.listed[query])
     shells.used[lane] = 0

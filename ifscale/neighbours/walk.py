@@ -67,7 +67,7 @@ def search(index: Index, question: Question, queries: Words, found: Found) -> No
             overflowed=np.zeros(1, np.int32),
             is_coarse_exact=coarse.is_exact(index.tree),
         )
-        shells = new_shells(capacity, most_wanted, question.point_sums)
+        shells = new_shells(capacity, max(most_wanted, found.listed.shape[1]), question.point_sums)
         batch = coarse.new_batch(index.tree)
         _search(index.tree, question, frozen(queries), found, batch, walk, shells)
         if not walk.overflowed[0]:

@@ -1,72 +1,43 @@
 """Reads and checks the input, so that every problem shows before the search starts."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ifscale.errors import DataError, Problems, SpecError
-from ifscale.insights import hot_spots
-from ifscale.insights.segments import Banded, band_column
 from ifscale.phrases import counted, suggestion
 from ifscale.pipeline.budget import check_fit
-from ifscale.runtime.arrays import Bytes, Longs, frozen
+from ifscale.runtime.arrays import frozen
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
 from ifscale.similarity.checks import find_warnings
-from ifscale.similarity.space import Encoder, plan_encoding
+from ifscale.similarity.space import Space
 from ifscale.sources.base import Scan, Source
 from ifscale.spec.model import Spec
 from ifscale.spec.resolve import resolve, split_reference, unused_settings
-from ifscale.table.chance import Chance, chance_consistency
+from ifscale.table.chance import chance_consistency
 from ifscale.table.columns import is_comparable
-from ifscale.table.decisions import Outcomes, read_decision
+from ifscale.table.decisions import read_decision
 from ifscale.table.groups import Grouping, group_rows
 from ifscale.table.ids import Ids
 from ifscale.table.literals import find_levels
+from ifscale.table.people import People
 from ifscale.table.table import Table, read_table
 
 
-@dataclass
-class Prepared:
+class Prepared(NamedTuple):
+    """The checked input. A stage is given the parts that it needs."""
+
     spec: Spec  # with the features and ranges in use
+    people: People
     table: Table
-    encoders: list[Encoder]  # for each similarity
-    outcomes: list[Outcomes]  # for each decision column
-    summands: Bytes  # [row, decision column]: 1 if positive
-    chance: Chance
-    groupings: list[Grouping]
-    references: list[tuple[Grouping, int]]
-    warnings: list[str]
-    guesses: Sequence[str] = ()
-    fingerprints: Sequence[dict[str, Any]] = ()
-    hold_features: bool = True
-    banded_sample: tuple[Longs, list[Banded]] | None = None
-    index_keys: list[str] = field(default_factory=list)  # in the work folder, by similarity
+    spaces: list[Space]  # for each similarity
 
-    @property
-    def ids(self) -> Ids:
-        return Ids(self.table, self.spec.id)
 
-    def band_rows(self, rows: Longs, workers: Workers) -> list[Banded]:
-        spec = self.spec
-        categorical = [name for one in spec.similarities for name in one.categorical]
-        names = dict.fromkeys([*spec.features, *spec.match, *spec.group_columns])
-        columns = [self.table.columns[name] for name in names]
-        return workers.map(lambda column: band_column(column, rows, categorical), columns)
-
-    def band_sample(self, workers: Workers) -> tuple[Longs, list[Banded]]:
-        rows = self.table.sample(hot_spots.SAMPLE_SIZE)
-        return rows, self.band_rows(rows, workers)
-
-    def release_features(self, workers: Workers) -> None:
-        """Free the columns that only the encoders need, keeping a sample for the hot spots."""
-        if not self.hold_features:
-            self.banded_sample = self.band_sample(workers)
-            self.encoders.clear()
-            for name in self.table.columns.keys() - {*self.spec.id, *self.spec.group_columns}:
-                del self.table.columns[name]
+class Provenance(NamedTuple):
+    guesses: list[str]
+    fingerprints: list[dict[str, Any]]
 
 
 def prepare(
@@ -75,10 +46,9 @@ def prepare(
     workers: Workers,
     progress: Progress,
     *,
-    hold_features: bool = True,
     holds_rows: bool = False,
     keeps_work: bool = False,
-) -> Prepared:
+) -> tuple[Prepared, Provenance]:
     with progress.stage("read", "Opening the input"):
         spec, scan = _start_scan(source, written)
     check_fit(scan, spec, workers, holds_rows=holds_rows, keeps=keeps_work)
@@ -87,25 +57,21 @@ def prepare(
     decisions = [decision.column for decision in spec.decisions]
     only_id = {*spec.id} - {*spec.features, *spec.match, *spec.group_columns, *decisions}
     with progress.stage("read", "Reading", scan.rows):
-        table = read_table(
-            scan,
-            workers,
-            progress,
-            uncoded=only_id,
-            required=decisions if spec.drop_undecided else (),
-        )
+        required = decisions if spec.drop_undecided else ()
+        table = read_table(scan, workers, progress, uncoded=only_id, required=required)
     with progress.stage("encode", "Checking the columns"):
         fingerprints = workers.start(source.fingerprints)
         prepared = _check_values(table, spec, workers)
-        prepared.warnings += [*scan.warnings, *unused_settings(written, spec)]
-        prepared = replace(prepared, guesses=scan.guesses, fingerprints=fingerprints())
-    needed_later = spec.reference or spec.wants_cases or spec.keep_input
-    prepared.hold_features = bool(
-        hold_features or needed_later or spec.mode.mode in ("sample", "auto")
-    )
-    for warning in prepared.warnings:
-        progress.warn(warning)
-    return prepared
+        positives = dict(
+            zip(decisions, (o.positive for o in prepared.people.outcomes), strict=True)
+        )
+        warnings = list(find_warnings(table, spec, positives, prepared.spaces))
+        provenance = Provenance(list(scan.guesses), fingerprints())
+    if len(table.dropped):
+        warnings.append(f"Left out {counted(len(table.dropped), 'row')} with no decision.")
+    for warning in [*warnings, *scan.warnings, *unused_settings(written, spec)]:
+        progress.caution(warning)
+    return prepared, provenance
 
 
 def _start_scan(source: Source, spec: Spec) -> tuple[Spec, Scan]:
@@ -131,7 +97,7 @@ def _start_scan(source: Source, spec: Spec) -> tuple[Spec, Scan]:
 
 def _check_values(table: Table, spec: Spec, workers: Workers) -> Prepared:
     problems, columns = Problems(), table.columns
-    outcomes, groupings, encoders = [], [], []
+    outcomes, groupings, spaces = [], [], []
     with problems:
         Ids(table, spec.id).check()
     for decision in spec.decisions:
@@ -142,7 +108,7 @@ def _check_values(table: Table, spec: Spec, workers: Workers) -> Prepared:
             groupings.append(group_rows([columns[name] for name in group]))
     for similarity in spec.similarities:
         with problems:
-            encoders.append(plan_encoding(table, similarity, spec.match, workers))
+            spaces.append(Space.fit(table, similarity, spec.match, workers))
     unlimited = not spec.match and any(one.max_distance is None for one in spec.similarities)
     if unlimited and table.rows <= spec.k[-1]:
         problems.add(
@@ -154,19 +120,20 @@ def _check_values(table: Table, spec: Spec, workers: Workers) -> Prepared:
     problems.raise_any()
     references = [_find_reference(one, spec, table, groupings) for one in spec.reference]
 
-    positives = {d.column: o.positive for d, o in zip(spec.decisions, outcomes, strict=True)}
-    warnings = list(find_warnings(table, spec, positives, encoders))
-    if len(table.dropped):
-        warnings.append(f"Left out {counted(len(table.dropped), 'row')} with no decision.")
-    stacked = list(positives.values())
-    summands = frozen(
-        (np.column_stack(stacked) if stacked[1:] else stacked[0][:, None]).view(np.uint8)
+    positives = [one.positive for one in outcomes]
+    stacked = positives[0][:, None] if len(positives) == 1 else np.array(positives, bool).T
+    named = {name: columns[name] for name in (*spec.id, *spec.group_columns)}
+    people = People(
+        replace(table, columns=named),
+        spec.id,
+        outcomes,
+        frozen(stacked.reshape(table.rows, len(positives)).view(np.uint8)),
+        chance_consistency([columns[name] for name in spec.match], positives),
+        groupings,
+        references,
     )
-    chance = chance_consistency([columns[name] for name in spec.match], list(positives.values()))
-    spec = replace(spec, similarities=tuple(encoder.similarity for encoder in encoders))
-    return Prepared(
-        spec, table, encoders, outcomes, summands, chance, groupings, references, warnings
-    )
+    spec = replace(spec, similarities=tuple(space.similarity for space in spaces))
+    return Prepared(spec, people, table, spaces)
 
 
 def _find_reference(

@@ -18,18 +18,18 @@ from ifscale.sources.base import Source
 from ifscale.sources.dispatch import open_input
 from ifscale.sources.frames import PolarsSource
 from ifscale.spec.load import load_settings
+from ifscale.table.table import Table
 
 _ADVICE = "Give a copy of the original with --input. Audit with --keep-input to avoid this."
 
 
-def keep_input(prepared: Prepared, keep: Keep, workers: Workers) -> dict[str, Content]:
+def keep_input(table: Table, keep: Keep, workers: Workers) -> dict[str, Content]:
     """Save the columns in use. A row that was left out stays as nulls, to hold its place."""
-    table = prepared.table
 
     def save(number: int) -> tuple[str, Content]:
         span, name = table.spans[number], part_name(number, KEPT_INPUT)
         rows = np.arange(span.start, span.stop)
-        frame = pl.DataFrame({n: table.columns[n].values_at(rows) for n in prepared.spec.columns})
+        frame = pl.DataFrame({n: table.columns[n].values_at(rows) for n in table.columns})
         start = table.positions(rows[:1] - 1)[0] + 1 if span.start else 0
         places = table.positions(rows) - start
         if places[-1] >= len(rows):
@@ -65,7 +65,7 @@ def reread(
             "This audit did not read files, so its input cannot be checked and read again. "
             "Audit with --keep-input to explain a result later."
         )
-    return prepare(source, replace(spec, exclude=()), workers, progress)
+    return prepare(source, replace(spec, exclude=()), workers, progress)[0]
 
 
 def _check_same(then: Sequence[Mapping[str, Any]], now: Sequence[Mapping[str, Any]]) -> None:

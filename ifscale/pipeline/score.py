@@ -10,18 +10,17 @@ import numpy as np
 import polars as pl
 
 from ifscale.metrics.changes import Changes
-from ifscale.metrics.grid import DELTAS, band_of
-from ifscale.metrics.scores import Scores, flagged, score_rows
+from ifscale.metrics.scores import DELTAS, Scores, band_of, flagged, score_rows
 from ifscale.metrics.totals import Totals
 from ifscale.neighbours.shells import Found
 from ifscale.pipeline.modes.answers import Answers
-from ifscale.pipeline.prepare import Prepared
 from ifscale.results.rows import Content, part_name, row_records, without_bounds
 from ifscale.runtime import tuning
 from ifscale.runtime.arrays import Longs
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
 from ifscale.spec.model import Spec
+from ifscale.table.people import People
 
 Keep = Callable[[str, Content], Content]
 
@@ -72,20 +71,22 @@ class Reduced:
 
 
 ScoreEngine = Callable[
-    [Prepared, Answers, Sequence[range], Keep | None], Iterator[tuple[Reduced, dict[str, Content]]]
+    [Spec, People, Answers, Sequence[range], Keep | None],
+    Iterator[tuple[Reduced, dict[str, Content]]],
 ]
 
 
-def score_cases(prepared: Prepared, rows: Longs, found: Sequence[Found]) -> dict[Case, Scores]:
+def score_cases(
+    spec: Spec, people: People, rows: Longs, found: Sequence[Found]
+) -> dict[Case, Scores]:
     """Score the rows, given their neighbour counts under each similarity."""
-    spec = prepared.spec
     return {
         case: score_rows(
             found[case.similarity],
             case.size,
             spec.k[case.size],
             rows,
-            prepared.summands,
+            people.summands,
             case.decision,
             spec.delta,
         )
@@ -93,17 +94,16 @@ def score_cases(prepared: Prepared, rows: Longs, found: Sequence[Found]) -> dict
     }
 
 
-def reduce_scores(prepared: Prepared, rows: Longs, scored: dict[Case, Scores]) -> Reduced:
-    spec = prepared.spec
-    groups = [(one.group_of_row.take(rows), len(one.labels)) for one in prepared.groupings]
+def reduce_scores(spec: Spec, people: People, rows: Longs, scored: dict[Case, Scores]) -> Reduced:
+    groups = [(one.group_of_row.take(rows), len(one.labels)) for one in people.groupings]
     totals = {}
     worst: list[Any] = []
     for case, scores in scored.items():
-        positive = prepared.outcomes[case.decision].positive.take(rows)
+        positive = people.outcomes[case.decision].positive.take(rows)
         common = (
             scores,
             positive,
-            prepared.chance.of_rows(case.decision, rows),
+            people.chance.of_rows(case.decision, rows),
             spec.k[case.size],
             spec.delta,
         )
@@ -127,9 +127,9 @@ def _worst_of(ranked: list[tuple[float, float, int]]) -> list[tuple[float, float
     return sorted(by_row.values())[:_WORST_CASES]
 
 
-def records(prepared: Prepared, rows: Longs, scored: dict[Case, Scores]) -> pl.DataFrame:
-    spec, table = prepared.spec, prepared.table
-    ids = prepared.ids.at(rows)
+def records(spec: Spec, people: People, rows: Longs, scored: dict[Case, Scores]) -> pl.DataFrame:
+    table = people.table
+    ids = people.ids.at(rows)
     groups = {name: table.columns[name].values_at(rows) for name in spec.group_columns}
     positions = table.positions(rows)
     return pl.concat(
@@ -140,7 +140,7 @@ def records(prepared: Prepared, rows: Longs, scored: dict[Case, Scores]) -> pl.D
             decision=spec.decisions[case.decision].column,
             similarity=spec.similarities[case.similarity].name,
             k=spec.k[case.size],
-            positive=prepared.outcomes[case.decision].positive.take(rows),
+            positive=people.outcomes[case.decision].positive.take(rows),
             scores=scores,
             delta=spec.delta,
             only_flagged=spec.rows == "flagged",
@@ -150,18 +150,24 @@ def records(prepared: Prepared, rows: Longs, scored: dict[Case, Scores]) -> pl.D
 
 
 def score_span(
-    prepared: Prepared, answers: Answers, spans: Sequence[range], keep: Keep | None, number: int
+    spec: Spec,
+    people: People,
+    answers: Answers,
+    spans: Sequence[range],
+    keep: Keep | None,
+    number: int,
 ) -> tuple[Reduced, dict[str, Content]]:
     rows, found = answers.at(spans[number])
-    scored, kept = score_cases(prepared, rows, found), {}
+    scored, kept = score_cases(spec, people, rows, found), {}
     if keep:
-        frame, name = records(prepared, rows, scored), part_name(number)
+        frame, name = records(spec, people, rows, scored), part_name(number)
         kept[name] = keep(name, without_bounds(frame) if answers.mode == "approx" else frame)
-    return reduce_scores(prepared, rows, scored), kept
+    return reduce_scores(spec, people, rows, scored), kept
 
 
 def score_all(
-    prepared: Prepared,
+    spec: Spec,
+    people: People,
     answers: Answers,
     keep: Keep | None,
     workers: Workers,
@@ -170,12 +176,12 @@ def score_all(
 ) -> tuple[Reduced, dict[str, Content]]:
     """Score the rows that have answers, handing their records to `keep`."""
     # A task holds the records of every case for its rows.
-    spans = tuning.spans(answers.size, max(1, tuning.CHUNK_ROWS // len(cases(prepared.spec))))
-    task = partial(score_span, prepared, answers, spans, keep)
+    spans = tuning.spans(answers.size, max(1, tuning.CHUNK_ROWS // len(cases(spec))))
+    task = partial(score_span, spec, people, answers, spans, keep)
     merged, files = None, {}
     with progress.stage("score", "Scoring", answers.size):
         if engine:
-            results = engine(prepared, answers, spans, keep)
+            results = engine(spec, people, answers, spans, keep)
         else:
             results = workers.stream(task, range(len(spans)), ahead=2)
         for span, (reduced, kept) in zip(spans, results, strict=True):

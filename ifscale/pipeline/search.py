@@ -1,157 +1,137 @@
-"""Indexes the rows under each similarity, and searches them exactly."""
+"""Builds populations and runs their searches: on threads or a cluster, and so that they resume."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import ifscale
 from ifscale.neighbours.build import build_index
 from ifscale.neighbours.lanes import LANES
-from ifscale.neighbours.point_sums import sum_by_point
-from ifscale.neighbours.shells import Found, new_found
+from ifscale.neighbours.population import Gather, Population, Queries
+from ifscale.neighbours.shells import Found
 from ifscale.neighbours.tree import Index
-from ifscale.neighbours.walk import Question, search
-from ifscale.pipeline.prepare import Prepared
 from ifscale.runtime import tuning
-from ifscale.runtime.arrays import Array, Ints, Words, frozen
+from ifscale.runtime.arrays import Array, Bytes
 from ifscale.runtime.jit import kernel_digest
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.work_folder import Journal, WorkFolder
 from ifscale.runtime.workers import Workers
-from ifscale.similarity.space import Measure
+from ifscale.similarity.space import Space
+from ifscale.table.table import Table
 
 # Fills in the answers to the queries from a position on, and yields each span as it is done.
-SearchEngine = Callable[["Searcher", Words, Found, int], Iterator[range]]
+SearchEngine = Callable[[Population, Queries, Gather, Found, int], Iterator[range]]
 
 
-@dataclass(frozen=True)
-class Neighbourhoods:
-    """The neighbour counts of every row under one similarity."""
+class Indexed(NamedTuple):
+    """The audited rows under one similarity."""
 
-    point_of_row: Ints
-    found: Found  # by point
+    name: str
+    slot: int  # the similarity's place in the spec
+    population: Population
 
-    def of_rows(self, rows: Array) -> Found:
-        return self.found.take(self.point_of_row.take(rows))
+
+class Neighbourhoods(NamedTuple):
+    record_of_row: Array
+    found: Found  # by record
+
+    def of_rows(self, rows: Array | slice = slice(None)) -> Found:
+        return self.found.take(self.record_of_row[rows])
 
 
 @dataclass(frozen=True)
 class Searcher:
-    """One similarity's index, and what the audit asks of it."""
+    workers: Workers
+    progress: Progress
+    work: WorkFolder | None = None
+    engine: SearchEngine | None = None
+    index_keys: list[str] = field(default_factory=list)  # in the work folder, by similarity
 
-    name: str
-    slot: int  # the similarity's place in the spec
-    index: Index
-    question: Question
-    measure: Measure
-    journal: Journal | None = None  # of the search of all points
+    def indexed(
+        self, table: Table, spaces: Sequence[Space], summands: Bytes, ties: str
+    ) -> Iterator[Indexed]:
+        """One similarity at a time, so that each tree can be freed before the next is built.
 
-    def new_found(self, queries: int) -> Found:
-        return new_found(queries, len(self.question.wanted), self.question.point_sums)
-
-    def answer(self, queries: Words) -> Found:
-        """Search on this thread."""
-        found = self.new_found(len(queries))
-        search(self.index, self.question, queries, found)
-        return found
+        This lets go of the table once the last similarity is packed.
+        """
+        workers, waiting = self.workers, [(space, table) for space in spaces]
+        del table, spaces
+        for slot in range(len(waiting)):
+            (space, table), work = waiting.pop(0), self.work
+            with self.progress.stage("encode", f"Encoding ({space.name})"):
+                encoder = space.tight_encoder(table)
+                name, measure, records = space.name, encoder.measure, encoder.pack(workers)
+            del encoder, space, table
+            with self.progress.stage("build", f"Indexing ({name})"):
+                key = _digest(workers, measure.layout, records) if work else ""
+                if (index := work.find(slot, key) if work else None) is None:
+                    index = build_index(measure.layout, records, workers)
+                    if work:
+                        work.keep(slot, key, index)
+                self.index_keys.append(key)
+                del records
+                zeros = workers.storage.zeros
+                population = Population.of(measure, index, summands, ties, zeros=zeros)
+            yield Indexed(name, slot, population)
+            del index, population
 
     def search(
         self,
-        queries: Words,
-        workers: Workers,
-        progress: Progress,
-        *,
-        listed: int = 0,
-        engine: SearchEngine | None = None,
+        population: Population,
+        queries: Queries,
+        gather: Gather,
         journal: Journal | None = None,
-    ) -> Found:
-        wanted, point_sums = len(self.question.wanted), self.question.point_sums
-        found = new_found(len(queries), wanted, point_sums, listed, zeros=workers.storage.zeros)
+    ) -> Neighbourhoods:
+        """Call it within a stage of progress, which it advances by the records."""
+        found = population.room_for(queries, gather, self.workers.storage.zeros)
         start = journal.replay(found) if journal else 0
         if start:
-            progress.note(f"Resuming after {start:,} of {len(queries):,} distinct rows.")
-            progress.advance(start)
-        for span in (engine or partial(_on_threads, workers))(self, queries, found, start):
+            self.progress.note(f"Resuming after {start:,} of {len(found.radius):,} distinct rows.")
+            self.progress.advance(start)
+        run = self.engine or partial(_on_threads, self.workers)
+        for span in run(population, queries, gather, found, start):
             if journal:
                 journal.append(found, span)
-            progress.advance(len(span))
-        return found
+            self.progress.advance(len(span))
+        return Neighbourhoods(queries.record_of_row, found)
 
-    def search_rows(
-        self, rows: Array, workers: Workers, progress: Progress, engine: SearchEngine | None = None
-    ) -> Found:
-        """Search some rows, each distinct point once and in the tree's order."""
-        points, point_of_row = np.unique(self.index.point_of_row.take(rows), return_inverse=True)
-        with progress.stage("search", f"Searching a sample ({self.name})", len(points)):
-            found = self.search(self.index.tree.records[points], workers, progress, engine=engine)
-        return found.take(point_of_row)
+    def search_sample(self, indexed: Indexed, rows: Array, gather: Gather) -> Found:
+        queries, description = indexed.population.members(rows), "Searching a sample"
+        with self.progress.stage("search", f"{description} ({indexed.name})", len(queries.records)):
+            return self.search(indexed.population, queries, gather).of_rows()
 
-    def search_all(
-        self, workers: Workers, progress: Progress, engine: SearchEngine | None = None
-    ) -> Neighbourhoods:
-        with progress.stage("search", f"Finding neighbours ({self.name})", self.index.points):
-            queries = self.index.tree.records
-            found = self.search(queries, workers, progress, engine=engine, journal=self.journal)
-        return Neighbourhoods(self.index.point_of_row, found)
+    def search_all(self, indexed: Indexed, gather: Gather) -> Neighbourhoods:
+        (name, slot, population), journal = indexed, None
+        if self.work:
+            asked = np.array([population.ties == "first", population.measure.reach, *gather.k])
+            question = _digest(self.workers, asked, population.sums.summands)
+            journal = self.work.journal(slot, self.index_keys[slot], question)
+        with self.progress.stage("search", f"Finding neighbours ({name})", population.index.points):
+            return self.search(population, population.members(), gather, journal)
 
 
 def _on_threads(
-    workers: Workers, searcher: Searcher, queries: Words, found: Found, start: int
+    workers: Workers,
+    population: Population,
+    queries: Queries,
+    gather: Gather,
+    found: Found,
+    start: int,
 ) -> Iterator[range]:
     # Small tasks keep all threads busy to the end, and the progress moving on slow tables.
-    batches = len(queries) // (64 * workers.threads * LANES)
+    batches = len(queries.records) // (64 * workers.threads * LANES)
     size = min(tuning.SEARCH_POINTS, LANES * max(batches, 4))
 
     def task(span: range) -> range:
         part = slice(span.start, span.stop)
-        search(searcher.index, searcher.question, queries[part], found.part(part))
+        population.fill(queries.part(part), gather, found.part(part))
         return span
 
-    return workers.stream(task, tuning.spans(len(queries), size, start), ahead=8)
-
-
-def searchers(
-    prepared: Prepared, workers: Workers, progress: Progress, work: WorkFolder | None = None
-) -> Iterator[Searcher]:
-    """Index one similarity at a time, so that each tree can be freed before the next."""
-    for slot in range(len(prepared.spec.similarities)):
-        yield _searcher(prepared, slot, workers, progress, work)
-
-
-def _searcher(
-    prepared: Prepared, slot: int, workers: Workers, progress: Progress, work: WorkFolder | None
-) -> Searcher:
-    spec, name = prepared.spec, prepared.spec.similarities[slot].name
-    measure = prepared.encoders[slot].measure
-    with progress.stage("encode", f"Encoding ({name})"):
-        records = prepared.encoders[slot].pack(prepared.table, workers)
-    if slot == len(spec.similarities) - 1:
-        prepared.release_features(workers)
-    with progress.stage("build", f"Indexing ({name})"):
-        key = _digest(workers, measure.layout, records) if work else ""
-        index = work.find(slot, key) if work else None
-        if index is None:
-            index = build_index(measure.layout, records, workers)
-            if work:
-                work.keep(slot, key, index)
-        del records
-        is_first = spec.ties == "first"
-        point_sums = sum_by_point(
-            index, prepared.summands, keep_rows=is_first, zeros=workers.storage.zeros
-        )
-    wanted = frozen(np.array(spec.k, np.int32) + 1)  # a row also finds itself
-    journal = None
-    if work:
-        prepared.index_keys.append(key)
-        asked = np.array([is_first, measure.reach, *wanted])
-        journal = work.journal(slot, key, _digest(workers, asked, prepared.summands))
-    return Searcher(
-        name, slot, index, Question(point_sums, wanted, measure.reach), measure, journal
-    )
+    return workers.stream(task, tuning.spans(len(queries.records), size, start), ahead=8)
 
 
 def _digest(workers: Workers, settings: Array, rows: Array) -> str:

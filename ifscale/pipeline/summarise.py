@@ -15,10 +15,12 @@ import ifscale
 from ifscale.metrics.disparities import disparities
 from ifscale.pipeline.estimate import Estimator
 from ifscale.pipeline.modes.answers import Answers
-from ifscale.pipeline.prepare import Prepared
+from ifscale.pipeline.prepare import Provenance
 from ifscale.pipeline.score import Case, Reduced
+from ifscale.spec.model import Spec
 from ifscale.spec.resolve import as_keys
 from ifscale.summary.file import FORMAT, Summary
+from ifscale.table.people import People
 
 Record = dict[str, Any]
 
@@ -26,17 +28,18 @@ Record = dict[str, Any]
 _NEED_WHOLE_TIES = dict.fromkeys(["licc_expected", "consistency_bounds", "licc_bounds"])
 
 
-def summarise(prepared: Prepared, answers: Answers, reduced: Reduced) -> Summary:
-    spec = prepared.spec
+def summarise(
+    spec: Spec, people: People, provenance: Provenance, answers: Answers, reduced: Reduced
+) -> Summary:
     return {
         "format": FORMAT,
-        "rows": prepared.table.rows,
-        "dropped_undecided": len(prepared.table.dropped),
+        "rows": people.rows,
+        "dropped_undecided": len(people.table.dropped),
         "mode": answers.mode,
         "seed": spec.mode.seed,
         "sample_size": len(answers.sample.rows) if answers.sample else None,
-        "warnings": list(prepared.warnings),
-        "guesses": list(prepared.guesses),
+        "warnings": [],
+        "guesses": provenance.guesses,
         "files": [],
         "decisions": [
             {
@@ -45,12 +48,12 @@ def summarise(prepared: Prepared, answers: Answers, reduced: Reduced) -> Summary
                 "negative": outcomes.negative_label,
                 "favourable": decision.favourable,
             }
-            for decision, outcomes in zip(spec.decisions, prepared.outcomes, strict=True)
+            for decision, outcomes in zip(spec.decisions, people.outcomes, strict=True)
         ],
-        **Records(prepared, answers, reduced).by_section(),
+        **Records(spec, people, answers, reduced).by_section(),
         "approximation": answers.searches,
         "spec": as_keys(replace(spec, input=tuple(map(_absolute, spec.input)))),
-        "inputs": list(prepared.fingerprints),
+        "inputs": provenance.fingerprints,
         "created": dt.datetime.now(dt.UTC).isoformat(timespec="seconds"),
         "versions": {
             "ifscale": ifscale.__version__,
@@ -70,11 +73,11 @@ def _absolute(name: str) -> str:
 class Records:
     """The reducers' results, scaled to the table and with intervals where the mode needs that."""
 
-    def __init__(self, prepared: Prepared, answers: Answers, reduced: Reduced) -> None:
-        self._prepared, self._reduced, self._spec = prepared, reduced, prepared.spec
-        self._estimator = Estimator(prepared, answers) if answers.sample else None
+    def __init__(self, spec: Spec, people: People, answers: Answers, reduced: Reduced) -> None:
+        self._people, self._reduced, self._spec = people, reduced, spec
+        self._estimator = Estimator(spec, people, answers) if answers.sample else None
         self._unknown = _NEED_WHOLE_TIES if answers.mode == "approx" else {}
-        self._scale = prepared.table.rows / answers.size
+        self._scale = people.rows / answers.size
 
     def by_section(self) -> dict[str, list[Record]]:
         cases = list(self._reduced.totals)
@@ -101,9 +104,9 @@ class Records:
 
     def _metrics(self, case: Case) -> Record:
         totals = self._reduced.totals[case][0].pooled()
-        record = totals.finish(self._spec.penalty, 0, self._prepared.table.rows) | self._unknown
+        record = totals.finish(self._spec.penalty, 0, self._people.rows) | self._unknown
         if self._estimator:
-            self._estimator.qualify_metrics(case, [record], None)
+            self._estimator.qualify_metrics(case, [record], totals, None)
         return case.names(self._spec) | record
 
     def _robustness(self, a: Case, b: Case) -> Record:
@@ -120,13 +123,13 @@ class Records:
     def _groups(self, case: Case) -> Iterator[list[Record]]:
         spec = self._spec
         by_grouping = self._reduced.totals[case][1:]
-        for grouping, totals in zip(self._prepared.groupings, by_grouping, strict=True):
+        for grouping, totals in zip(self._people.groupings, by_grouping, strict=True):
             records: list[Record] = [
                 totals.finish(spec.penalty, group, size) | self._unknown
                 for group, size in enumerate(grouping.sizes)
             ]
             if self._estimator:
-                self._estimator.qualify_metrics(case, records, grouping.group_of_row)
+                self._estimator.qualify_metrics(case, records, totals, grouping.group_of_row)
             named = []
             for label, record in zip(grouping.labels, records, strict=True):
                 if (size := record["rows"]) < spec.min_group_size:

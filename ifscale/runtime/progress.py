@@ -15,6 +15,7 @@ class Progress:
 
     def __init__(self) -> None:
         self.seconds: dict[str, float] = {}
+        self.cautions: list[str] = []
         self.compiling: Callable[[], float] = lambda: 0.0  # seconds so far
         self._created = time.perf_counter()
 
@@ -37,6 +38,11 @@ class Progress:
         compiled = self.compiling()
         seconds = self.seconds | {"compile": compiled, "total": self.clock() + compiled}
         return {stage: round(value, 3) for stage, value in seconds.items()}
+
+    def caution(self, text: str) -> None:
+        """Warn of something that may spoil the result, and keep it for the summary."""
+        self.cautions.append(text)
+        self.warn(text)
 
     def begin(self, description: str, total: int | None) -> None:
         self.note(description)

@@ -11,8 +11,8 @@ import polars as pl
 
 from ifscale.phrases import counted, quoted
 from ifscale.runtime.arrays import Array
-from ifscale.similarity.features import Feature
-from ifscale.similarity.space import Encoder
+from ifscale.similarity.features import Category, Feature
+from ifscale.similarity.space import Space
 from ifscale.spec.model import Spec
 from ifscale.table.columns import Column, is_quantity
 from ifscale.table.table import Table
@@ -26,7 +26,7 @@ _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|no|nr|num|number|uuid|index|ref))$|
 
 
 def find_warnings(
-    table: Table, spec: Spec, positives: Mapping[str, Array], encoders: Sequence[Encoder]
+    table: Table, spec: Spec, positives: Mapping[str, Array], spaces: Sequence[Space]
 ) -> Iterator[str]:
     for name, positive in positives.items():
         if positive.all() or not positive.any():
@@ -40,14 +40,15 @@ def find_warnings(
     decided = {name: _with_the_rare(rows, positive) for name, positive in positives.items()}
     grouped = {name: _ranks(table.columns[name].take(rows)) for name in spec.group_columns}
     features: dict[str, list[Feature]] = {}
-    for feature in (feature for encoder in encoders for feature in encoder.features):
+    for feature in (feature for space in spaces for feature in (*space.features, *space.match)):
         features.setdefault(feature.name, []).append(feature)
     for name in dict.fromkeys([*spec.features, *spec.match]):
         if name not in features:
             continue
         column, is_feature = table.columns[name], name not in spec.match
         subject = f"The {'feature' if is_feature else 'match column'} {name!r}"
-        if is_feature and (column.is_constant or any(one.is_constant for one in features[name])):
+        is_one = any(isinstance(one, Category) and len(one.counts) == 1 for one in features[name])
+        if is_feature and (column.is_constant or is_one):
             how = "is constant" if column.is_constant else "has all its rows in one bin"
             yield f"{subject} {how}, so it tells no rows apart."
             continue

@@ -1,7 +1,7 @@
 """Runs numbered tasks on Spark's executors, through the DataFrame API alone.
 
 Spark schedules and retries, and gives back one result for each task. Whatever else a task makes
-it puts on the files, under a name that any attempt would give it.
+it puts among the shared files, under a name that any attempt would give it.
 """
 
 import itertools

@@ -1,5 +1,6 @@
 """The search and score tasks in the form that a cluster runs, and Spark's frames as input."""
 
+import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,20 +9,20 @@ from typing import Any
 import polars as pl
 
 from ifscale.errors import DataError
+from ifscale.neighbours.population import Gather, Population, Queries
 from ifscale.neighbours.shells import Found
 from ifscale.pipeline.modes.answers import Answers
-from ifscale.pipeline.prepare import Prepared
 from ifscale.pipeline.score import Keep, Reduced, score_span
-from ifscale.pipeline.search import Searcher
 from ifscale.results.rows import Content, part_name, scan_part, write_content
 from ifscale.runtime import tuning
-from ifscale.runtime.arrays import Words
 from ifscale.runtime.snapshots import load_snapshot, save_snapshot
 from ifscale.sources.base import Scan, Source
 from ifscale.sources.files.columnar import ColumnarParts, open_part
 from ifscale.spark.cluster import Cluster
 from ifscale.spark.shared_files import SharedFiles
+from ifscale.spec.model import Spec
 from ifscale.table.columns import Column
+from ifscale.table.people import People
 
 # A task should outweigh the tenth of a second that Spark takes to start it.
 _FEWEST_POINTS, _TASKS, _MOST_POINTS = 2_048, 32, 1 << 18
@@ -37,12 +38,12 @@ class SparkEngine:
         return SparkSource(frame, self.cluster)
 
     def search(
-        self, searcher: Searcher, queries: Words, found: Found, start: int
+        self, population: Population, queries: Queries, gather: Gather, found: Found, start: int
     ) -> Iterator[range]:
-        size = min(_MOST_POINTS, max(_FEWEST_POINTS, len(queries) // _TASKS))
-        spans = tuning.spans(len(queries), size, start)
-        own = None if queries is searcher.index.tree.records else queries
-        shared = self.cluster.share(partial(_search, searcher, own, spans))
+        size = min(_MOST_POINTS, max(_FEWEST_POINTS, len(queries.records) // _TASKS))
+        spans = tuning.spans(len(queries.records), size, start)
+        prefix = f"found-{uuid.uuid4().hex}"
+        shared = self.cluster.share(partial(_search, population, queries, gather, spans, prefix))
         # Only a job that has ended reaches the journal, so a long search is several jobs.
         for first in range(0, len(spans), _TASKS_A_JOB):
             some = spans[first : first + _TASKS_A_JOB]
@@ -52,9 +53,14 @@ class SparkEngine:
                 yield span
 
     def score(
-        self, prepared: Prepared, answers: Answers, spans: Sequence[range], keep: Keep | None
+        self,
+        spec: Spec,
+        people: People,
+        answers: Answers,
+        spans: Sequence[range],
+        keep: Keep | None,
     ) -> Iterator[tuple[Reduced, dict[str, Content]]]:
-        task = partial(_score, _for_scoring(prepared), answers, spans, keep is not None)
+        task = partial(_score, spec, _mapped(people), answers, spans, keep is not None)
         for number, reduced in enumerate(
             self.cluster.run(self.cluster.share(task), range(len(spans)))
         ):
@@ -68,16 +74,22 @@ class SparkEngine:
 
 
 def _search(
-    searcher: Searcher, own: Words | None, spans: Sequence[range], files: SharedFiles, number: int
+    population: Population,
+    queries: Queries,
+    gather: Gather,
+    spans: Sequence[range],
+    prefix: str,
+    files: SharedFiles,
+    number: int,
 ) -> str:
-    span, name = spans[number], f"found-{searcher.slot}-{number}"
-    queries = searcher.index.tree.records if own is None else own
-    files.put(name, partial(save_snapshot, searcher.answer(queries[span.start : span.stop])))
-    return name
+    found = population.answer(queries.part(slice(spans[number].start, spans[number].stop)), gather)
+    files.put(f"{prefix}-{number}", partial(save_snapshot, found))
+    return f"{prefix}-{number}"
 
 
 def _score(
-    prepared: Prepared,
+    spec: Spec,
+    people: People,
     answers: Answers,
     spans: Sequence[range],
     writes: bool,
@@ -88,7 +100,7 @@ def _score(
         files.put(_flat(name), partial(write_content, content))
         return name
 
-    return score_span(prepared, answers, spans, keep if writes else None, number)[0]
+    return score_span(spec, people, answers, spans, keep if writes else None, number)[0]
 
 
 def _flat(name: str) -> str:
@@ -108,16 +120,12 @@ def _column(name: str, dtype: pl.DataType, chunks: list[Any], labels: pl.Series 
     return Column(name, dtype, [pl.Series("", chunk) for chunk in chunks], labels)
 
 
-def _for_scoring(prepared: Prepared) -> Prepared:
-    """Without the features, which scoring does not need."""
-    needed = {*prepared.spec.id, *prepared.spec.group_columns}
+def _mapped(people: People) -> People:
     columns: dict[str, Column] = {
         name: _MappedColumn(name, column.dtype, column.chunks, column.labels)
-        for name, column in prepared.table.columns.items()
-        if name in needed
+        for name, column in people.table.columns.items()
     }
-    table = replace(prepared.table, columns=columns)
-    return replace(prepared, table=table, encoders=[], banded_sample=None)
+    return replace(people, table=replace(people.table, columns=columns))
 
 
 class SparkSource(Source):

@@ -130,9 +130,9 @@ class Column:
         return np.cumsum([0, *map(len, self.chunks)])
 
     def offsets(self, chunk: int, origin: int) -> pl.Series:
-        """A chunk of whole numbers less `origin`, which is at most their least."""
+        """A chunk of whole numbers less `origin`."""
         low, high = self.extent or (0, 0)
-        fits = min(low, origin) > -(2**62) and high < 2**62
+        fits = min(low, origin) > -(2**62) and max(high, origin) < 2**62
         wide = pl.Int64 if fits else pl.Int128
         return self.chunks[chunk].cast(wide) - pl.Series([origin], dtype=wide)
 

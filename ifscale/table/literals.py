@@ -53,18 +53,26 @@ def _physical(dtype: pl.DataType, value: Scalar) -> Fraction:
     return number * int(10**dtype.scale) if isinstance(dtype, pl.Decimal) else number
 
 
+def physical_unit(dtype: pl.DataType) -> Fraction:
+    """What a physical value of 1 stands for. For dates and times, in seconds."""
+    if isinstance(dtype, pl.Datetime | pl.Duration):
+        return Fraction(1, _PER_SECOND[dtype.time_unit])
+    if isinstance(dtype, pl.Decimal):
+        return Fraction(1, 10**dtype.scale)
+    return Fraction(86_400 if dtype == pl.Date else 1)
+
+
 def written(column: Column, value: Any) -> Scalar:
     """A physical value as a spec would have it, with nothing lost."""
     if isinstance(column.dtype, pl.Duration):
         return Decimal(value) / _PER_SECOND[column.dtype.time_unit]
     logical = column.logical(pl.Series([value], dtype=column.physical_type))
-    if isinstance(column.dtype, pl.Date | pl.Datetime):
-        per_day = 86_400 * _PER_SECOND[column.dtype.time_unit] if column.dtype != pl.Date else 1  # type: ignore[union-attr]
-        if abs(value) > _FARTHEST_DAY * per_day:
-            raise DataError(
-                f"The column {column.name!r} has an infinite time. "
-                "Make it missing, or leave the column out with --exclude."
-            )
+    is_date = isinstance(column.dtype, pl.Date | pl.Datetime)
+    if is_date and abs(value) * physical_unit(column.dtype) > _FARTHEST_DAY * 86_400:
+        raise DataError(
+            f"The column {column.name!r} has an infinite time. "
+            "Make it missing, or leave the column out with --exclude."
+        )
     plain: Scalar = (as_text(logical) if column.dtype.is_temporal() else logical).item()
     return plain
 

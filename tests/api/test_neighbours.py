@@ -9,7 +9,7 @@ from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.tree import DecisionTreeClassifier
 
 import ifscale
-from ifscale.api import scorer
+from ifscale.api import scorer as scorers
 
 METRICS = {"consistency": 1, "pcs": 1, "bcc": 1, "bcc_penalty": 1, "licc": -1}
 
@@ -78,7 +78,7 @@ def test_a_grid_search_indexes_each_fold_once(loans, convert, monkeypatch):
     search = GridSearchCV(model, {"max_depth": [20, 1]}, scoring=scoring, refit="licc", cv=folds)
     search.fit(convert(features), labels)
     assert search.best_params_ == {"max_depth": 1}
-    assert len(scorer._folds) == 2
+    assert len(scorers._folds) == 2
 
     train, test = next(folds.split(labels))
     model.set_params(max_depth=20).fit(features[train], labels[train])
@@ -98,13 +98,13 @@ def test_an_index_is_reused_only_for_the_same_values_and_settings(monkeypatch):
     monkeypatch.setattr(scorers, "_MOST_FOLDS", 2)
     features, model = np.array([[0], [1], [10], [11]]), Fixed(0, 0, 1, 1)
     assert ifscale.scorer("pcs", k=1)(model, features) == 1
-    (first,) = scorer._folds.values()
+    (first,) = scorers._folds.values()
     assert ifscale.scorer("licc", k=1)(model, features.copy()) == 0
-    assert list(scorer._folds.values()) == [first]
+    assert list(scorers._folds.values()) == [first]
     assert ifscale.scorer("pcs", k=3)(model, features) == 0
     features[[1, 2]] = features[[2, 1]]
     assert ifscale.scorer("pcs", k=1)(model, features) == 0
-    assert first not in scorer._folds.values()
+    assert first not in scorers._folds.values()
 
 
 def test_more_than_two_classes_are_refused():

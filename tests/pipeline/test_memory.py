@@ -23,8 +23,8 @@ def lending():
 @pytest.fixture
 def small_overheads(monkeypatch):
     """So that a table of a few megabytes can outgrow its budget."""
-    monkeypatch.setattr(sizing, "_LIBRARIES", 0)
-    monkeypatch.setattr(sizing, "_CHUNKS_OF_A_THREAD", 0)
+    monkeypatch.setattr("ifscale.pipeline.budget._LIBRARIES", 0)
+    monkeypatch.setattr("ifscale.pipeline.budget._CHUNKS_OF_A_THREAD", 0)
 
 
 @pytest.mark.parametrize("ties", ["share", "first"])

@@ -32,8 +32,8 @@ def work_done(monkeypatch):
             done["searched"] += len(span)
             yield span
 
-    monkeypatch.setattr(searching, "build_index", counted_build)
-    monkeypatch.setattr(searching, "_on_threads", counted_search)
+    monkeypatch.setattr(search, "build_index", counted_build)
+    monkeypatch.setattr(search, "_on_threads", counted_search)
     return done
 
 

@@ -38,9 +38,9 @@ def spark(tmp_path_factory, s3_server):
 
 @pytest.fixture(autouse=True)
 def several_tasks(monkeypatch, shrink_chunks):
-    monkeypatch.setattr(on_spark, "_FEWEST_POINTS", 200)
-    monkeypatch.setattr(on_spark, "_TASKS", 8)
-    monkeypatch.setattr(on_spark, "_TASKS_A_JOB", 6)
+    monkeypatch.setattr("ifscale.spark.engine._FEWEST_POINTS", 200)
+    monkeypatch.setattr("ifscale.spark.engine._TASKS", 8)
+    monkeypatch.setattr("ifscale.spark.engine._TASKS_A_JOB", 6)
     shrink_chunks(chunk_rows=800)
 
 

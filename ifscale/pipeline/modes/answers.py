@@ -1,7 +1,7 @@
 """What a mode hands to the scoring stage."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,8 +20,7 @@ def draw_rows(total: int, size: int, seed: int, stream: int) -> Longs:
     return np.sort(np.random.default_rng([seed, stream]).choice(total, size, replace=False))
 
 
-@dataclass(frozen=True)
-class Sample:
+class Sample(NamedTuple):
     rows: Longs
     found: list[Found]  # exact, for each similarity
 
@@ -40,15 +39,15 @@ class Answers:
     def size(self) -> int:
         """The number of rows to score."""
         if self.everyone:
-            return len(self.everyone[0].point_of_row)
+            return len(self.everyone[0].record_of_row)
         assert self.sample
         return len(self.sample.rows)
 
     def at(self, span: range) -> tuple[Longs, list[Found]]:
         """Some of the rows to score, and their neighbour counts under each similarity."""
+        part = slice(span.start, span.stop)
         if self.everyone:
             rows = np.arange(span.start, span.stop)
-            return rows, [one.of_rows(rows) for one in self.everyone]
+            return rows, [one.of_rows(part) for one in self.everyone]
         assert self.sample
-        part = slice(span.start, span.stop)
         return self.sample.rows[part], [found.part(part) for found in self.sample.found]

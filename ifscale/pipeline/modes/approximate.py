@@ -8,17 +8,15 @@ from typing import Any
 import numpy as np
 
 from ifscale.metrics.scores import flagged, score_rows
+from ifscale.neighbours.population import Gather
 from ifscale.neighbours.records import TIE
 from ifscale.neighbours.shells import CLOSER, TIED, Found
 from ifscale.pipeline.modes.answers import REPORTING, TUNING, Answers, Sample, draw_rows
 from ifscale.pipeline.modes.graph import Effort, Graph
-from ifscale.pipeline.prepare import Prepared
-from ifscale.pipeline.search import Neighbourhoods, Searcher
+from ifscale.pipeline.search import Indexed, Neighbourhoods, Searcher
 from ifscale.runtime import tuning
 from ifscale.runtime.arrays import Array, Doubles, Longs
-from ifscale.runtime.progress import Progress
-from ifscale.runtime.workers import Workers
-from ifscale.spec.model import Mode
+from ifscale.spec.model import Spec
 
 CHECK_SIZE = 4_000
 _TUNING_SIZE = 2_000
@@ -34,47 +32,39 @@ LADDER = [
 
 
 def approximate_all(
-    prepared: Prepared,
-    mode: Mode,
-    searchers: Iterable[Searcher],
-    workers: Workers,
-    progress: Progress,
+    spec: Spec, total: int, indexed: Iterable[Indexed], searcher: Searcher
 ) -> Answers:
-    rows = draw_rows(prepared.table.rows, mode.sample_size or CHECK_SIZE, mode.seed, REPORTING)
-    done = [_Approximation(prepared, mode, one, workers, progress).run(rows) for one in searchers]
+    rows = draw_rows(total, spec.mode.sample_size or CHECK_SIZE, spec.mode.seed, REPORTING)
+    done = [_Approximation(spec, one, searcher).run(rows) for one in indexed]
     everyone, exact, searches = map(list, zip(*done, strict=True))
     return Answers("approx", everyone, Sample(rows, exact), searches)
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Approximation:
-    prepared: Prepared
-    mode: Mode
+    spec: Spec
+    indexed: Indexed
     searcher: Searcher
-    workers: Workers
-    progress: Progress
 
     def run(self, checked: Longs) -> tuple[Neighbourhoods, Found, dict[str, Any]]:
-        searcher, mode = self.searcher, self.mode
-        graph = Graph(searcher, self.workers, self.progress)
+        mode, (name, _, population) = self.spec.mode, self.indexed
+        graph = Graph(self.indexed, Gather(self.spec.k), self.searcher)
         effort, attempts = self._tune(graph)
         found, repaired = graph.answer()
-        neighbourhoods = Neighbourhoods(searcher.index.point_of_row, found)
+        neighbourhoods = Neighbourhoods(population.index.point_of_row, found)
         confirmed = self._flagged_points(neighbourhoods) if mode.confirm_flags else np.empty(0, int)
         graph.search_exactly(confirmed, found, "Confirming the flags")
 
-        exact = searcher.search_rows(checked, self.workers, self.progress)
+        exact = self.searcher.search_sample(self.indexed, checked, Gather(self.spec.k))
         recall = [mean for mean, _ in self._recall(graph, checked, exact, confirmed)]
         if min(recall) < mode.target_recall:
-            warning = (
-                f"The approximate search under {searcher.name!r} reached a recall of "
+            self.searcher.progress.caution(
+                f"The approximate search under {name!r} reached a recall of "
                 f"{min(recall):.3f}, short of the target {mode.target_recall}. The intervals allow "
                 "for that. For an answer without error, use --mode exact."
             )
-            self.prepared.warnings.append(warning)
-            self.progress.warn(warning)
         search = {
-            "similarity": searcher.name,
+            "similarity": name,
             "target_recall": mode.target_recall,
             "recall": recall,
             **effort._asdict(),
@@ -85,12 +75,12 @@ class _Approximation:
         return neighbourhoods, exact, search
 
     def _tune(self, graph: Graph) -> tuple[Effort, int]:
-        mode, most_wanted = self.mode, int(self.searcher.question.wanted[-1])
-        rows = draw_rows(self.prepared.table.rows, _TUNING_SIZE, mode.seed, TUNING)
-        exact = self.searcher.search_rows(rows, self.workers, self.progress)
+        mode, total = self.spec.mode, len(self.indexed.population.index.point_of_row)
+        rows = draw_rows(total, _TUNING_SIZE, mode.seed, TUNING)
+        exact = self.searcher.search_sample(self.indexed, rows, Gather(self.spec.k))
         efforts = [effort for target, effort in LADDER if target >= mode.target_recall]
         for attempts, effort in enumerate(efforts, 1):
-            effort = effort._replace(degree=effort.degree + max(0, most_wanted - 6))
+            effort = effort._replace(degree=effort.degree + max(0, self.spec.k[-1] - 5))
             for rounds in graph.build(effort, mode.seed):
                 spent = effort._replace(rounds=rounds), attempts
                 recalls = self._recall(graph, rows, exact, np.empty(0, int))
@@ -102,14 +92,15 @@ class _Approximation:
         self, graph: Graph, rows: Longs, exact: Found, confirmed: Array
     ) -> list[tuple[float, float]]:
         """For each k, the share of neighbours within the true k-th distance, and its error."""
-        points = self.searcher.index.point_of_row[rows]
+        population = self.indexed.population
+        points = population.index.point_of_row[rows]
         candidates, distances, is_exact = graph.candidates(points)
         is_exact |= np.isin(points, confirmed)
-        before = self.searcher.question.point_sums.before[:, 0]
+        before = population.sums.before[:, 0]
         sizes, recalls = before[candidates + 1] - before[candidates], []
-        for size, k in enumerate(self.prepared.spec.k):
+        for size, k in enumerate(self.spec.k):
             radius = exact.radius[:, size, None]
-            limit = np.minimum(radius + TIE * np.maximum(1, radius), self.searcher.question.reach)
+            limit = np.minimum(radius + TIE * np.maximum(1, radius), population.measure.reach)
             within = (sizes * (distances <= limit)).sum(axis=1) - 1
             counts = exact.counts[:, size]
             due = np.minimum(k, counts[:, CLOSER, 0] + counts[:, TIED, 0] - 1)
@@ -119,7 +110,7 @@ class _Approximation:
         return recalls
 
     def _flagged_points(self, neighbourhoods: Neighbourhoods) -> Array:
-        spec, summands = self.prepared.spec, self.prepared.summands
+        spec, summands = self.spec, self.indexed.population.sums.summands
 
         def find(span: range) -> Array:
             rows = np.arange(span.start, span.stop)
@@ -128,7 +119,7 @@ class _Approximation:
                 for summand in range(summands.shape[1]):
                     scores = score_rows(found, size, k, rows, summands, summand, spec.delta)
                     is_flagged |= flagged(scores.consistency, spec.delta)
-            return neighbourhoods.point_of_row[rows[is_flagged]]
+            return neighbourhoods.record_of_row[rows[is_flagged]]
 
         spans = tuning.spans(len(summands), tuning.CHUNK_ROWS)
-        return np.unique(np.concatenate(self.workers.map(find, spans)))
+        return np.unique(np.concatenate(self.searcher.workers.map(find, spans)))

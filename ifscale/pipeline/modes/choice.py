@@ -4,17 +4,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ifscale.neighbours.population import Gather
 from ifscale.phrases import duration
 from ifscale.pipeline.budget import approx_memory
 from ifscale.pipeline.modes import forecast
 from ifscale.pipeline.modes.answers import REPORTING, Answers, Sample, draw_rows
 from ifscale.pipeline.modes.approximate import approximate_all
-from ifscale.pipeline.prepare import Prepared
-from ifscale.pipeline.search import SearchEngine, Searcher, searchers
-from ifscale.runtime.progress import Progress
-from ifscale.runtime.work_folder import WorkFolder
-from ifscale.runtime.workers import Workers
-from ifscale.spec.model import Mode
+from ifscale.pipeline.search import Indexed, Searcher
+from ifscale.spec.model import Mode, Spec
 
 SAMPLE_SIZE = 20_000
 AUTO_BUDGET = 600.0
@@ -26,74 +23,71 @@ _SCATTERED_COST = 2
 
 @dataclass(frozen=True)
 class Run:
-    prepared: Prepared
-    workers: Workers
-    progress: Progress
-    work: WorkFolder | None = None
-    engine: SearchEngine | None = None
+    spec: Spec
+    rows: int
+    searcher: Searcher
 
-    def answer(self) -> tuple[Answers, dict[str, Any]]:
+    def answer(self, indexed: Iterable[Indexed]) -> tuple[Answers, dict[str, Any]]:
         """The neighbour counts, and the forecast for the summary."""
-        mode = self.prepared.spec.mode
-        indexed: Iterable[Searcher] = searchers(
-            self.prepared, self.workers, self.progress, self.work
-        )
+        mode = self.spec.mode
         if mode.mode == "exact":
             return self._exact_with_forecast(indexed)
         if mode.mode != "auto":
             return self.in_mode(mode, indexed), {}
         indexed = list(indexed)
         mode, decided = self._choose(mode, indexed)
-        self.progress.note(f"Using {mode.mode} mode: {decided['reason']}.")
+        self.searcher.progress.note(f"Using {mode.mode} mode: {decided['reason']}.")
         return self.in_mode(mode, indexed), decided
 
-    def in_mode(self, mode: Mode, indexed: Iterable[Searcher], stream: int = REPORTING) -> Answers:
+    def in_mode(self, mode: Mode, indexed: Iterable[Indexed], stream: int = REPORTING) -> Answers:
+        searcher, gather = self.searcher, Gather(self.spec.k)
         if mode.mode == "approx":
-            return approximate_all(self.prepared, mode, indexed, self.workers, self.progress)
+            return approximate_all(replace(self.spec, mode=mode), self.rows, indexed, searcher)
         if mode.mode == "exact":
-            return Answers(
-                "exact",
-                [one.search_all(self.workers, self.progress, self.engine) for one in indexed],
-            )
-        rows = draw_rows(
-            self.prepared.table.rows, mode.sample_size or SAMPLE_SIZE, mode.seed, stream
-        )
-        found = [one.search_rows(rows, self.workers, self.progress, self.engine) for one in indexed]
+            return Answers("exact", [searcher.search_all(one, gather) for one in indexed])
+        rows = draw_rows(self.rows, mode.sample_size or SAMPLE_SIZE, mode.seed, stream)
+        found = [searcher.search_sample(one, rows, gather) for one in indexed]
         return Answers("sample", sample=Sample(rows, found))
 
-    def search_seconds(self, indexed: Iterable[Searcher]) -> float:
-        with self.progress.stage("forecast", "Timing a pilot search"):
-            return sum(
-                forecast.exact_search_seconds(one, self.workers, self.progress) for one in indexed
-            )
+    def search_seconds(self, indexed: Iterable[Indexed]) -> float:
+        means = Gather(self.spec.k), self.searcher.workers, self.searcher.progress
+        with self.searcher.progress.stage("forecast", "Timing a pilot search"):
+            return sum(forecast.exact_search_seconds(one.population, *means) for one in indexed)
 
     def _other_seconds(self) -> float:
         """The time so far apart from searching, and the time to score."""
-        spec = self.prepared.spec
-        records = self.prepared.table.rows * len(spec.decisions) * len(spec.k)
-        scoring = forecast.scoring_seconds(records * len(spec.similarities), self.workers)
-        return self.progress.clock() - self.progress.seconds.get("search", 0) + scoring
+        spec = self.spec
+        records = self.rows * len(spec.decisions) * len(spec.k)
+        scoring = forecast.scoring_seconds(records * len(spec.similarities), self.searcher.workers)
+        return (
+            self.searcher.progress.clock()
+            - self.searcher.progress.seconds.get("search", 0)
+            + scoring
+        )
 
-    def _exact_with_forecast(self, indexed: Iterable[Searcher]) -> tuple[Answers, dict[str, Any]]:
+    def _exact_with_forecast(self, indexed: Iterable[Indexed]) -> tuple[Answers, dict[str, Any]]:
         everyone, predicted = [], 0.0
-        remaining = len(self.prepared.spec.similarities)
-        for searcher in indexed:
-            seconds = self.search_seconds([searcher])
-            if seconds * remaining > _LONG_SECONDS and not self.engine:
-                self.progress.warn(
+        remaining = len(self.spec.similarities)
+        for one in indexed:
+            seconds = self.search_seconds([one])
+            if seconds * remaining > _LONG_SECONDS and not self.searcher.engine:
+                self.searcher.progress.warn(
                     f"The exact search will take about {duration(seconds * remaining)}. For a "
                     "faster answer that states its error, use --mode sample (the metrics) or "
                     "--mode approx (a score for every row)."
                 )
             predicted, remaining = predicted + seconds, remaining - 1
-            everyone.append(searcher.search_all(self.workers, self.progress, self.engine))
-            del searcher  # frees its tree before the next is built
+            everyone.append(self.searcher.search_all(one, Gather(self.spec.k)))
+            del one  # frees its tree before the next is built
         return Answers("exact", everyone), {"exact_seconds": predicted + self._other_seconds()}
 
-    def _choose(self, mode: Mode, indexed: list[Searcher]) -> tuple[Mode, dict[str, Any]]:
+    def _choose(self, mode: Mode, indexed: list[Indexed]) -> tuple[Mode, dict[str, Any]]:
         budget, search = mode.time_budget or AUTO_BUDGET, self.search_seconds(indexed)
         other = self._other_seconds()
-        exact, approx = other + search, other + forecast.approximate_seconds(indexed, self.workers)
+        exact, approx = (
+            other + search,
+            other + forecast.approximate_seconds(indexed, self.spec.k[-1], self.searcher.workers),
+        )
         reason = f"exact would take about {duration(exact)}"
         if exact <= budget:
             mode, reason = replace(mode, mode="exact"), f"{reason}, within"
@@ -117,9 +111,9 @@ class Run:
         }
 
     def can_approximate(self) -> bool:
-        needed = approx_memory(self.prepared.spec, self.prepared.table.rows)
-        return not self.engine and self.workers.storage.fits(needed)
+        needed = approx_memory(self.spec, self.rows)
+        return not self.searcher.engine and self.searcher.workers.storage.fits(needed)
 
     def affordable_rows(self, seconds: float, whole_search_seconds: float) -> int:
         share = seconds / (_SCATTERED_COST * max(whole_search_seconds, 1e-9))
-        return max(_FEWEST_SAMPLED, int(share * self.prepared.table.rows))
+        return max(_FEWEST_SAMPLED, int(share * self.rows))

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from ifscale.pipeline.search import Searcher
+from ifscale.neighbours.population import Gather, Population
+from ifscale.pipeline.search import Indexed
+from ifscale.runtime.arrays import Array
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
 
@@ -17,16 +19,21 @@ _TO_APPROXIMATE_A_VALUE = 1.5e-6
 _TO_LOAD_PYNNDESCENT = 5.0
 
 
-def exact_search_seconds(searcher: Searcher, workers: Workers, progress: Progress) -> float:
-    records = searcher.index.tree.records
+def exact_search_seconds(
+    population: Population, gather: Gather, workers: Workers, progress: Progress
+) -> float:
+    everyone, records = population.members(), population.index.tree.records
 
-    searcher.answer(records[:0])  # loads the compiled code
+    def search(points: Array) -> None:
+        population.answer(everyone.part(points), gather)
+
+    search(np.arange(0))  # loads the compiled code
     starts = _STRETCH * np.random.default_rng(0).permutation(-(-len(records) // _STRETCH))
     started, done, searched, size = progress.clock(), 0, 0, 4 * workers.threads
     while searched < _PILOT_SHARE * len(records) and progress.clock() - started < _PILOT_SECONDS:
         points = (starts[done : done + size, None] + np.arange(_STRETCH)).ravel()
-        queries = records[points[points < len(records)]]
-        workers.map(searcher.answer, np.array_split(queries, workers.threads))
+        queries = points[points < len(records)]
+        workers.map(search, np.array_split(queries, workers.threads))
         done, searched, size = done + size, searched + len(queries), done + size
     return (progress.clock() - started) * len(records) / max(1, searched)
 
@@ -35,11 +42,11 @@ def scoring_seconds(records: int, workers: Workers) -> float:
     return records * _TO_SCORE_A_RECORD / workers.threads
 
 
-def approximate_seconds(searchers: list[Searcher], workers: Workers) -> float:
+def approximate_seconds(indexed: list[Indexed], k: int, workers: Workers) -> float:
     work = sum(
-        one.index.points
-        * (_TO_APPROXIMATE_A_POINT + _TO_APPROXIMATE_A_VALUE * len(one.measure.layout))
-        * max(1, int(one.question.wanted[-1]) / 10)
-        for one in searchers
+        one.population.index.points
+        * (_TO_APPROXIMATE_A_POINT + _TO_APPROXIMATE_A_VALUE * len(one.population.measure.layout))
+        * max(1, (k + 1) / 10)
+        for one in indexed
     )
     return _TO_LOAD_PYNNDESCENT + work / workers.threads

@@ -1,7 +1,6 @@
 """An approximate neighbour graph over one similarity's distinct rows."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,14 +8,12 @@ import numpy as np
 from ifscale.neighbours.approx.vectors import to_vectors
 from ifscale.neighbours.distances import are_faulty, count_candidates, measure_candidates
 from ifscale.neighbours.point_sums import count_points
+from ifscale.neighbours.population import Gather, Population
 from ifscale.neighbours.records import UNIQUE
 from ifscale.neighbours.shells import Found
-from ifscale.neighbours.walk import Question
-from ifscale.pipeline.search import Searcher
+from ifscale.pipeline.search import Indexed, Searcher
 from ifscale.runtime import tuning
-from ifscale.runtime.arrays import Array, Doubles, Ints, frozen
-from ifscale.runtime.progress import Progress
-from ifscale.runtime.workers import Workers
+from ifscale.runtime.arrays import Array, Doubles, Ints
 
 # The graph's own distances are off by far less than this share of a typical link's length.
 _SLACK = 0.04
@@ -29,13 +26,15 @@ class Effort(NamedTuple):
 
 
 class Graph:
-    def __init__(self, searcher: Searcher, workers: Workers, progress: Progress) -> None:
-        self._searcher, self._workers, self._progress = searcher, workers, progress
-        self._tree = searcher.index.tree
-        self._block_sizes = _block_sizes(searcher)
-        self._links = np.empty((searcher.index.points, 0), np.int32)
+    def __init__(self, indexed: Indexed, gather: Gather, searcher: Searcher) -> None:
+        self._name, _, self._population = indexed
+        self._gather, self._searcher, self._everyone = gather, searcher, self._population.members()
+        self._workers, self._progress = searcher.workers, searcher.progress
+        self._tree, points = self._population.index.tree, self._population.index.points
+        self._block_sizes = _block_sizes(self._population)
+        self._links = np.empty((points, 0), np.int32)
         self._lengths = np.empty(self._links.shape, np.float32)
-        self._in_graph = np.zeros(searcher.index.points, bool)
+        self._in_graph = np.zeros(points, bool)
         self._near = 0.0  # how far the links reach where points are dense
 
     def build(self, effort: Effort, seed: int) -> Iterator[int]:
@@ -46,7 +45,7 @@ class Graph:
         self._in_graph = self._block_sizes >= max(tuning.FEWEST_GRAPH_POINTS, effort.degree + 1)
         self._links = np.full((len(self._in_graph), effort.degree), -1, np.int32)
         self._lengths = np.full(self._links.shape, np.inf, np.float32)
-        points, name = np.flatnonzero(self._in_graph), self._searcher.name
+        points, name = np.flatnonzero(self._in_graph), self._name
         if not len(points):
             yield 0
             return
@@ -66,16 +65,11 @@ class Graph:
                 return
 
     def _link_hastily(self, points: Array, effort: Effort) -> None:
-        searcher, wanted = self._searcher, effort.degree + 1
-        question = Question(
-            count_points(searcher.index),
-            frozen(np.array([wanted], np.int32)),
-            searcher.measure.block_reach,
-            effort.thoroughness,
-        )
-        queries = self._tree.records[points]
-        hasty = replace(searcher, question=question)
-        found = hasty.search(queries, self._workers, self._progress, listed=wanted)
+        population, degree = self._population, effort.degree
+        measure = population.measure._replace(reach=population.measure.block_reach)
+        by_point = Population(measure, population.index, count_points(population.index), "share")
+        gather = Gather((degree,), listed=degree + 1, thoroughness=effort.thoroughness)
+        found = self._searcher.search(by_point, self._everyone.part(points), gather).found
         is_other = found.listed != points[:, None]
         is_other[is_other.all(axis=1), -1] = False
         self._links[points] = np.reshape(found.listed[is_other], (len(points), effort.degree))
@@ -88,7 +82,7 @@ class Graph:
         """
         candidates, lengths = np.column_stack([points, self._links[points]]), self._lengths[points]
         faulty = are_faulty(candidates)
-        last = min(int(self._searcher.question.wanted[-1]) - 1, lengths.shape[1]) - 1
+        last = min(self._gather.k[-1], lengths.shape[1]) - 1
         enough = np.partition(lengths, last, axis=1)[:, last, None]
         measured = candidates.copy()
         measured[:, 1:][lengths > 1.001 * enough + _SLACK * self._near] = -1
@@ -97,18 +91,18 @@ class Graph:
 
     def answer(self) -> tuple[Found, int]:
         """The neighbour counts of every point, and the number of faulty points repaired."""
-        searcher = self._searcher
-        found = searcher.new_found(searcher.index.points)
+        found = self._population.room_for(self._everyone, self._gather)
+        question = self._population.question(self._everyone, self._gather)
 
         def count(span: range) -> Ints:
             points = np.arange(span.start, span.stop, dtype=np.int32)
             candidates, distances, faulty = self.candidates(points)
             part = found.part(slice(span.start, span.stop))
-            count_candidates(searcher.question, candidates, distances, part)
+            count_candidates(question, candidates, distances, part)
             return points[faulty]
 
-        with self._progress.stage("search", f"Measuring the links ({searcher.name})"):
-            spans = tuning.spans(searcher.index.points, tuning.SEARCH_POINTS)
+        with self._progress.stage("search", f"Measuring the links ({self._name})"):
+            spans = tuning.spans(len(self._links), tuning.SEARCH_POINTS)
             faulty = np.concatenate(self._workers.map(count, spans))
         self.search_exactly(faulty, found, "Searching rows without sound links")
         return found, int(self._in_graph[faulty].sum())
@@ -116,15 +110,16 @@ class Graph:
     def search_exactly(self, points: Array, found: Found, description: str) -> None:
         if len(points):
             with self._progress.stage("search", description, len(points)):
-                queries = self._tree.records[points]
-                found.put(points, self._searcher.search(queries, self._workers, self._progress))
+                queries = self._everyone.part(points)
+                exact = self._searcher.search(self._population, queries, self._gather)
+                found.put(points, exact.found)
 
 
-def _block_sizes(searcher: Searcher) -> Array:
+def _block_sizes(population: Population) -> Array:
     """For each point, the number of points in its `match` block."""
-    layout, records = searcher.measure.layout, searcher.index.tree.records
+    layout, records = population.measure.layout, population.index.tree.records
     blocks, alone = np.zeros(len(records), np.int64), np.zeros(len(records), bool)
-    for field in layout[layout["weight"] > searcher.measure.block_reach]:
+    for field in layout[layout["weight"] > population.measure.block_reach]:
         codes = ((records[:, field["word"]] >> field["shift"]) & field["mask"]).astype(np.int64)
         blocks = np.unique(blocks * (int(field["mask"]) + 1) + codes, return_inverse=True)[1]
         alone |= codes == UNIQUE

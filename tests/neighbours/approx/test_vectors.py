@@ -25,9 +25,9 @@ def packed():
     settings = {"weights": {"x0": 3, "c0": 0.5, "gaps": 2}, "ranges": {"x1": [0, 0.5]}}
     spec, _ = load_settings(None, {"decision": "approved", **settings})
     with Workers() as workers:
-        prepared = prepare(open_source(pl.DataFrame(columns), spec), spec, workers, Silence())
-        (encoder,) = prepared.encoders
-        return encoder.measure.layout, encoder.pack(prepared.table, workers)
+        prepared, _ = prepare(open_source(pl.DataFrame(columns), spec), spec, workers, Silence())
+        encoder = prepared.spaces[0].tight_encoder(prepared.table)
+        return encoder.measure.layout, encoder.pack(workers)
 
 
 def measured(packed, near):

@@ -1,0 +1,116 @@
+"""The one question that every search asks: who, among these rows, is nearest to those?"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ifscale.neighbours.build import build_index
+from ifscale.neighbours.point_sums import PointSums, sum_by_point
+from ifscale.neighbours.shells import Found
+from ifscale.neighbours.tree import Index
+from ifscale.neighbours.walk import Question, search
+from ifscale.runtime import tuning
+from ifscale.runtime.arrays import Array, Bytes, Longs, Words, Zeros, frozen
+from ifscale.runtime.workers import Workers
+
+
+class Measure(NamedTuple):
+    """How packed rows are compared."""
+
+    layout: Array
+    # Rows that are equal in the `match` columns lie within this distance. Those columns are
+    # categories heavier than it, so one difference puts a row beyond it.
+    block_reach: float
+    reach: float  # the greatest distance of a neighbour
+
+
+class Gather(NamedTuple):
+    """What to find. Each k always gets its radius, and the counts and sums within and at it."""
+
+    k: tuple[int, ...]  # ascending
+    lengths: bool = False  # also the sum of the distances
+    listed: int = 0  # also so many rows at the last k, from a population that can list
+    thoroughness: float = 1.0  # below 1, the search is not exact
+
+
+@dataclass(frozen=True)
+class Queries:
+    """Rows to search for. Equal ones share a record, and near ones have records close together."""
+
+    records: Words
+    record_of_row: Array
+    are_members: bool  # of the population: each then finds itself, and one row more is sought
+    reach: float = math.inf
+
+    @classmethod
+    def outside(cls, layout: Array, records: Words, workers: Workers) -> Self:
+        """Rows that are not the population's. `records` is rearranged in place."""
+        index = build_index(layout, records, workers)
+        return cls(index.tree.records, index.point_of_row, are_members=False)
+
+    def part(self, records: slice | Array) -> Self:
+        """Some of the records, each as a row."""
+        some = self.records[records]
+        return replace(self, records=some, record_of_row=np.arange(len(some)))
+
+
+@dataclass(frozen=True)
+class Population:
+    """Indexed rows, with the small whole numbers that a search adds up over them."""
+
+    measure: Measure
+    index: Index
+    sums: PointSums
+    ties: str
+
+    @classmethod
+    def of(
+        cls,
+        measure: Measure,
+        index: Index,
+        summands: Bytes,
+        ties: str,
+        *,
+        can_list: bool = False,
+        zeros: Zeros = np.zeros,
+    ) -> Self:
+        sums = sum_by_point(index, summands, keep_rows=can_list or ties == "first", zeros=zeros)
+        return cls(measure, index, sums, ties)
+
+    def members(self, rows: Array | None = None) -> Queries:
+        """Some of its own rows as queries, or all of them."""
+        if rows is None:
+            return Queries(self.index.tree.records, self.index.point_of_row, are_members=True)
+        points, record_of_row = np.unique(self.index.point_of_row.take(rows), return_inverse=True)
+        return Queries(self.index.tree.records[points], record_of_row, are_members=True)
+
+    def batches(self, rows: Longs) -> list[Longs]:
+        """Places in `rows`, in batches whose rows lie near each other."""
+        order = np.argsort(self.index.point_of_row[rows], kind="stable")
+        return [order[s.start : s.stop] for s in tuning.spans(len(rows), tuning.SEARCH_POINTS)]
+
+    def answer(self, queries: Queries, gather: Gather) -> Found:
+        """Search on this thread. Gives an entry for each row."""
+        found = self.room_for(queries, gather)
+        self.fill(queries, gather, found)
+        return found.take(queries.record_of_row)
+
+    def room_for(self, queries: Queries, gather: Gather, zeros: Zeros = np.zeros) -> Found:
+        size, sections = (len(queries.records), len(gather.k)), 2 + (self.ties == "first")
+        return Found(
+            zeros(size, np.float64),
+            zeros((*size, sections, self.sums.before.shape[1]), np.int32),
+            np.full((size[0], gather.listed), -1, np.int32),
+            np.empty((*size, 2 * gather.lengths)),
+        )
+
+    def fill(self, queries: Queries, gather: Gather, found: Found) -> None:
+        """Search on this thread, into an entry for each record."""
+        search(self.index, self.question(queries, gather), queries.records, found)
+
+    def question(self, queries: Queries, gather: Gather) -> Question:
+        wanted = frozen(np.array(gather.k, np.int32) + np.int32(queries.are_members))
+        reach = float(min(self.measure.reach, queries.reach))
+        return Question(self.sums, wanted, reach, gather.thoroughness)

@@ -1,0 +1,162 @@
+"""Turns a column into one field of the packed records.
+
+A *shared* field suits the rows of any table. A *tight* one takes fewer bits, and lets more rows
+collapse into one point, but suits only the table that its feature was fitted to.
+"""
+
+import math
+from collections.abc import Callable
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from ifscale.errors import DataError
+from ifscale.neighbours.records import CODE, NARROW_CODES, REAL, UNIQUE, WHOLE, WIDE_CODE, Field
+from ifscale.runtime.arrays import Array, Doubles, Words
+from ifscale.similarity.features import EXACT_IN_FLOAT, LARGEST, Amount, Category, Feature
+from ifscale.sources.files.drift import common_type, widen
+from ifscale.table.columns import Column
+from ifscale.table.literals import physical_unit
+
+
+class Filler(NamedTuple):
+    name: str
+    field: Field
+    bits: Callable[[int], Words]  # the field's content for each row of a chunk
+
+
+def shared_field(feature: Feature, column: Column) -> Filler:
+    if isinstance(feature, Amount):
+        return _real_field(feature, column)
+    field, codes = _numbered(feature, len(feature.counts))
+    known, given = _in_one_type(feature.name, feature.values, column.levels.values)
+    found = pl.DataFrame({"value": given}).join(
+        pl.DataFrame({"value": known, "code": codes}),
+        on="value",
+        how="left",
+        nulls_equal=True,
+        maintain_order="left",
+    )
+    by_level = found["code"].fill_null(UNIQUE).to_numpy()  # an unseen value matches nothing
+    return Filler(feature.name, field, column.levels.translator(by_level))
+
+
+def tight_field(feature: Feature, column: Column) -> Filler:
+    if isinstance(feature, Category):
+        field, codes = _numbered(feature, int(np.count_nonzero(feature.counts > 1)))
+        return Filler(feature.name, field, column.levels.translator(codes))
+    low, high = feature.extent
+    if feature.dtype.is_float() or high - low >= EXACT_IN_FLOAT:
+        return _real_field(feature, column)
+    # A power of two that divides every offset frees bits, and changes no digit of a distance.
+    step = _common_power_of_two(column, low)
+    size, scale = ((high - low) // step + 1).bit_length(), _scale(feature, Fraction(1, step))
+    field = Field(WHOLE, size, feature.weight, scale, (feature.middle - low) / step)
+
+    def bits(chunk: int) -> Words:
+        offsets = column.offsets(chunk, low).fill_null(field.missing_bits * step)
+        words: Words = offsets.cast(pl.UInt64).to_numpy()
+        return words if step == 1 else words >> np.uint64(step.bit_length() - 1)
+
+    return Filler(feature.name, field, bits)
+
+
+def _numbered(feature: Category, most: int) -> tuple[Field, Words]:
+    """Number the `most` commonest values in order, so that the tree's cuts set them apart."""
+    codes = np.full(len(feature.counts), UNIQUE, np.uint64)
+    codes[np.argsort(-feature.counts, kind="stable")[:most]] = np.arange(1, most + 1)
+    kind, scale = CODE if most < NARROW_CODES else WIDE_CODE, 2.0 ** math.frexp(feature.weight)[1]
+    return Field(kind, (most + 1).bit_length(), feature.weight, scale, codes=most + 1), codes
+
+
+def _common_power_of_two(column: Column, low: int) -> int:
+    used = 0
+    for chunk in range(len(column.chunks)):
+        offsets = column.offsets(chunk, low).fill_null(0).cast(pl.Int64)
+        used |= int(np.bitwise_or.reduce(offsets.to_numpy()))
+        if used % 2:
+            break
+    return used & -used or 1
+
+
+def _scale(feature: Amount, stretch: Fraction) -> float:
+    """Distance per stretched unit. In a range of no width, any difference is a whole one."""
+    width = feature.width * stretch
+    return float(min(Fraction(feature.weight) / width, Fraction(LARGEST))) if width else LARGEST
+
+
+def _real_field(feature: Amount, column: Column) -> Filler:
+    if feature.far_apart is not None:
+        field = Field(REAL, 64, feature.weight, _scale(feature, Fraction(1)))
+        by_level = _float_bits(_closed_up(feature, column.levels.values))
+        return Filler(feature.name, field, column.levels.translator(by_level))
+    # A power of two brings extreme magnitudes near 1 and changes no digit.
+    largest, is_float = max(map(abs, feature.extent)), feature.dtype.is_float()
+    shift = -math.frexp(largest)[1] if is_float and not 1e-100 < largest < 1e100 else 0
+    origin = 0 if is_float else feature.extent[0]
+    scale = _scale(feature, Fraction(2) ** shift)
+    field = Field(REAL, 64, feature.weight, scale, math.ldexp(feature.middle - origin, shift))
+    read = _amounts(column, feature, origin)
+    is_inside = column.dtype == feature.dtype and column.extent == feature.extent
+
+    def bits(chunk: int) -> Words:
+        with np.errstate(over="ignore"):
+            values = np.ldexp(read(chunk), shift) + 0.0 if shift else read(chunk)
+        return _float_bits(values if is_inside else values.clip(-LARGEST, LARGEST))
+
+    return Filler(feature.name, field, bits)
+
+
+def _amounts(column: Column, feature: Amount, origin: int) -> Callable[[int], Doubles]:
+    """A chunk's values in the feature's unit, less `origin`. Missing ones are NaN."""
+    if column.extent is None:
+        return lambda chunk: np.full(len(column.chunks[chunk]), np.nan)
+    if common_type([column.dtype, feature.dtype]) is None:
+        raise _mismatch(feature.name, feature.dtype, column.dtype)
+    ratio = physical_unit(column.dtype) / physical_unit(feature.dtype)
+    whole = 0 if column.dtype.is_float() else math.floor(origin / ratio)
+    rest = float(origin - whole * ratio)
+
+    def read(chunk: int) -> Doubles:
+        offsets = column.offsets(chunk, whole) if whole else column.chunks[chunk]
+        values: Doubles = offsets.cast(pl.Float64).to_numpy()
+        if ratio != 1 or rest:
+            values = values * float(ratio.numerator) / float(ratio.denominator) - rest
+        return values
+
+    return read
+
+
+def _closed_up(feature: Amount, values: pl.Series) -> Doubles:
+    """Places on a line whose gaps are cut to twice the range, so floats keep small differences."""
+    assert feature.far_apart is not None
+    if (fitting := widen(values, feature.dtype)) is None:
+        raise _mismatch(feature.name, feature.dtype, values.dtype)
+    known, given = (one.to_physical().cast(pl.Int128) for one in (feature.far_apart, fitting))
+    beyond = float(feature.width) + 1
+    places = known.diff().cast(pl.Float64).fill_null(0).clip(0, 2 * beyond).to_numpy().cumsum()
+    above = np.minimum(known.search_sorted(given.fill_null(0)).to_numpy(), len(known) - 1)
+    sides = np.array([above, np.maximum(above, 1) - 1])
+    steps = np.array([(given - known.gather(side)).cast(pl.Float64).to_numpy() for side in sides])
+    from_each = places[sides] + steps.clip(-beyond, beyond)
+    return np.asarray(np.where(abs(steps[0]) <= abs(steps[1]), *from_each))
+
+
+def _in_one_type(name: str, known: pl.Series, given: pl.Series) -> list[pl.Series]:
+    dtype = common_type([one.dtype for one in (known, given) if one.null_count() < len(one)])
+    both = [] if dtype is None else [widen(one, dtype) for one in (known, given)]
+    if len(widened := [one for one in both if one is not None]) < 2:
+        raise _mismatch(name, known.dtype, given.dtype)
+    return widened
+
+
+def _mismatch(name: str, fitted: pl.DataType, given: pl.DataType) -> DataError:
+    return DataError(
+        f"The column {name!r} holds {given}, and in the population {fitted}. Give it that type."
+    )
+
+
+def _float_bits(values: Array) -> Words:
+    return np.where(np.isnan(values), ~np.uint64(0), values.view(np.uint64))
