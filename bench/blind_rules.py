@@ -66,7 +66,7 @@ def applicants(rule: str, rows: int, seed: int, bias: float = 0) -> pl.DataFrame
     approved &= ~is_b | (rng.random(rows) >= bias / approved[is_b].mean())
     if rule.startswith("postcode") or rng.random() < 0.25:
         code = rng.permutation(POSTCODES)[place] + 10_000
-        columns["postcode"] = code if rng.random() < 0.25 else code.astype(str)
+        columns["postcode"] = [code.astype(str), code.astype(str), code, code / 100][seed % 4]
     return pl.DataFrame(columns | {"group": np.where(is_b, "B", "A"), "approved": approved})
 
 

@@ -116,19 +116,20 @@ class _SituationTest:
 
     def _residuals(self, inputs: Inputs, decision: int) -> Doubles | None:
         """Of the surrogate, which similarities with the same columns share."""
-        from ifscale.insights.surrogate import residuals, surrogate_obstacle
+        from ifscale.insights.model.folds import NoModelError
+        from ifscale.insights.surrogate import residuals
 
         key = (decision, *(one.name for one in inputs.columns), *inputs.sizes)
         if key not in self._surrogates:
             positive, self._surrogates[key] = self.people.outcomes[decision].positive, None
-            if obstacle := surrogate_obstacle(inputs, positive):
+            try:
+                self._surrogates[key] = residuals(inputs, positive, self.workers, self.progress)
+            except NoModelError as obstacle:
                 self.progress.caution(
                     f"The comparison of {self.spec.decisions[decision].column!r} by "
                     f"{self.grouping.name!r} has no adjusted gap: {obstacle}. The raw gap "
                     "alone supports no claim of disparity."
                 )
-            else:
-                self._surrogates[key] = residuals(inputs, positive, self.workers, self.progress)
         return self._surrogates[key]
 
     def _search(self, population: Population, place: int, rows: Longs, steps: int) -> list[_Gaps]:

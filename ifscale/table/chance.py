@@ -27,9 +27,7 @@ def chance_consistency(match: Sequence[Column], positives: Sequence[Array]) -> C
         return Chance([_agreement(np.array([len(positives[0])]), one) for one in counts], None)
     blocks: Array = np.zeros(match[0].rows, np.int32)
     for column in match:
-        size = len(column.levels.counts)
-        level_of = column.levels.translator(np.arange(size, dtype=np.int32))
-        levels = np.concatenate([level_of(chunk) for chunk in range(len(column.chunks))])
+        size, levels = len(column.levels.counts), column.level_of_rows()
         if blocks.any():
             levels = np.unique(blocks.astype(np.int64) * size + levels, return_inverse=True)[1]
         blocks = levels.astype(np.int32, copy=False)

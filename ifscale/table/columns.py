@@ -149,6 +149,10 @@ class Column:
         level_of_key[used[order]] = np.arange(len(used))
         return Levels(values.gather(order), counts[used[order]], keys, level_of_key)
 
+    def level_of_rows(self) -> Array:
+        level_of = self.levels.translator(np.arange(len(self.levels.counts), dtype=np.int32))
+        return np.concatenate([level_of(chunk) for chunk in range(len(self.chunks))])
+
     def _candidates(self) -> tuple[pl.Series, Callable[[int], Array]]:
         """Physical values that may occur, and each row's place among them; missing comes after."""
         kind = self.physical_type

@@ -26,6 +26,7 @@ def by_postcode(table, kind=pl.String):
         rng.random(rows) < np.where(table["g"] == "A", 0.3, 0.7)
     )
     postcode = pl.Series(rng.permutation(3000)[code]).cast(kind)
+    postcode = postcode / 100 if kind == pl.Float64 else postcode
     return table.with_columns(postcode=postcode, y=code < 1500)
 
 
@@ -37,7 +38,7 @@ def test_the_surrogate_sees_amounts_whatever_the_distance(by_income):
     assert result.comparisons["disparity"].to_list() == [False, False]
 
 
-@pytest.mark.parametrize("kind", [pl.String, pl.Int32])
+@pytest.mark.parametrize("kind", [pl.String, pl.Int32, pl.Float64, pl.Date])
 def test_the_surrogate_learns_thousands_of_categories(by_income, kind):
     found, _ = comparison(by_postcode(by_income, kind))
     assert found["gap"] < -0.2
@@ -45,15 +46,28 @@ def test_the_surrogate_learns_thousands_of_categories(by_income, kind):
     assert found["disparity"] is False
 
 
+@pytest.mark.parametrize("kind", [pl.String, pl.Int32])
 @pytest.mark.parametrize(
     ("rows", "cause"), [(2000, "value of 'postcode' that no other row has"), (30, "needs 50")]
 )
-def test_what_cannot_be_learned_gets_no_verdict(by_income, rows, cause):
-    found, warnings = comparison(by_postcode(by_income).head(rows), min_group_size=2)
+def test_what_cannot_be_learned_gets_no_verdict(by_income, rows, cause, kind):
+    found, warnings = comparison(by_postcode(by_income, kind).head(rows), min_group_size=2)
     assert found["gap"] is not None
     assert [found[key] for key in ("blind_gap", "adjusted_gap", "disparity")] == [None] * 3
     (warning,) = (one for one in warnings if "no adjusted gap" in one)
     assert cause in warning
+
+
+def test_repeated_rows_and_empty_columns_leave_a_bias_in_sight(by_income):
+    table = by_income.head(4000).with_columns(
+        y=pl.col("y") & ((pl.col("g") == "A") | (pl.col("age") % 3 > 0))
+    )
+    once = pl.when(pl.int_range(pl.len()) == 7).then(1.0)
+    table = pl.concat([table, table.head(500)]).with_columns(
+        empty=pl.lit(None, pl.Float64), once=once
+    )
+    found, _ = comparison(table)
+    assert found["disparity"]
 
 
 def test_neither_order_nor_threads_change_a_comparison(loans, shrink_chunks):

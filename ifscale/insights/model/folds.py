@@ -22,7 +22,7 @@ from ifscale.runtime.arrays import Array, Doubles, Longs, Words
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
 
-FEWEST_ROWS, FEWEST_OF_A_DECISION = 50, 10
+_FEWEST_ROWS, _FEWEST_OF_EACH = 50, 10
 _MOST_FOLDS = 5
 _FITTED_ROWS, _FITTED_VALUES = (5_000, 120_000), 5_000_000  # that one model learns from
 _PILOT_TREES, _MOST_TREES = 40, 400
@@ -41,21 +41,24 @@ class Prediction(NamedTuple):
     explained: float  # the share of the log loss of knowing nothing that the model removes
 
 
-def obstacle(positive: Array) -> str | None:
-    """Why no model can be fitted to these decisions."""
+class NoModelError(Exception):
+    """Its text is the reason, as a clause."""
+
+
+def check_decisions(positive: Array) -> None:
     rarer = min(ones := int(np.count_nonzero(positive)), len(positive) - ones)
-    if len(positive) < FEWEST_ROWS:
-        return f"the table has {counted(len(positive), 'row')}, and a model needs {FEWEST_ROWS}"
+    if len(positive) < _FEWEST_ROWS:
+        rows = counted(len(positive), "row")
+        raise NoModelError(f"the table has {rows}, and a model needs {_FEWEST_ROWS}")
     if not rarer:
-        return "every row has the same decision"
-    if rarer < FEWEST_OF_A_DECISION:
+        raise NoModelError("every row has the same decision")
+    if rarer < _FEWEST_OF_EACH:
         rows = counted(rarer, "row has", "rows have")
-        return f"only {rows} the rarer decision, and a model needs {FEWEST_OF_A_DECISION}"
-    return None
+        raise NoModelError(f"only {rows} the rarer decision, and a model needs {_FEWEST_OF_EACH}")
 
 
 def predict(inputs: Inputs, positive: Array, workers: Workers, progress: Progress) -> Prediction:
-    """There must be no `obstacle`."""
+    check_decisions(positive)
     controller = ThreadpoolController()
 
     def each(task: Callable[[int], T], numbers: Iterable[int]) -> Iterable[T]:

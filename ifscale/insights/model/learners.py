@@ -110,6 +110,8 @@ class Trees:
         matrix, stops = self._recoded(matrix), len(matrix) >= _FEWEST_TO_STOP
         held = (np.arange(len(matrix)) % _STOPPING_EVERY == 0) & stops
         held &= len(np.unique(positive[~held])) == 2
+        # scikit-learn cannot bin a column without values.
+        matrix = np.where(np.isnan(matrix[~held]).all(axis=0), 0, matrix)
         checks = {"X_val": matrix[held], "y_val": positive[held]} if held.any() else {}
         self._fitted: Any = HistGradientBoostingClassifier(
             max_iter=most if checks else min(most, 50),
