@@ -18,7 +18,7 @@ from ifscale.pipeline.summarise import Records
 from ifscale.results.comparison import Comparison, recommend
 from ifscale.runtime import tuning
 from ifscale.runtime.arrays import Array
-from ifscale.runtime.memory import watched_peak
+from ifscale.runtime.machine import watched_peak
 from ifscale.runtime.progress import Progress
 from ifscale.sources.dispatch import open_source
 from ifscale.spec.load import SpecSource

@@ -47,7 +47,7 @@ _MOST_CELLS = 2**26  # rows times candidates in one search; each takes five byte
 
 
 def spec_keys(spec: SpecSource) -> Any:
-    return _read_file(Path(spec)) if isinstance(spec, str | os.PathLike) else spec
+    return read_file(Path(spec)) if isinstance(spec, str | os.PathLike) else spec
 
 
 def load_selection(

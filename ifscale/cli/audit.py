@@ -4,17 +4,9 @@ from typing import Any
 
 import click
 
+from ifscale.cli import options
 from ifscale.cli.command import Command
-from ifscale.cli.json_log import log_format_option
-from ifscale.cli.options import (
-    mode_options,
-    output_options,
-    printing_options,
-    setting_options,
-    settings_from,
-)
-from ifscale.cli.progress import shown_progress
-from ifscale.cli.terminal import say_error
+from ifscale.cli.terminal import say_error, shown_progress
 from ifscale.errors import SpecError
 from ifscale.spec.model import Resources, Spec
 from ifscale.summary.verdicts import alerts
@@ -22,15 +14,19 @@ from ifscale.summary.verdicts import alerts
 _GATE_FAILED = 3
 
 
+@options.common_options
+@options.mode_option
+@options.accuracy_options
+@options.output_options
+@options.gate_options
+@options.resource_options
+@options.engine_options
 @click.command(cls=Command)
-@setting_options
-@mode_options
-@output_options
-@printing_options
-@log_format_option
+@click.argument("input", nargs=-1)
+@options.debug_option
 def audit(as_json: bool, quiet: bool, **flags: Any) -> None:
     """Audit the decisions in INPUT: files, folders, patterns, or a store or database URI."""
-    spec, resources = settings_from(flags)
+    spec, resources = options.settings_from(flags)
     if (spec.report or spec.keep_input) and not resources.out:
         raise SpecError("--report and --keep-input write to the result folder. Give --out DIR.")
     audit_and_print(spec, resources, as_json=as_json, quiet=quiet)

@@ -5,21 +5,20 @@ from typing import Any
 
 import click
 
+from ifscale.cli import options
 from ifscale.cli.command import Command
-from ifscale.cli.json_log import log_format_option
-from ifscale.cli.options import accuracy_options, printing_options, setting_options, settings_from
-from ifscale.cli.progress import shown_progress
-from ifscale.cli.terminal import show, show_table
+from ifscale.cli.terminal import show, show_table, shown_progress
 
 
+@options.common_options
+@options.accuracy_options
+@options.resource_options
 @click.command(cls=Command)
-@setting_options
-@accuracy_options
-@printing_options
-@log_format_option
+@click.argument("input", nargs=-1)
+@options.debug_option
 def compare(as_json: bool, quiet: bool, **flags: Any) -> None:
     """Audit INPUT exactly, approximately and by sample, and compare time and error."""
-    spec, resources = settings_from(flags)
+    spec, resources = options.settings_from(flags)
     from ifscale.api.compare import run_comparison
     from ifscale.summary.file import to_json
 

@@ -1,6 +1,5 @@
 """`ifscale init`."""
 
-import json
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
@@ -8,14 +7,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ifscale.cli.command import Command
-from ifscale.cli.options import debug_option, given
-from ifscale.cli.origin_options import origin_options
-from ifscale.cli.progress import shown_progress
-from ifscale.cli.reading_options import reading_options
+from ifscale.cli.options import debug_option, given, origin_options, reading_options
+from ifscale.cli.terminal import shown_progress
 from ifscale.escaping import escaped, inert
 from ifscale.redaction import MASK, redact
-from ifscale.spec.origin import ORIGIN_KEYS, Origin
-from ifscale.spec.reading import READING_KEYS, Reading
+from ifscale.spec.keys import ORIGIN_KEYS, READING_KEYS
+from ifscale.spec.load import take_fields
+from ifscale.spec.model import Origin, Reading
 from ifscale.spec.values import table
 
 if TYPE_CHECKING:
@@ -37,10 +35,10 @@ distance = "gower"     # or "hamming": any difference in a number counts in full
 # ordered.COLUMN = ["low", "middle", "high"]"""
 
 
-@click.command(cls=Command)
-@click.argument("input", nargs=-1, required=True)
 @origin_options
 @reading_options
+@click.command(cls=Command)
+@click.argument("input", nargs=-1, required=True)
 @debug_option
 def init(input: tuple[str, ...], **flags: Any) -> None:
     """Print a commented spec for the table in INPUT, to save as a .toml file and edit."""
@@ -49,25 +47,22 @@ def init(input: tuple[str, ...], **flags: Any) -> None:
     from ifscale.sources.dispatch import open_input
 
     keys = table(READING_KEYS | ORIGIN_KEYS)("", given(flags))
-    origin = Origin(**{key: keys.pop(key) for key in ORIGIN_KEYS if key in keys})
-    reading = Reading(**keys)
+    origin, reading = take_fields(Origin, keys), take_fields(Reading, keys)
     with shown_progress(quiet=False) as progress, Workers() as workers:
         proposal = propose(lambda: open_input(input, reading, origin), workers, progress)
     reading_keys = {"input": input, **given(asdict(origin)), **given(asdict(reading))}
     click.echo("\n".join(_lines(proposal, reading_keys)).encode())  # TOML is UTF-8 everywhere
 
 
-def _toml(value: object) -> str:
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_toml, value))}]"
+def _toml(value: Any) -> str:
+    """One line, in which nothing can steer a terminal or be taken for a variable."""
+    import tomlkit
+
     if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{_toml(key)} = {_toml(one)}" for key, one in value.items()) + "}"
-    written = json.dumps(value, ensure_ascii=False).replace("${", "$${")
-    return "".join(map(_escaped, written))
-
-
-def _escaped(character: str) -> str:
-    return character if escaped(character) == character else f"\\u{ord(character):04x}"
+        value, pairs = tomlkit.inline_table(), value
+        value.update(pairs)
+    written = tomlkit.item(value).as_string().replace("${", "$${")
+    return "".join(one if escaped(one) == one else f"\\u{ord(one):04x}" for one in written)
 
 
 def _comment(text: str) -> str:

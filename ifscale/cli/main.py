@@ -20,10 +20,9 @@ from ifscale.cli.demo import demo
 from ifscale.cli.explain import explain
 from ifscale.cli.history import history
 from ifscale.cli.init import init
-from ifscale.cli.json_log import json_log, start_if_asked
 from ifscale.cli.options import debug_option
 from ifscale.cli.report import report
-from ifscale.cli.streams import guard_streams, lost_output
+from ifscale.cli.streams import guard_streams, json_log, lost_output, start_json_log
 from ifscale.cli.terminal import say, say_error
 from ifscale.errors import IfscaleError
 from ifscale.escaping import inert, lines
@@ -47,7 +46,7 @@ def run() -> NoReturn:
     debug = "--debug" in sys.argv
     gc.set_threshold(100_000)  # importing makes many objects and no garbage
     guard_streams()
-    log = start_if_asked(sys.argv[1:])
+    log = start_json_log(sys.argv[1:])
     endings: queue.SimpleQueue[int | signal.Signals] = queue.SimpleQueue()
     for number in _STOPPED_BY:
         signal.signal(number, lambda received, _: endings.put(signal.Signals(received)))

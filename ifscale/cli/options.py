@@ -5,102 +5,174 @@ from typing import Any
 
 import click
 
-from ifscale.cli import flags
-from ifscale.cli.gate_options import gate_options
-from ifscale.cli.origin_options import origin_options
-from ifscale.cli.reading_options import reading_options
+from ifscale.cli.command import Option, section
+from ifscale.cli.streams import LOG_FLAG
+from ifscale.errors import SpecError
+from ifscale.spec.keys import AuditSettings, choices_of
 from ifscale.spec.load import load_settings
 from ifscale.spec.model import Resources, Spec
 
-setting_options = flags.together(
-    click.argument("input", nargs=-1),
-    click.option("--spec", metavar="FILE", help="A TOML file of settings, which flags replace."),
-    flags.repeated("--decision", metavar="COL", help="The column of decisions."),
-    flags.repeated("--id", metavar="COL", help="The column that names each row.", once_each=True),
-    flags.repeated(
-        "--group", "groups", metavar="COL", help="Give metrics by this column, or by A+B."
-    ),
-    flags.repeated("--positive", metavar="VALUE", help="A value that is a positive decision."),
-    flags.repeated("--negative", metavar="VALUE", help="A value that is a negative decision."),
-    flags.number(
-        "--threshold", flags.exact_number, "T", "The decision is a score: positive when at least T."
-    ),
-    flags.choice("--favourable", "positive|negative", "Which decision is good for the person."),
-    flags.switch("--drop-undecided", "Leave out rows that have no decision."),
-    flags.comma_list(
-        "--features", "What makes rows alike. Default: all columns with no other role."
-    ),
-    flags.comma_list("--exclude", "Columns that are not features."),
-    flags.comma_list("--categorical", "Numeric features that are codes, not amounts."),
-    flags.repeated("--similarity", metavar="[gower|hamming]", help="The distance. Default: gower."),
-    click.option(
-        "-k",
-        "--k",
-        metavar="N,N",
-        multiple=True,
-        callback=flags.split_numbers,
-        help="Numbers of neighbours. Default: 5.",
-    ),
-    flags.number(
-        "--delta", float, "D", "Flag a row whose consistency is below this. Default: 0.5."
-    ),
-    flags.number("--penalty", float, "P", "A flagged row's value in bcc_penalty. Default: -1."),
-    flags.choice(
-        "--ties", "share|first", "Tied rows share places (default), or the first take them."
-    ),
-    flags.comma_list("--match", "Columns in which neighbours must be equal."),
-    flags.number("--max-distance", float, "D", "Rows farther away than this are no neighbours."),
-    flags.number("--min-group-size", int, "N", "Smaller groups show their size only. Default: 10."),
-    flags.number("--threads", int, "N", "Default: all cores."),
-    click.option("--memory-limit", metavar="SIZE", help="Spill to disk beyond this, as in 4GB."),
-    click.option("--work-dir", metavar="DIR", help="Spill here, and keep work to resume from."),
-    origin_options,
-    reading_options,
+
+def _split(context: object, option: object, values: tuple[str, ...]) -> list[str]:
+    return [item.strip() for value in values for item in value.split(",") if item.strip()]
+
+
+def _split_numbers(context: object, option: object, values: tuple[str, ...]) -> list[int]:
+    return [click.INT(item) for item in _split(context, option, values)]
+
+
+def _once_each(context: object, option: object, values: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(values))
+
+
+def _by_name(context: object, option: object, pairs: tuple[str, ...]) -> dict[str, str] | None:
+    values: dict[str, str] = {}
+    for name, equals, value in (pair.partition("=") for pair in pairs):
+        if not equals or not name.isidentifier():
+            raise SpecError("--param takes NAME=VALUE, as in --param day=2025-06-30.")
+        if name in values:
+            raise SpecError(f"--param gives {name!r} more than once. Give each once.")
+        values[name] = value
+    return values or None
+
+
+def exact_number(text: str) -> float:
+    return int(text) if text.lstrip("+-").isdecimal() else float(text)
+
+
+def _value(names: str, metavar: str, help: str, type: Any = None, **more: Any) -> Option:
+    return Option(names.split(), metavar=metavar, help=help, type=type, **more)
+
+
+def _repeated(names: str, metavar: str, help: str, callback: Any = None) -> Option:
+    return _value(names, metavar, f"{help} May repeat.", multiple=True, callback=callback)
+
+
+def _comma_list(names: str, help: str, metavar: str = "A,B", callback: Any = _split) -> Option:
+    return _value(names, metavar, help, multiple=True, callback=callback)
+
+
+def _choice(flag: str, help: str) -> Option:
+    choices = choices_of(AuditSettings.__annotations__[flag.removeprefix("--").replace("-", "_")])
+    return Option([flag], type=click.Choice(choices), help=help)
+
+
+def _switch(flag: str, help: str) -> Option:
+    return Option([flag], is_flag=True, default=None, help=help)
+
+
+role_options = section(
+    "Roles",
+    _repeated("--decision", "COL", "The column of decisions."),
+    _repeated("--id", "COL", "The column that names each row.", _once_each),
+    _repeated("--group groups", "COL", "Give metrics by this column, or by A+B."),
+    _repeated("--positive", "VALUE", "A value that is a positive decision."),
+    _repeated("--negative", "VALUE", "A value that is a negative decision."),
+    _value("--threshold", "T", "The decision is a score: positive when at least T.", exact_number),
+    _choice("--favourable", "Which decision is good for the person."),
+    _switch("--drop-undecided", "Leave out rows that have no decision."),
 )
-
-accuracy_options = flags.together(
-    flags.number("--sample-size", int, "N", "Rows to search exactly. Default: 20000; approx 4000."),
-    flags.number("--seed", int, "N", "The seed of samples and of approx mode. Default: 0."),
-    flags.number("--target-recall", float, "R", "What approx mode aims for. Default: 0.95."),
-    flags.switch("--confirm-flags", "In approx mode, search every flagged row exactly."),
-    click.option("--time-budget", metavar="TIME", help="How long exact may take, as in 90 or 10m."),
+similarity_options = section(
+    "Similarity",
+    _comma_list("--features", "What makes rows alike. Default: all columns with no other role."),
+    _comma_list("--exclude", "Columns that are not features."),
+    _comma_list("--categorical", "Numeric features that are codes, not amounts."),
+    _repeated("--similarity", "[gower|hamming]", "The distance. Default: gower."),
+    _comma_list("--match", "Columns in which neighbours must be equal."),
+    _value("--max-distance", "D", "Rows farther away than this are no neighbours.", float),
 )
-
-mode_options = flags.together(
-    flags.choice("--mode", "exact|approx|sample|auto", "How to find neighbours. Default: exact."),
-    accuracy_options,
-    flags.choice("--engine", "local|spark", "Where to search and score. Default: local."),
-    click.option("--spark-master", metavar="URL", help="Default: Spark's own configuration."),
+score_options = section(
+    "Scores",
+    _comma_list("-k --k", "Numbers of neighbours. Default: 5.", "N,N", _split_numbers),
+    _value("--delta", "D", "Flag a row whose consistency is below this. Default: 0.5.", float),
+    _value("--penalty", "P", "A flagged row's value in bcc_penalty. Default: -1.", float),
+    _choice("--ties", "Tied rows share places (default), or the first take them."),
+    _value("--min-group-size", "N", "Smaller groups show their size only. Default: 10.", int),
 )
-
-cases_option = flags.switch("--no-cases", "Leave all personal rows out of the report.")
-
-output_options = flags.together(
-    click.option("--out", metavar="DIR", help="Write the result to this folder or store URI."),
-    flags.choice("--rows", "all|flagged|none", "Which rows' scores to write. Default: all."),
-    flags.switch("--report", "Also write report.html, and the worst cases."),
-    cases_option,
-    flags.switch("--keep-input", "Also save the columns used, for explaining later."),
-    flags.repeated(
-        "--reference",
-        metavar="COL=VALUE",
-        help="Compare other groups with this one.",
-        once_each=True,
-    ),
-    click.option("--sink", metavar="URI", help="Also write the result to this SQL database."),
-    click.option("--run-id", metavar="TEXT", help="Names the run, so that a retry replaces it."),
-    gate_options,
+origin_options = section(
+    "Input",
+    _value("--table", "NAME", "The table or view, if INPUT is a database URI."),
+    _value("--query", "SQL", "A SELECT statement, in place of --table."),
+    _value("--where", "SQL", "Audit only the rows that meet this condition."),
+    _repeated("--param", "NAME=VALUE", "The value of :NAME in --query or --where.", _by_name),
+)
+reading_options = section(
+    "Reading files",
+    _choice("--input-format", "Default: from the file's name and content."),
+    _value("--encoding", "NAME", "Default: UTF-8, UTF-16 or Windows-1252."),
+    _value("--delimiter", "MARK", "What separates CSV fields: ';', tab, ..."),
+    _value("--sheet", "NAME", "The sheet of a workbook that has several."),
+    _value("--header-row", "N", "The row with the column names, counting from 1.", int),
+    _value("--footer-rows", "N", "Rows to skip at the end, such as totals.", int),
+    _repeated("--missing", "TEXT", "Means missing, instead of NA, ? and so on."),
+    _choice("--decimal", "The decimal mark: it settles 1.234 and 1,234."),
+    _choice("--date-order", "Day or month first, as in 01/02/2024."),
+    _value("--earliest-year", "YEAR", "Two-digit years start here. Default: 1969.", int),
+    _comma_list("--text-columns", "Columns to keep as text, whatever they look like."),
+    _comma_list("--number-columns", "Columns of numbers, even with leading zeros."),
+)
+mode_option = section("Modes", _choice("--mode", "How to find neighbours. Default: exact."))
+accuracy_options = section(
+    "Modes",
+    _value("--sample-size", "N", "Rows to search exactly. Default: 20000; approx 4000.", int),
+    _value("--seed", "N", "The seed of samples and of approx mode. Default: 0.", int),
+    _value("--target-recall", "R", "What approx mode aims for. Default: 0.95.", float),
+    _switch("--confirm-flags", "In approx mode, search every flagged row exactly."),
+    _value("--time-budget", "TIME", "How long exact may take, as in 90 or 10m."),
+)
+output_options = section(
+    "Outputs",
+    _value("--out", "DIR", "Write the result to this folder or store URI."),
+    _choice("--rows", "Which rows' scores to write. Default: all."),
+    _switch("--report", "Also write report.html, and the worst cases."),
+    _switch("--no-cases", "Leave all personal rows out of the report."),
+    _switch("--keep-input", "Also save the columns used, for explaining later."),
+    _repeated("--reference", "COL=VALUE", "Compare other groups with this one.", _once_each),
+    _value("--sink", "URI", "Also write the result to this SQL database."),
+    _value("--run-id", "TEXT", "Names the run, so that a retry replaces it."),
+)
+gate_options = section(
+    "Gates",
+    _repeated("--fail-if", "CONDITION", "Exit with 3 if, say, 'pcs<0.9'."),
+    _repeated("--warn-if", "CONDITION", "Warn if this holds."),
+    _value("--baseline", "DIR", "An earlier result to measure changes from."),
+    _value("--junit", "FILE", "Write the gates' verdicts as JUnit XML."),
+)
+resource_options = section(
+    "Resources",
+    _value("--threads", "N", "Default: all cores.", int),
+    _value("--memory-limit", "SIZE", "Spill to disk beyond this, as in 4GB."),
+    _value("--work-dir", "DIR", "Spill here, and keep work to resume from."),
+)
+engine_options = section(
+    "Resources",
+    _choice("--engine", "Where to search and score. Default: local."),
+    _value("--spark-master", "URL", "Default: Spark's own configuration."),
 )
 
 debug_option = click.option(
     "--debug", is_flag=True, expose_value=False, help="Show the traceback of an error."
 )
-
-printing_options = flags.together(
-    click.option("--json", "as_json", is_flag=True, help="Print JSON and nothing else."),
-    click.option("--quiet", is_flag=True, help="Show no progress."),
-    debug_option,
+_general_options = section(
+    "Options",
+    _value("--spec", "FILE", "A TOML file of settings, which flags replace."),
+    Option(["--json", "as_json"], is_flag=True, help="Print JSON and nothing else."),
+    Option(["--quiet"], is_flag=True, help="Show no progress."),
+    Option(
+        [LOG_FLAG],
+        type=click.Choice(["text", "json"]),
+        expose_value=False,  # `start_json_log` reads it sooner, so that usage errors obey it too
+        help="The form of the lines on standard error. Default: text.",
+    ),
 )
+
+
+def common_options(command: click.Command) -> click.Command:
+    """What `audit` and `compare` both take."""
+    sections = [_general_options, role_options, similarity_options, score_options]
+    for add in reversed([*sections, origin_options, reading_options]):
+        add(command)
+    return command
 
 
 def given(values: dict[str, Any]) -> dict[str, Any]:

@@ -1,17 +1,24 @@
-"""Prints to the terminal. Users' text is never markup, and never starts a line."""
+"""Prints messages, tables and progress. Users' text is never markup, and never starts a line."""
 
 import functools
 import sys
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from ifscale.cli.json_log import json_log
+from ifscale.cli.streams import json_log
 from ifscale.escaping import inert
+from ifscale.phrases import duration
+from ifscale.runtime.abort import on_abort
+from ifscale.runtime.progress import Progress
 
 if TYPE_CHECKING:
     from rich.console import Console
 
 _PREFIXES = {"warning": "Warning: ", "error": "Error: "}
+
+_SECONDS_BETWEEN_LINES = 10
 
 
 @functools.cache
@@ -62,3 +69,69 @@ def show_table(headers: Sequence[str], rows: Iterable[Sequence[str]], text_colum
     for row in rows:
         table.add_row(*map(cell, row))
     console(stderr=False).print(table)
+
+
+class _Spoken(Progress):
+    def note(self, text: str) -> None:
+        say(text)
+
+    def warn(self, text: str) -> None:
+        say_warning(text)
+
+
+class _Quiet(_Spoken):
+    def note(self, text: str) -> None:
+        """Only warnings are shown."""
+
+
+class _Lines(_Spoken):
+    def begin(self, description: str, total: int | None) -> None:
+        self._description, self._total, self._done = description, total, 0
+        self._started = self._last_line = time.monotonic()
+        say(description)
+
+    def advance(self, amount: int) -> None:
+        self._done += amount
+        now = time.monotonic()
+        if self._total and self._done and now - self._last_line >= _SECONDS_BETWEEN_LINES:
+            self._last_line, share = now, self._done / self._total
+            left = (now - self._started) * (1 - share) / share
+            line = f"{self._description}: {share:.0%}, about {duration(left)} left"
+            say(line, done=int(self._done), total=int(self._total))
+
+
+class _Bar(_Spoken):
+    def __init__(self) -> None:
+        from rich import progress
+
+        super().__init__()
+        self.bar = progress.Progress(
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(),
+            progress.TaskProgressColumn(),
+            progress.TimeRemainingColumn(),
+            console=console(stderr=True),
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+
+    def begin(self, description: str, total: int | None) -> None:
+        self._task = self.bar.add_task(inert(description), total=total)
+
+    def advance(self, amount: int) -> None:
+        self.bar.advance(self._task, amount)
+
+    def end(self) -> None:
+        self.bar.remove_task(self._task)
+
+
+@contextmanager
+def shown_progress(*, quiet: bool) -> Iterator[Progress]:
+    """Progress on standard error: a bar on a terminal, and plain lines elsewhere."""
+    if quiet or json_log() or not sys.stderr.isatty():
+        yield _Quiet() if quiet else _Lines()
+        return
+    progress = _Bar()
+    with progress.bar, on_abort(progress.bar.stop):
+        yield progress

@@ -1,6 +1,8 @@
-"""Turns a client's errors into ifscale's, without the secrets that they may quote."""
+"""Turns a missing client, or a client's errors, into ifscale's errors, without any secrets."""
 
+import importlib
 from types import TracebackType
+from typing import Any
 
 from ifscale.errors import DataError, IfscaleError
 from ifscale.redaction import redact, redact_reply, remember, secrets_in
@@ -40,3 +42,14 @@ class Failures:
             raise failure.with_traceback(trace) from None
         finally:
             failure.__context__ = None  # `from None` only hides it, and error trackers look
+
+
+def import_extra(module: str, extra: str, purpose: str) -> Any:
+    """`purpose` starts a sentence, as in "Reading a Delta table"."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise IfscaleError(
+            f"{purpose} needs the {extra} extra ({error}). "
+            f"In your clone of ifscale, run: pip install '.[{extra}]'"
+        ) from error

@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlsplit
 
-from ifscale.connections.extras import import_extra
-from ifscale.connections.failures import Failures
+from ifscale.connections.failures import Failures, import_extra
 from ifscale.errors import DataError, SpecError
 from ifscale.redaction import passwords_in, redact, remember_environment
 

@@ -5,8 +5,7 @@ from datetime import timedelta
 from typing import Any
 from urllib.parse import quote
 
-from ifscale.connections.extras import import_extra
-from ifscale.connections.failures import Failures
+from ifscale.connections.failures import Failures, import_extra
 from ifscale.errors import SpecError
 from ifscale.redaction import redact, remember_environment
 

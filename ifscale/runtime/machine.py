@@ -1,14 +1,17 @@
-"""The cores and memory that this process may use, within its container's limits."""
+"""The cores and memory that this process may use within its container's limits, and does use."""
 
 import math
 import os
-from collections.abc import Iterator
-from contextlib import suppress
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
 
 CGROUPS, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+
+_SECONDS_BETWEEN_LOOKS = 0.02
 
 
 def available_cores() -> int:
@@ -46,3 +49,21 @@ def _numbers(file: Path) -> list[int]:
         return [int(word) for word in file.read_text().split()]
     except (OSError, ValueError):  # no such limit, or "max"
         return []
+
+
+@contextmanager
+def watched_peak() -> Iterator[Callable[[], int]]:
+    """Gives a function for the most resident bytes seen during the block."""
+    process, done = psutil.Process(), threading.Event()
+    peak = process.memory_info().rss
+
+    def watch() -> None:
+        nonlocal peak
+        while not done.wait(_SECONDS_BETWEEN_LOOKS):
+            peak = max(peak, process.memory_info().rss)
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield lambda: peak
+    finally:
+        done.set()

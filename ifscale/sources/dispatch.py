@@ -1,5 +1,6 @@
 """Chooses the source for whatever the caller passed."""
 
+import glob
 import os
 import re
 import sys
@@ -12,13 +13,12 @@ import polars as pl
 
 from ifscale.connections.sql import DIALECTS, is_sql_uri
 from ifscale.connections.stores import STORE_SCHEMES, is_store_uri
-from ifscale.errors import SpecError
-from ifscale.redaction import redact
-from ifscale.sources.addresses import URI_FORM, refuse_mistyped_address
+from ifscale.errors import DataError, SpecError
+from ifscale.redaction import is_secret_name, redact
 from ifscale.sources.base import Source
 from ifscale.sources.files.local import FileSource, PartitionedSource
 from ifscale.sources.files.objects import Location, ObjectFile, locate
-from ifscale.sources.files.pruning import Pruning
+from ifscale.sources.files.partitions import Pruning
 from ifscale.sources.frames import ArrowSource, PandasSource, PolarsSource
 from ifscale.sources.lakes import (
     CATALOG_SCHEME,
@@ -30,9 +30,17 @@ from ifscale.sources.lakes import (
     open_iceberg,
 )
 from ifscale.sources.where import Condition, FilteredSource
-from ifscale.spec.model import Spec
-from ifscale.spec.origin import Origin
-from ifscale.spec.reading import Reading
+from ifscale.spec.model import Origin, Reading, Spec
+
+URI_FORM = "postgresql://USER:PASSWORD@HOST:PORT/DATABASE or sqlite:///loans.db"
+
+# A spec file puts its own folder before any name that is not a URI.
+_ADDRESS = re.compile(
+    rf"(?<![^/\s])(jdbc|odbc|mysql|mssql|{'|'.join(DIALECTS)})(\+\w+)?(:|;?//)"
+    r"|:.*@|@[\w.-]+:\d"
+    r"|\b(host|dbname|user|server|driver|dsn|account)\s*=[^/]*[\s;]\w+\s*=",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
 def open_source(frame: object, spec: Spec) -> Source:
@@ -64,7 +72,7 @@ def open_input(
     pruning = Pruning(condition, spared)
     if not is_store_uri(first):
         for name in inputs:
-            refuse_mistyped_address(name)
+            _refuse_mistyped_address(name)
         if len(inputs) == 1 and (snapshot := _local_snapshot(first)):
             return SnapshotSource(snapshot, condition)
         return _pruned(partial(FileSource, inputs, reading), pruning)
@@ -153,3 +161,15 @@ def _open_frame(frame: object, named: Collection[str]) -> Source:
         f"Cannot audit a {type(frame).__name__}. Pass a path, a list of paths, "
         "a Polars or pandas frame, or an Arrow stream."
     )
+
+
+def _refuse_mistyped_address(name: str) -> None:
+    """Refuse a missing file that looks like a database, without quoting any secret in it."""
+    if not (_ADDRESS.search(name) or any(map(is_secret_name, re.findall(r"(\w+)\s*=", name)))):
+        return
+    path = os.path.expanduser(name)  # noqa: PTH111 (it tolerates having no home)
+    if not (os.path.lexists(path) or any(glob.iglob(path, recursive=True))):  # noqa: PTH207
+        raise DataError(
+            "The input does not exist, and looks like the address of a database. "
+            f"Write that as a URI, such as {URI_FORM}, and give --table or --query."
+        )

@@ -12,8 +12,7 @@ from typing import Any
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from ifscale.connections.extras import import_extra
-from ifscale.connections.failures import Failures
+from ifscale.connections.failures import Failures, import_extra
 from ifscale.connections.sql import name_parts
 from ifscale.connections.stores import is_store_uri
 from ifscale.errors import DataError, SpecError

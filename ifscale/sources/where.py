@@ -14,7 +14,7 @@ from ifscale.errors import DataError, SpecError
 from ifscale.phrases import suggestion
 from ifscale.sources.base import Scan, Source
 from ifscale.sources.parameters import Parameters, typed
-from ifscale.spec.origin import Origin
+from ifscale.spec.model import Origin
 
 _POSITION = "ifscale:position"
 _OPERATORS = {

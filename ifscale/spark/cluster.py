@@ -17,7 +17,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ifscale.connections.extras import import_extra
+from ifscale.connections.failures import import_extra
 from ifscale.connections.stores import is_store_uri
 from ifscale.errors import IfscaleError, SpecError
 from ifscale.runtime.abort import on_abort

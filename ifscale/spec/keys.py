@@ -1,15 +1,17 @@
-"""Every key of a spec, with the check of its value."""
+"""Every key of a spec, declared once: its type for editors, and the check of its value."""
 
-from collections.abc import Mapping
-from typing import Any
+import codecs
+import os
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Literal, TypedDict, TypeVar, get_args
 
 from ifscale.errors import SpecError
+from ifscale.redaction import is_secret_name, remember
 from ifscale.spec import limits
 from ifscale.spec.gates import GATE_KEYS
-from ifscale.spec.origin import ORIGIN_KEYS
-from ifscale.spec.reading import READING_KEYS
 from ifscale.spec.values import (
     Check,
+    Scalar,
     by_name,
     choice,
     exact_number,
@@ -27,13 +29,39 @@ from ifscale.spec.values import (
 
 FORMAT = 1
 
+T = TypeVar("T")
+Several = T | Iterable[T] | None
+ByName = Mapping[str, T] | None
+PathName = str | os.PathLike[str]
+
+# A key is `Annotated[type, check]`, or the `Literal` of its choices. None leaves any key unset.
+Switch = Annotated[bool | None, switch]
+Text = Annotated[str | None, text]
+Location = Annotated[PathName | None, path]
+Columns = Annotated[Several[str], several(text)]
+Values = Annotated[Several[Scalar], several(scalar)]
+ValuesByColumn = Annotated[ByName[Iterable[Scalar]], by_name(several(scalar, least=1))]
+
 _distance = choice("gower", "hamming")
-_columns = several(text)
+_range = several(scalar, least=2, most=2, repeats=True)
+_SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
 _BYTES = {"": 1, "b": 1} | {
     prefix + suffix: base**power
     for power, prefix in enumerate("kmgt", 1)
     for suffix, base in (("", 1000), ("b", 1000), ("i", 1024), ("ib", 1024))
 }
+
+
+def choices_of(hint: Any) -> tuple[str, ...]:
+    """The choices in `Literal[...] | None`, and none for any other key."""
+    return () if hasattr(hint, "__metadata__") else get_args(get_args(hint)[0])
+
+
+def checks_of(settings: type) -> dict[str, Check[Any]]:
+    return {
+        key: choice(*choices) if (choices := choices_of(hint)) else hint.__metadata__[0]
+        for key, hint in settings.__annotations__.items()
+    }
 
 
 def _weight(key: str, value: object) -> float:
@@ -51,22 +79,32 @@ def _format(key: str, value: object) -> int:
     return FORMAT
 
 
-DECISION_KEYS: dict[str, Check[Any]] = {
-    "positive": several(scalar),
-    "negative": several(scalar),
-    "threshold": exact_number,
-    "favourable": choice("positive", "negative"),
-}
+def _encoding(key: str, value: object) -> str:
+    name = text(key, value)
+    try:
+        "a".encode(name)  # unlike a lookup, this refuses codecs that are not for text
+    except (LookupError, ValueError):
+        raise wrong(key, value, "an encoding such as utf-8, utf-16 or cp1252") from None
+    return codecs.lookup(name).name
 
-SIMILARITY_KEYS: dict[str, Check[Any]] = {
-    "features": several(text, least=1, most=limits.FEATURES),
-    "categorical": _columns,
-    "bins": by_name(several(scalar, least=1)),
-    "weights": by_name(_weight),
-    "ranges": by_name(several(scalar, least=2, most=2, repeats=True)),
-    "ordered": by_name(several(scalar, least=1)),
-    "max_distance": number(0),
-}
+
+def _delimiter(key: str, value: object) -> str:
+    mark = "\t" if value in ("tab", "\\t") else text(key, value)
+    if len(mark) != 1 or not mark.isascii() or mark.isalnum() or mark in '"\r\n':
+        raise wrong(key, value, "one ASCII punctuation mark, a space or the word tab")
+    return mark
+
+
+def _filled(key: str, value: object) -> str:
+    if not text(key, value).strip():
+        raise wrong(key, value, "text that is not empty")
+    return str(value)
+
+
+def _parameters(key: str, value: object) -> dict[str, Scalar]:
+    values = by_name(scalar)(key, value)
+    remember(*(str(one) for name, one in values.items() if is_secret_name(name)))
+    return values
 
 
 def _similarities(key: str, value: object) -> dict[str, dict[str, Any]]:
@@ -81,52 +119,101 @@ def _similarities(key: str, value: object) -> dict[str, dict[str, Any]]:
     }
 
 
-MODE_KEYS: dict[str, Check[Any]] = {
-    "mode": choice("exact", "approx", "sample", "auto"),
-    "seed": whole(0, 2**63 - 1),
-    "sample_size": whole(1, limits.ROWS),
-    "target_recall": number(0, 1),
-    "confirm_flags": switch,
-    "time_budget": with_unit({"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}, "90, 10m or 2h"),
-}
+class ReadingSettings(TypedDict, total=False):
+    input_format: Literal["parquet", "arrow", "csv", "jsonl", "xlsx"] | None
+    encoding: Annotated[str | None, _encoding]
+    delimiter: Annotated[str | None, _delimiter]
+    sheet: Text
+    header_row: Annotated[int | None, whole(1, limits.EXTRA_ROWS)]
+    footer_rows: Annotated[int | None, whole(0, limits.EXTRA_ROWS)]
+    missing: Annotated[Several[str], several(text, repeats=True)]
+    decimal: Literal["point", "comma"] | None
+    date_order: Literal["dmy", "mdy"] | None
+    earliest_year: Annotated[int | None, whole(1000, 9900)]
+    text_columns: Columns
+    number_columns: Columns
 
-RESOURCE_KEYS: dict[str, Check[Any]] = {
-    "out": path,
-    "sink": text,
-    "run_id": lambda key, value: str(scalar(key, value)),
-    "threads": whole(1, limits.THREADS),
-    "memory_limit": with_unit(_BYTES, "4GB or 512MiB"),
-    "work_dir": path,
-    "engine": choice("local", "spark"),
-    "spark_master": text,
-}
 
-KEYS: dict[str, Check[Any]] = {
-    "format": _format,
-    "input": several(path),
-    **READING_KEYS,
-    **ORIGIN_KEYS,
-    **GATE_KEYS,
-    "decision": several(text, least=1, most=limits.DECISIONS),
-    "decisions": by_name(table(DECISION_KEYS)),
-    **DECISION_KEYS,
-    "drop_undecided": switch,
-    "id": _columns,
-    "groups": several(several(text, least=1)),
-    "min_group_size": whole(1, limits.ROWS),
-    "exclude": _columns,
-    "match": _columns,
-    "similarity": _similarities,
-    **SIMILARITY_KEYS,
-    "k": several(whole(1, limits.K), least=1, most=limits.K_VALUES),
-    "delta": number(0, 1),
-    "penalty": number(-1, 0),
-    "ties": choice("share", "first"),
-    "rows": choice("all", "flagged", "none"),
-    "reference": several(text),
-    "report": switch,
-    "no_cases": switch,
-    "keep_input": switch,
-    **MODE_KEYS,
-    **RESOURCE_KEYS,
-}
+class OriginSettings(TypedDict, total=False):
+    table: Annotated[str | None, _filled]
+    query: Annotated[str | None, _filled]
+    where: Annotated[str | None, _filled]
+    param: Annotated[ByName[Scalar], _parameters]
+
+
+class DecisionSettings(TypedDict, total=False):
+    positive: Values
+    negative: Values
+    threshold: Annotated[float | None, exact_number]
+    favourable: Literal["positive", "negative"] | None
+
+
+class SimilaritySettings(TypedDict, total=False):
+    features: Annotated[Several[str], several(text, least=1, most=limits.FEATURES)]
+    categorical: Columns
+    bins: ValuesByColumn
+    weights: Annotated[ByName[float], by_name(_weight)]
+    ranges: Annotated[ByName[Iterable[Scalar]], by_name(_range)]
+    ordered: ValuesByColumn
+    max_distance: Annotated[float | None, number(0)]
+
+
+class ModeSettings(TypedDict, total=False):
+    mode: Literal["exact", "approx", "sample", "auto"] | None
+    seed: Annotated[int | None, whole(0, 2**63 - 1)]
+    sample_size: Annotated[int | None, whole(1, limits.ROWS)]
+    target_recall: Annotated[float | None, number(0, 1)]
+    confirm_flags: Switch
+    time_budget: Annotated[float | str | None, with_unit(_SECONDS, "90, 10m or 2h")]
+
+
+class NeighbourSettings(ReadingSettings, SimilaritySettings, total=False):
+    """The keywords of `Neighbours` and `scorer`: those that need no decision column."""
+
+    similarity: Annotated[Several[str] | ByName[Mapping[str, Any]], _similarities]
+    exclude: Columns
+    match: Columns
+    k: Annotated[Several[int], several(whole(1, limits.K), least=1, most=limits.K_VALUES)]
+    delta: Annotated[float | None, number(0, 1)]
+    penalty: Annotated[float | None, number(-1, 0)]
+    ties: Literal["share", "first"] | None
+    threads: Annotated[int | None, whole(1, limits.THREADS)]
+
+
+class AuditSettings(NeighbourSettings, OriginSettings, DecisionSettings, ModeSettings, total=False):
+    """The keywords of `audit` and `compare`: every key of a spec."""
+
+    format: Annotated[int | None, _format]
+    input: Annotated[Several[PathName], several(path)]
+    decision: Annotated[Several[str], several(text, least=1, most=limits.DECISIONS)]
+    decisions: Annotated[ByName[Mapping[str, Any]], by_name(table(checks_of(DecisionSettings)))]
+    drop_undecided: Switch
+    id: Columns
+    groups: Annotated[Several[str | Iterable[str]], several(several(text, least=1))]
+    min_group_size: Annotated[int | None, whole(1, limits.ROWS)]
+    reference: Annotated[Several[str], several(text)]
+    out: Location
+    rows: Literal["all", "flagged", "none"] | None
+    report: Switch
+    no_cases: Switch
+    keep_input: Switch
+    sink: Text
+    run_id: Annotated[Scalar | None, lambda key, value: str(scalar(key, value))]
+    gate: Annotated[Several[Mapping[str, Any]], GATE_KEYS["gate"]]
+    fail_if: Annotated[Several[str], GATE_KEYS["fail_if"]]
+    warn_if: Annotated[Several[str], GATE_KEYS["warn_if"]]
+    baseline: Annotated[PathName | None, GATE_KEYS["baseline"]]
+    junit: Annotated[PathName | None, GATE_KEYS["junit"]]
+    memory_limit: Annotated[float | str | None, with_unit(_BYTES, "4GB or 512MiB")]
+    work_dir: Location
+    engine: Literal["local", "spark"] | None
+    spark_master: Text
+
+
+KEYS = checks_of(AuditSettings)
+NEIGHBOUR_KEYS = checks_of(NeighbourSettings)
+READING_KEYS = checks_of(ReadingSettings)
+ORIGIN_KEYS = checks_of(OriginSettings)
+DECISION_KEYS = checks_of(DecisionSettings)
+SIMILARITY_KEYS = checks_of(SimilaritySettings)
+MODE_KEYS = checks_of(ModeSettings)

@@ -1,6 +1,7 @@
 """Turns a spec file, flags and keywords into checked settings."""
 
 import os
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -8,24 +9,24 @@ from typing import Any
 
 from ifscale.errors import Problems, SpecError
 from ifscale.phrases import suggestion
+from ifscale.redaction import is_secret_name, remember, secrets_in
 from ifscale.spec.gates import GATE_KEYS, gates_from
-from ifscale.spec.keys import DECISION_KEYS, KEYS, MODE_KEYS, RESOURCE_KEYS, SIMILARITY_KEYS
-from ifscale.spec.model import Decision, Mode, Resources, Similarity, Spec
-from ifscale.spec.origin import ORIGIN_KEYS, Origin
-from ifscale.spec.reading import READING_KEYS, Reading
-from ifscale.spec.values import path, table, wrong
-from ifscale.spec.variables import expand
+from ifscale.spec.keys import DECISION_KEYS, KEYS, SIMILARITY_KEYS
+from ifscale.spec.model import Decision, Mode, Origin, Reading, Resources, Similarity, Spec
+from ifscale.spec.values import T, path, table, wrong
 
 SpecSource = str | os.PathLike[str] | Mapping[str, Any]
 
 _PATH_KEYS = ("input", "out", "baseline", "junit", "work_dir")
 _TREATMENTS = ("categorical", "bins", "ordered")
 
+_VARIABLE = re.compile(r"\$\$\{|\$\{(?:(?P<name>[A-Za-z_]\w*)(?::-(?P<default>[^}]*))?\})?")
+
 
 def load_settings(spec: SpecSource | None, overrides: Mapping[str, Any]) -> tuple[Spec, Resources]:
     """Check the settings. An override replaces its key's whole value."""
     if isinstance(spec, str | os.PathLike):
-        spec = _read_file(Path(path("spec", spec)))
+        spec = read_file(Path(path("spec", spec)))
     elif not isinstance(spec, Mapping | None):
         raise wrong("spec", spec, "the path of a TOML file, or a mapping of its keys")
     given = {key: value for key, value in overrides.items() if value is not None or key not in KEYS}
@@ -41,10 +42,10 @@ def load_settings(spec: SpecSource | None, overrides: Mapping[str, Any]) -> tupl
     if "decision" in given and "decisions" in keys.keys() - given.keys():
         # A flag may narrow a spec to some of its decisions.
         keys["decisions"] = {c: v for c, v in keys["decisions"].items() if c in keys["decision"]}
-    resources = Resources(gates=gates_from(_take(keys, GATE_KEYS)), **_take(keys, RESOURCE_KEYS))
-    keys["reading"] = Reading(**_take(keys, READING_KEYS))
-    keys["origin"] = Origin(**_take(keys, ORIGIN_KEYS))
-    keys["mode"] = Mode(**_take(keys, MODE_KEYS))
+    keys["gates"] = gates_from(_take(keys, GATE_KEYS))
+    resources = take_fields(Resources, keys)
+    for name, kind in {"reading": Reading, "origin": Origin, "mode": Mode}.items():
+        keys[name] = take_fields(kind, keys)
     decisions = _decisions(keys, problems)
     similarities = _similarities(keys, problems)
     problems.raise_any()
@@ -53,11 +54,17 @@ def load_settings(spec: SpecSource | None, overrides: Mapping[str, Any]) -> tupl
     return Spec(decisions, similarities, **keys), resources
 
 
+def take_fields(kind: type[T], keys: dict[str, Any]) -> T:
+    """Make a dataclass from the keys that are its fields, and remove them from `keys`."""
+    return kind(**_take(keys, kind.__annotations__))
+
+
 def _take(keys: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
     return {name: keys.pop(name) for name in names if name in keys}
 
 
-def _read_file(file: Path) -> dict[str, Any]:
+def read_file(file: Path) -> dict[str, Any]:
+    """The keys of a spec file, unchecked, with variables filled in and paths resolved."""
     try:
         raw = file.read_bytes()
         encoding = "utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
@@ -129,3 +136,43 @@ def _merged(shared: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]
     for key, value in own.items():
         merged[key] = {**merged.get(key, {}), **value} if isinstance(value, dict) else value
     return merged
+
+
+def expand(keys: dict[str, Any]) -> dict[str, Any]:
+    """Fill in ${VAR} from the environment, after parsing, so that it can never add a setting."""
+    problems = Problems()
+    expanded = {key: _expanded(key, value, problems) for key, value in keys.items()}
+    problems.raise_any()
+    return expanded
+
+
+def _expanded(key: str, value: Any, problems: Problems) -> Any:
+    if isinstance(value, dict):
+        return {name: _expanded(f"{key}.{name}", one, problems) for name, one in value.items()}
+    if isinstance(value, list):
+        return [_expanded(key, one, problems) for one in value]
+    if isinstance(value, str):
+        with problems:
+            value = _VARIABLE.sub(lambda found: _value_of(key, found), value)
+            remember(*secrets_in(value))
+    return value
+
+
+def _value_of(key: str, reference: re.Match[str]) -> str:
+    name, default = reference["name"], reference["default"]
+    if reference[0] == "$${":
+        return "${"
+    if name is None:
+        raise SpecError(
+            f"{key} has a malformed variable. Write ${{NAME}} or ${{NAME:-default}}, "
+            "or $${ for the characters themselves."
+        )
+    value = os.environ.get(name) or default
+    if value is None:
+        raise SpecError(
+            f"{key} uses the environment variable {name}, which is empty or not set. "
+            f"Set it, or write ${{{name}:-default}}."
+        )
+    if is_secret_name(name):
+        remember(value)
+    return value

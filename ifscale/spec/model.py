@@ -1,12 +1,45 @@
-"""The settings of an audit. Field names are the spec's keys."""
+"""The settings of an audit, once checked. Field names are the spec's keys."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from ifscale.errors import SpecError
 from ifscale.spec.gates import Gates
-from ifscale.spec.origin import Origin
-from ifscale.spec.reading import Reading
 from ifscale.spec.values import Scalar
+
+EARLIEST_YEAR = 1969  # of those written with two digits, as in POSIX
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read an input file. None means: guess it, and say what was guessed."""
+
+    input_format: str | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    sheet: str | None = None
+    header_row: int | None = None
+    footer_rows: int | None = None
+    missing: tuple[str, ...] | None = None
+    decimal: str | None = None
+    date_order: str | None = None
+    earliest_year: int | None = None
+    text_columns: tuple[str, ...] = ()
+    number_columns: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Which rows to take from a source."""
+
+    table: str | None = None
+    query: str | None = None
+    where: str | None = None
+    param: Mapping[str, Scalar] | None = None
+
+    def __post_init__(self) -> None:
+        if self.table and self.query:
+            raise SpecError("Give either --table or --query, not both.")
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from polars.testing import assert_frame_equal
 import ifscale
 from ifscale.connections.stores import open_store
 from ifscale.errors import DataError, SpecError
-from ifscale.sources.files.pruning import Pruning
+from ifscale.sources.files.partitions import Pruning
 
 NULL = "__HIVE_DEFAULT_PARTITION__"
 ROWS = pl.DataFrame({"x": [1, 2, None], "s": ["a", "b AND day = 1", None]})

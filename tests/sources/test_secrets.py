@@ -6,7 +6,7 @@ import ifscale
 from bench.postgres import PASSWORD
 from ifscale.errors import IfscaleError, SpecError
 from ifscale.redaction import redact
-from ifscale.spec.variables import expand
+from ifscale.spec.load import expand
 
 
 @pytest.mark.parametrize(

@@ -1,39 +1,28 @@
-"""Finds the files that an input names, and tells their format."""
+"""Finds the local files that an input names."""
 
 import glob
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from ifscale.errors import DataError
-from ifscale.phrases import counted, listed, quoted, suggestion
+from ifscale.phrases import suggestion
 from ifscale.redaction import redact
 from ifscale.runtime.work_folder import WORK_FOLDER
-from ifscale.sources.files import compression
-from ifscale.sources.files.leftovers import SUMMARY, is_audit_summary
-from ifscale.sources.files.pruning import Pruning
-
-_SUFFIXES = {
-    "parquet": (".parquet", ".parq", ".pq"),
-    "arrow": (".arrow", ".arrows", ".feather", ".ipc"),
-    "csv": (".csv", ".tsv", ".tab", ".txt"),
-    "jsonl": (".jsonl", ".ndjson", ".json"),
-    "xlsx": (".xlsx", ".xlsm"),
-}
-_MAGIC = {b"PAR1": "parquet", b"ARROW1": "arrow", b"\xff\xff\xff\xff": "arrow", b"PK\3\4": "xlsx"}
-_SURE_BY_CONTENT = ("parquet", "arrow")  # any zip looks like xlsx
-# Beside data files, these are notes and manifests.
-_SIDECARS = (".txt", ".json")
-_UNFINISHED_OR_COPIED = re.compile(
-    r"\.(tmp|temp|inprogress|in-progress|pending|partial|part|crdownload|bak|old|orig)(\.|$)"
-    r"|(_copying_|~)$"
+from ifscale.sources.files.formats import (
+    HEAD_BYTES,
+    SUMMARY,
+    data_files,
+    is_audit_summary,
+    is_bookkeeping,
+    is_hidden_data,
+    one_kind,
 )
+from ifscale.sources.files.partitions import Pruning
 
 NO_DATA_KEPT = "There are no data files in the partitions that where keeps."
-HEAD_BYTES = 8
-Head = Callable[[Path], bytes]  # gives a file's first bytes
 
 
 @dataclass(frozen=True)
@@ -88,19 +77,6 @@ def natural_order(path: object) -> list[list[int | str]]:
         [int(piece) if i % 2 else piece for i, piece in enumerate(re.split(r"([0-9]+)", part))]
         for part in Path(str(path)).parts
     ]
-
-
-def is_bookkeeping(name: str) -> bool:
-    """Whether a name is one that writers use for markers, checksums and unfinished work."""
-    marker = name.startswith((".", "~$")) or name.endswith((".crc", "$folder$"))
-    return marker or (name.startswith("_") and "=" not in name)
-
-
-def is_hidden_data(name: str) -> bool:
-    """Whether a name is marked as bookkeeping, and yet ends as a data file's does."""
-    file = Path(name)
-    is_data = kind_by_name(file) is not None and _suffix(file) not in _SIDECARS
-    return is_data and is_bookkeeping(name) and not name.startswith(("._", "~$"))
 
 
 def _is_ours(folder: Path) -> bool:
@@ -176,78 +152,12 @@ def _refuse_table_format(folder: Path) -> None:
         )
 
 
-def _suffix(file: Path) -> str:
-    return Path(file.name.lower().removesuffix(".gz")).suffix
-
-
-def kind_by_name(file: Path) -> str | None:
-    return next((kind for kind, suffixes in _SUFFIXES.items() if _suffix(file) in suffixes), None)
-
-
-def data_files(files: list[Path], kind: str | None, head: Head) -> tuple[list[Path], list[Path]]:
-    """Split a folder's files into data and the rest. Hive writes data with no suffix, or .c000."""
-
-    def is_data(file: Path) -> bool:
-        if is_bookkeeping(file.name):
-            return False
-        if named := kind_by_name(file):
-            return kind in (None, named)
-        if _UNFINISHED_OR_COPIED.search(file.name.lower()):
-            return False
-        if _suffix(file):
-            if (found := _kind_by_content(head(file))) in _SURE_BY_CONTENT:
-                return kind in (None, found)
-            if (inner := kind_by_name(Path(file.stem))) and kind in (None, inner):
-                _refuse_compressed(file)
-            return False
-        return any(character.isdigit() for character in file.name) or bool(
-            _kind_by_content(head(file))
-        )
-
-    data = [file for file in files if is_data(file)]
-    data = [file for file in data if _suffix(file) not in _SIDECARS] or data
-    return data, sorted(set(files).difference(data))
-
-
-def _refuse_compressed(file: Path) -> None:
-    if (suffix := _suffix(file)) in compression.UNREAD_SUFFIXES:
-        raise compression.refusal(file, suffix)
-
-
 def _head(file: Path) -> bytes:
     try:
         with file.open("rb") as opened:
             return opened.read(HEAD_BYTES)
     except OSError as error:
         raise DataError(f"Cannot open {file}: {error.strerror}.") from error
-
-
-def _kind_by_content(head: bytes) -> str | None:
-    return next((kind for magic, kind in _MAGIC.items() if head.startswith(magic)), None)
-
-
-def one_kind(files: Iterable[Path], head: Head) -> str:
-    by_kind: dict[str | None, list[Path]] = {}
-    for file in files:
-        found = _kind_by_content(head(file))
-        if found not in _SURE_BY_CONTENT:  # Parquet may be named after the codec inside it
-            _refuse_compressed(file)
-        by_kind.setdefault(found or kind_by_name(file), []).append(file)
-    if unknown := by_kind.get(None):
-        raise DataError(
-            f"Cannot tell the format of {quoted(unknown, 3)}. If it is one of "
-            f"{', '.join(_SUFFIXES)}, say which with --input-format."
-        )
-    if len(by_kind) > 1:
-        kinds = [
-            f"{counted(len(some), f'{kind} file')} such as {some[0]}"
-            for kind, some in by_kind.items()
-        ]
-        raise DataError(
-            f"The input mixes formats: {listed(kinds)}. "
-            "Choose one with --input-format, or with a pattern such as '*.parquet'."
-        )
-    return str(next(iter(by_kind)))
 
 
 def _refuse_repeats(files: list[Path]) -> None:

@@ -12,10 +12,9 @@ from ifscale.errors import DataError, Problems
 from ifscale.sources.base import Parts, Scan, Source
 from ifscale.sources.files.columnar import ColumnarParts, open_part
 from ifscale.sources.files.discovery import find_files
-from ifscale.sources.files.leftovers import skipped_notes, skipped_warnings
-from ifscale.sources.files.partitions import Partitions
-from ifscale.sources.files.pruning import Pruning
-from ifscale.spec.reading import Reading
+from ifscale.sources.files.formats import skipped_notes, skipped_warnings
+from ifscale.sources.files.partitions import Partitions, Pruning
+from ifscale.spec.model import Reading
 
 
 class PartitionedSource(Source):

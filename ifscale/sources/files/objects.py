@@ -15,8 +15,8 @@ from ifscale.connections.stores import STORE_ADVICE, open_store, split_store_uri
 from ifscale.errors import DataError
 from ifscale.redaction import redact
 from ifscale.runtime.work_folder import WORK_FOLDER
-from ifscale.sources.files.discovery import is_bookkeeping, is_hidden_data, natural_order
-from ifscale.sources.files.leftovers import SUMMARY, is_audit_summary
+from ifscale.sources.files.discovery import natural_order
+from ifscale.sources.files.formats import SUMMARY, is_audit_summary, is_bookkeeping, is_hidden_data
 
 _TABLE_LOG = re.compile(r"(|.*/)(?:_delta_log/.*|metadata/[^/]*\.metadata\.json)")
 

@@ -17,18 +17,12 @@ from ifscale.runtime.abort import on_abort
 from ifscale.sources.arrow import from_arrow
 from ifscale.sources.base import Parts, Scan
 from ifscale.sources.files.columnar import ColumnarParts, Part, blamed
-from ifscale.sources.files.discovery import (
-    HEAD_BYTES,
-    NO_DATA_KEPT,
-    data_files,
-    kind_by_name,
-    one_kind,
-)
+from ifscale.sources.files.discovery import NO_DATA_KEPT
+from ifscale.sources.files.formats import HEAD_BYTES, data_files, kind_by_name, one_kind
 from ifscale.sources.files.local import PartitionedSource, open_parts
 from ifscale.sources.files.objects import Location, ObjectFile, StoredObject
-from ifscale.sources.files.partitions import Partitions
-from ifscale.sources.files.pruning import Pruning
-from ifscale.spec.reading import Reading
+from ifscale.sources.files.partitions import Partitions, Pruning
+from ifscale.spec.model import Reading
 
 _REQUESTS_AT_ONCE = 8
 _BUFFER_BYTES = 1 << 22  # for each column, however large a row group is

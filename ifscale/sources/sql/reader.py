@@ -1,14 +1,18 @@
-"""Reads a relation as Arrow batches, in the way that suits most drivers."""
+"""Reads a relation as Arrow batches: as suits most drivers, and from DuckDB and SQLite."""
 
+import datetime as dt
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
+from decimal import Decimal
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ifscale.connections.sql import Dialect
-from ifscale.errors import DataError
+from ifscale.errors import DataError, Problems
 from ifscale.sources.arrow import from_arrow
 from ifscale.sources.base import Scan
 from ifscale.sources.parameters import typed
@@ -19,6 +23,9 @@ BATCH_ROWS = 1 << 14
 # Infinite dates and times, as stored. PostgreSQL's driver overflows, and puts both in the past.
 _INFINITE_DAYS = {2**31 - 1, 1 - 2**31, 10_956 - 2**31, 10_957 - 2**31}
 _INFINITE_TIMES = {2**63 - 1, 1 - 2**63, 946_684_799_999_999 - 2**63, 946_684_800_000_000 - 2**63}
+
+_COPY = "temp.ifscale_input"
+_EXAMPLES = {"integer": "0", "real": "0.5", "text": "''", "blob": "x'00'"}
 
 
 class Reader:
@@ -91,3 +98,53 @@ def _finite(batch: Any) -> Any:
                 "CASE WHEN isfinite(column) THEN column END, or leave it out with --exclude."
             )
     return batch
+
+
+class SQLiteReader(Reader):
+    """Types belong to values here, and the driver guesses a column's from its first rows."""
+
+    def scan(self, fields: Sequence[Any]) -> Scan:
+        """Run the query once into a temporary table, whose types can then be found."""
+        copies = [f"c{number}" for number in range(len(fields))]
+        named = [f"{self._quote(f.name)} AS {c}" for f, c in zip(fields, copies, strict=True)]
+        self._run(f"DROP TABLE IF EXISTS {_COPY}").read_all()
+        self._run(f"CREATE TABLE {_COPY} AS {self._select(named)}", self._values).read_all()
+
+        surveys = ", ".join(f"group_concat(DISTINCT typeof({copy}))" for copy in copies)
+        survey = self._run(f"SELECT {surveys} FROM {_COPY}").read_all()
+        kinds, problems = [], Problems()
+        for field, found in zip(fields, survey.columns, strict=True):
+            with problems:
+                kinds.append(_one_kind(field.name, found[0].as_py() or "null"))
+        problems.raise_any()
+
+        # A first row of examples leaves the driver nothing to guess.
+        examples = ", ".join(_EXAMPLES[kind] for kind in kinds)
+        casts = ", ".join(f"CAST({c} AS {kind})" for c, kind in zip(copies, kinds, strict=True))
+        rows = self._run(f"SELECT count(*) FROM {_COPY}").read_all()[0][0].as_py()
+        stream = self._run(f"SELECT {examples} UNION ALL SELECT {casts} FROM {_COPY}")
+        batches = chain([stream.read_next_batch().slice(1)], stream)
+        return replace(self._scan_of(fields, stream.schema, batches), rows=rows)
+
+    def _bound(self, value: Scalar) -> Scalar:
+        """SQLite keeps times as text, so they are compared as they were written."""
+        if isinstance(bound := typed(value), dt.date | dt.time):
+            return str(value)
+        return float(bound) if isinstance(bound, Decimal) else bound
+
+    def _cursor(self) -> Any:
+        cursor = super()._cursor()
+        cursor.adbc_statement.set_options(**{"adbc.sqlite.query.batch_rows": str(BATCH_ROWS)})
+        return cursor
+
+
+def _one_kind(column: str, found: str) -> str:
+    kinds = set(found.split(",")) - {"null"}
+    if kinds == {"integer", "real"}:
+        return "real"
+    if len(kinds) > 1:
+        raise DataError(
+            f"The column {column!r} mixes {' and '.join(sorted(kinds))} values. Give it one type "
+            "with CAST in --query; NULLIF(column, '') makes empty text missing."
+        )
+    return next(iter(kinds), "text")

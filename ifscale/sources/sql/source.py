@@ -15,10 +15,9 @@ from ifscale.redaction import redact
 from ifscale.sources.base import Scan, Source, distinct
 from ifscale.sources.parameters import Parameters
 from ifscale.sources.sql.postgres import PostgresReader
-from ifscale.sources.sql.reader import DuckDBReader, Reader
-from ifscale.sources.sql.sqlite import SQLiteReader
+from ifscale.sources.sql.reader import DuckDBReader, Reader, SQLiteReader
 from ifscale.sources.where import check_matched
-from ifscale.spec.origin import Origin
+from ifscale.spec.model import Origin
 from ifscale.spec.values import Scalar
 
 _READERS = {"postgresql": PostgresReader, "sqlite": SQLiteReader, "duckdb": DuckDBReader}

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ifscale.errors import DataError
-from ifscale.sources.files.compression import refuse_by_content
+from ifscale.sources.files.formats import refuse_compressed_content
 
 BLOCK_BYTES = 1 << 23
 _HEAD_BYTES = 1 << 16
@@ -80,7 +80,7 @@ class TextFile:
 
     def _utf8_blocks(self, stream: "io.BufferedReader[Any]", size: int) -> Iterator[bytes]:
         head = stream.peek(_HEAD_BYTES)
-        refuse_by_content(self.path, head)
+        refuse_compressed_content(self.path, head)
         self._encoding = self._encoding or _evident_encoding(head)
         plain = self._encoding in (None, "utf-8", "cp1252")
         if plain and not _BARE_RETURN.search(head):

@@ -15,7 +15,7 @@ from ifscale.errors import DataError
 from ifscale.phrases import counted
 from ifscale.sources.text.decoding import TextFile
 from ifscale.sources.text.grid import FAULT, HEAD_ROWS, Grid, grid_schema
-from ifscale.spec.reading import Reading
+from ifscale.spec.model import Reading
 
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "vertical bars"}
 _DECLARATION = re.compile(r'"?sep=(.)"?\s*', re.I)  # a first line that Excel obeys

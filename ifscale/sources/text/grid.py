@@ -10,7 +10,7 @@ import polars as pl
 from ifscale.errors import DataError
 from ifscale.phrases import counted, listed, quoted
 from ifscale.sources.text.cells import STORED_NUMBER, Tally
-from ifscale.spec.reading import Reading
+from ifscale.spec.model import Reading
 
 HEAD_ROWS = 200  # in which the header is looked for
 

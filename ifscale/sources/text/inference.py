@@ -9,9 +9,9 @@ import polars as pl
 from ifscale.errors import DataError, Problems
 from ifscale.phrases import counted, listed, quoted
 from ifscale.sources.text.cells import MOST_EXAMPLES, Tally
-from ifscale.sources.text.conversion import Conversion
+from ifscale.sources.text.spellings import Conversion
 from ifscale.sources.text.survey import MISSING, Shape, Survey
-from ifscale.spec.reading import Reading
+from ifscale.spec.model import Reading
 
 _DECIMAL_EVIDENCE = {
     "point": (Shape.PLAIN_POINT, Shape.POINT, Shape.POINT_WHOLE),

@@ -13,7 +13,7 @@ from ifscale.errors import DataError, Problems
 from ifscale.phrases import counted, listed, quoted
 from ifscale.sources.text.cells import STORED_NUMBER, Tally
 from ifscale.sources.text.decoding import TextFile
-from ifscale.spec.reading import Reading
+from ifscale.spec.model import Reading
 
 _BLOCK_BYTES = 1 << 22  # Python's objects take many times the size of their text
 

@@ -11,14 +11,13 @@ from ifscale.errors import DataError, Problems, SpecError
 from ifscale.phrases import listed, quoted, suggestion
 from ifscale.runtime import tuning
 from ifscale.sources.base import Parts, PartsScan
-from ifscale.sources.text.cells import CellFile
-from ifscale.sources.text.conversion import Conversion
+from ifscale.sources.text.cells import CellFile, Packed, Spool
 from ifscale.sources.text.delimited import DelimitedFile
 from ifscale.sources.text.inference import Inference
 from ifscale.sources.text.json_lines import JsonLinesFile
-from ifscale.sources.text.spool import Packed, Spool
+from ifscale.sources.text.spellings import Conversion
 from ifscale.sources.text.survey import Survey
-from ifscale.spec.reading import Reading
+from ifscale.spec.model import Reading
 
 
 def open_text(files: Sequence[Path], kind: str, reading: Reading) -> Parts:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import polars as pl
 
-from ifscale.sources.text import dates, numbers
+from ifscale.sources.text import spellings
 from ifscale.sources.text.cells import MOST_EXAMPLES, STORED_NUMBER, Tally
-from ifscale.spec.reading import EARLIEST_YEAR, Reading
+from ifscale.spec.model import EARLIEST_YEAR, Reading
 
 # These mean missing in any column, and the second kind only among numbers, dates and booleans.
 MISSING = ("NA", "N/A", "n/a", "?", "NULL", "null", "NaN", "nan", "#N/A", "<NA>", "\\N", "NaT")
@@ -54,16 +54,16 @@ _PATTERNS = {
     ),
     Shape.BOOLEAN: r"^(?i:true|false)$",
     Shape.FORMULA_ERROR: r"^#(?:DIV/0!|NAME\?|NULL!|NUM!|REF!|VALUE!|SPILL!|CALC!|#+)$",
-    Shape.UNMARKED: numbers.UNMARKED,
+    Shape.UNMARKED: spellings.UNMARKED,
 }
 _PATTERNS_WITH_DIGITS = {
-    Shape.UNCLEAR_POINT: numbers.UNCLEAR_POINT,
-    Shape.WHOLE: numbers.WHOLE,
-    Shape.UNCLEAR_COMMA: numbers.UNCLEAR_COMMA,
-    Shape.POINT_WHOLE: numbers.POINT_WHOLE,
-    Shape.COMMA_WHOLE: numbers.COMMA_WHOLE,
-    Shape.POINT: numbers.POINT,
-    Shape.COMMA: numbers.COMMA,
+    Shape.UNCLEAR_POINT: spellings.UNCLEAR_POINT,
+    Shape.WHOLE: spellings.WHOLE,
+    Shape.UNCLEAR_COMMA: spellings.UNCLEAR_COMMA,
+    Shape.POINT_WHOLE: spellings.POINT_WHOLE,
+    Shape.COMMA_WHOLE: spellings.COMMA_WHOLE,
+    Shape.POINT: spellings.POINT,
+    Shape.COMMA: spellings.COMMA,
 }
 
 
@@ -125,13 +125,13 @@ class Survey:
             if found["cell"].str.contains("[^-.0-9]|-$").any():
                 self.dressed = True
                 self._note_units(found)
-        is_moment = rest["cell"].str.contains(dates.MOMENT)
+        is_moment = rest["cell"].str.contains(spellings.MOMENT)
         if is_moment.any():
             self._add_moments(rest.filter(is_moment))
         rest = rest.filter(~is_moment)
-        is_time = rest["cell"].str.contains(dates.TIME)
+        is_time = rest["cell"].str.contains(spellings.TIME)
         if is_time.any():
-            is_time &= dates.parse_times(rest["cell"]).is_not_null()
+            is_time &= spellings.parse_times(rest["cell"]).is_not_null()
         _, rest = self._take(Shape.TIME, rest, is_time)
         self._count(self._shapes[Shape.WORD], rest)
 
@@ -170,16 +170,16 @@ class Survey:
         self.highest = max(self.highest, integers[-1])
 
     def _note_units(self, cells: pl.DataFrame) -> None:
-        units = cells["cell"].str.extract(numbers.UNIT, 0)
+        units = cells["cell"].str.extract(spellings.UNIT, 0)
         for unit in units.drop_nulls().unique().sort():
             self._count(self.units[unit], cells.filter(units == unit))
 
     def _add_moments(self, cells: pl.DataFrame) -> None:
         text = cells["cell"]
-        by_day = by_month = dates.parse_moments(text, "dmy", self.earliest_year)
+        by_day = by_month = spellings.parse_moments(text, "dmy", self.earliest_year)
         if not text.str.contains("^[0-9]{4}").all():
-            by_month = dates.parse_moments(text, "mdy", self.earliest_year)
-            self.short_years |= bool(text.str.contains(dates.SHORT_YEAR).any())
+            by_month = spellings.parse_moments(text, "mdy", self.earliest_year)
+            self.short_years |= bool(text.str.contains(spellings.SHORT_YEAR).any())
         day, month = by_day.is_not_null(), by_month.is_not_null()
         for shape, matches in {
             Shape.DATE: by_day == by_month,
@@ -189,7 +189,7 @@ class Survey:
             Shape.NO_SUCH_DATE: ~day & ~month,
         }.items():
             self._count(self._shapes[shape], cells.filter(matches))
-        zoned = text.str.contains(dates.ZONED)
+        zoned = text.str.contains(spellings.ZONED)
         self._count(self.zoned, cells.filter(zoned))
         self._count(self.unzoned, cells.filter(~zoned))
         moments = by_day.fill_null(by_month)

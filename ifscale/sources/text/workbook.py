@@ -13,7 +13,7 @@ from ifscale.phrases import quoted, suggestion
 from ifscale.runtime import tuning
 from ifscale.sources.text.cells import STORED_NUMBER
 from ifscale.sources.text.grid import FAULT, HEAD_ROWS, Grid, grid_schema
-from ifscale.spec.reading import Reading
+from ifscale.spec.model import Reading
 
 _ERROR_CELLS = {
     "Div0": "#DIV/0!",

@@ -10,7 +10,7 @@ from polars.testing import assert_frame_equal
 import ifscale
 from ifscale import DataError, SpecError
 from ifscale.sources.files.local import FileSource
-from ifscale.spec.reading import Reading
+from ifscale.spec.model import Reading
 
 ROLES = {"decision": "approved", "id": "application_id", "groups": ["sex"], "ties": "first"}
 

@@ -10,7 +10,7 @@ import ifscale
 from ifscale.runtime import tuning
 from ifscale.sources.files import parquet
 from ifscale.sources.files.local import FileSource
-from ifscale.spec.reading import Reading
+from ifscale.spec.model import Reading
 
 WRITERS = [
     lambda table, file: table.write_parquet(file, row_group_size=250),

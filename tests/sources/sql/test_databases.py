@@ -8,7 +8,7 @@ import pytest
 from ifscale.connections.sql import DIALECTS, bigquery_options
 from ifscale.errors import DataError, IfscaleError, SpecError
 from ifscale.sources.sql.source import relation_of
-from ifscale.spec.origin import Origin
+from ifscale.spec.model import Origin
 from tests.servers import cutting_proxy
 
 every_database = pytest.mark.parametrize("kind", ["postgres", "sqlite", "duckdb"])

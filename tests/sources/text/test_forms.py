@@ -13,9 +13,10 @@ import xlsxwriter
 from polars.testing import assert_frame_equal
 
 from ifscale.errors import IfscaleError
-from ifscale.sources.text import decoding, spool
+from ifscale.sources.text import decoding
 from ifscale.sources.text.parts import open_text
-from ifscale.spec.reading import READING_KEYS, Reading
+from ifscale.spec.keys import READING_KEYS
+from ifscale.spec.model import Reading
 
 CLEAN = pl.DataFrame({"id": [1, 2, 3], "city": ["Köln", None, "Oslo"], "pay": [1.5, 2000.0, None]})
 CSV = "id,city,pay\n1,Köln,1.5\n2,,2000\n3,Oslo,\n"
@@ -241,7 +242,7 @@ def test_the_problems_of_all_columns_come_together(read):
 
 
 def test_the_last_row_of_the_last_file_sets_the_type(read, monkeypatch):
-    monkeypatch.setattr(spool, "MEMORY_BYTES", 1)
+    monkeypatch.setattr("ifscale.sources.text.cells.MEMORY_BYTES", 1)
     table, _ = read(column(*range(5000)), "", "x;more;n\n0,5;a;7\n", columns=["x"])
     assert table["x"].to_list() == [*range(5000), 0.5]
 

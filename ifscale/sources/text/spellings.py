@@ -1,6 +1,15 @@
-"""Dates and times in their common spellings."""
+"""Numbers, dates and times as people write them, and the values that they stand for."""
+
+from dataclasses import dataclass
 
 import polars as pl
+
+from ifscale.sources.text.cells import STORED_NUMBER
+from ifscale.spec.model import EARLIEST_YEAR
+
+UNIT = r"(?:(?:US|R|A|C)?\p{Sc}|%|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR)"
+_GAP = r"[ \u00a0\u202f\u2009'’]"
+_EXPONENT = r"(?:[eE][+-]?[0-9]+)?"
 
 _CLOCK = r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:[.,][0-9]+)?)?(?:\s?[AaPp][Mm])?"
 _ZONE = r"Z|UTC|GMT|[-+][0-9]{2}(?::?[0-9]{2})?"
@@ -21,6 +30,44 @@ MOMENT = rf"^{_WEEKDAY}(?<date>{_DATE})(?:(?:T|,? +)(?<clock>{_CLOCK}) ?(?<zone>
 TIME = rf"^{_CLOCK}$"
 ZONED = rf"{_CLOCK} ?(?:{_ZONE})$"
 SHORT_YEAR = r"^(?:[0-9]{1,2}[-/. ]+\w+|[A-Za-z]+ [0-9]{1,2},?)[-/. ][0-9]{2}(?:$|[ ,T])"
+
+
+def _grouped(mark: str) -> str:
+    """Thousands, or the pairs of digits that India puts before the last three."""
+    return rf"[1-9][0-9]{{0,2}}(?:(?:{mark}[0-9]{{3}})*|(?:{mark}[0-9]{{2}})+){mark}[0-9]{{3}}"
+
+
+def _written(body: str) -> str:
+    unit = rf"(?:\s*{UNIT}\s*)?"
+    amount = rf"{unit}(?:{body}){unit}"
+    return rf"^(?:[-+−]?{amount}|{unit}[-−](?:{body})|{amount}-|{unit}\({amount}\){unit})$"
+
+
+def _with_mark(decimal: str, thousands: str) -> str:
+    whole = rf"(?:[0-9]+|{_grouped(thousands)}|{_grouped(_GAP)})"
+    return rf"(?:{whole}(?:{decimal}[0-9]*)?|{decimal}[0-9]+){_EXPONENT}"
+
+
+# Spellings of numbers, in the order in which they are tried.
+WHOLE = _written(rf"[0-9]+|{_grouped(_GAP)}")
+UNMARKED = r"^[-+]?(?:[0-9]+[eE][-+]?[0-9]+|(?i:inf|infinity))$"
+UNCLEAR_POINT = _written(r"[1-9][0-9]{0,2}\.[0-9]{3}")
+UNCLEAR_COMMA = _written(r"[1-9][0-9]{0,2},[0-9]{3}")
+POINT_WHOLE = _written(_grouped(","))
+COMMA_WHOLE = _written(_grouped(r"\."))
+POINT = _written(_with_mark(r"\.", ","))
+COMMA = _written(_with_mark(",", r"\."))
+
+
+def _plain_numbers(cells: pl.Series, decimal: str) -> pl.Series:
+    """Cells in any of the spellings above, as Polars parses them."""
+    thousands = "," if decimal == "point" else r"\."
+    return (
+        cells.str.replace_all(rf"{UNIT}|{_GAP}|{thousands}|\s|\)", "")
+        .str.replace(r"^[(−]", "-")
+        .str.replace(r"^(.*)-$", "-${1}")
+        .str.replace(",", ".", literal=True)
+    )
 
 
 def _parse_dates(cells: pl.Series, order: str, earliest_year: int) -> pl.Series:
@@ -66,3 +113,34 @@ def parse_moments(cells: pl.Series, order: str, earliest_year: int) -> pl.Series
     sign = 1 - 2 * zone.str.starts_with("-").fill_null(False).cast(pl.Int64)
     offset = pl.duration(minutes=pl.lit(sign * (hours * 60 + minutes)))
     return pl.select(moments - offset).to_series()
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """The second pass: from a column's cells to its values."""
+
+    dtype: pl.DataType
+    missing: tuple[str, ...] = ()
+    padded: bool = True
+    stored_numbers: bool = False
+    decimal: str | None = None  # None if Polars parses the numbers as they stand
+    date_order: str = "dmy"
+    earliest_year: int = EARLIEST_YEAR
+
+    def apply(self, cells: pl.Series) -> pl.Series:
+        if self.padded:
+            cells = cells.str.strip_chars()
+        absent = cells.is_in(["", *self.missing]) if self.missing else cells == ""
+        if absent.any():
+            cells = cells.set(absent.fill_null(False), None)
+        if self.dtype == pl.Boolean:
+            return cells.str.to_lowercase() == "true"
+        if self.dtype == pl.Time:
+            return parse_times(cells)
+        if self.dtype.is_temporal():
+            return parse_moments(cells, self.date_order, self.earliest_year).cast(self.dtype)
+        text = _plain_numbers(cells, self.decimal) if self.decimal else cells
+        if self.stored_numbers:
+            stored = cells.str.starts_with(STORED_NUMBER).fill_null(False)
+            text = cells.str.strip_prefix(STORED_NUMBER).zip_with(stored, text)
+        return text.cast(self.dtype)
