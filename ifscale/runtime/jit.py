@@ -5,7 +5,6 @@ import hashlib
 import os
 import re
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -130,26 +129,20 @@ def _cache_roots() -> Iterator[Path]:
                 yield shared
 
 
-class CompileWatch(event.Listener):
+class CompileWatch(event.TimingListener):
     """Times compiling, and calls `announce` when it first starts."""
 
     def __init__(self, announce: Callable[[], None]) -> None:
-        self.seconds = 0.0
-        self._announce: Callable[[], None] | None = announce
-        self._depth, self._started = 0, 0.0
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._announce = functools.cache(announce)  # so that it runs once
 
     def on_start(self, event: object) -> None:
-        announce, self._announce = self._announce, None
-        if announce:
-            announce()
-        if not self._depth:
-            self._started = time.perf_counter()
-        self._depth += 1
+        self._announce()
+        super().on_start(event)  # type: ignore[no-untyped-call]
 
-    def on_end(self, event: object) -> None:
-        self._depth -= 1
-        if not self._depth:
-            self.seconds += time.perf_counter() - self._started
+    @property
+    def seconds(self) -> float:
+        return float(self.duration) if self.done else 0.0
 
     @contextmanager
     def installed(self) -> Iterator[None]:

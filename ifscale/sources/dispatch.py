@@ -19,7 +19,7 @@ from ifscale.sources.base import Source
 from ifscale.sources.files.local import FileSource, PartitionedSource
 from ifscale.sources.files.objects import Location, ObjectFile, locate
 from ifscale.sources.files.partitions import Pruning
-from ifscale.sources.frames import ArrowSource, PandasSource, PolarsSource
+from ifscale.sources.frames import PolarsSource
 from ifscale.sources.lakes import (
     CATALOG_SCHEME,
     METADATA_SUFFIX,
@@ -152,6 +152,8 @@ def _open_frame(frame: object, named: Collection[str]) -> Source:
         return frame
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
         return PolarsSource(frame)
+    from ifscale.sources.arrow import ArrowSource, PandasSource  # loads PyArrow
+
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(frame, pandas.DataFrame):
         return PandasSource(frame, named)

@@ -3,7 +3,7 @@
 import codecs
 import os
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal, TypedDict, TypeVar, get_args
+from typing import Annotated, Any, Literal, TypeAlias, TypedDict, TypeVar, get_args
 
 from ifscale.errors import SpecError
 from ifscale.redaction import is_secret_name, remember
@@ -30,7 +30,7 @@ from ifscale.spec.values import (
 FORMAT = 1
 
 T = TypeVar("T")
-Several = T | Iterable[T] | None
+Several: TypeAlias = T | Iterable[T] | None
 ByName = Mapping[str, T] | None
 PathName = str | os.PathLike[str]
 

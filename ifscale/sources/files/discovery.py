@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from ifscale.runtime.work_folder import WORK_FOLDER
 from ifscale.sources.files.formats import (
     HEAD_BYTES,
     SUMMARY,
+    Head,
     data_files,
     is_audit_summary,
     is_bookkeeping,
@@ -22,7 +23,18 @@ from ifscale.sources.files.formats import (
 )
 from ifscale.sources.files.partitions import Pruning
 
-NO_DATA_KEPT = "There are no data files in the partitions that where keeps."
+
+@dataclass(frozen=True)
+class Matches:
+    """What one input stands for, on a disk or in a store."""
+
+    name: str
+    files: list[Path]  # named outright, and so taken for data
+    folders: list[list[Path]]  # the files within each
+
+    @property
+    def every(self) -> list[Path]:
+        return [file for some in (self.files, *self.folders) for file in some]
 
 
 @dataclass(frozen=True)
@@ -36,39 +48,53 @@ class Listing:
 
 
 def find_files(inputs: Sequence[str], kind: str | None, pruning: Pruning) -> Listing:
-    """List the data files: inputs in the order given, and each one's files in natural order."""
-    skipped: list[Path] = []
-    roots, matched = [], []
+    roots: list[Path] = []
+    named: list[Path] = []
+    hidden: list[Path] = []
+    matched: list[Matches] = []
     for name in inputs:
-        root, matches, hidden = _expand(name)
-        if len(inputs) > 1 or matches != [root / Path(name).name] or matches[0].is_dir():
+        root, paths, hidden_here = _expand(name)
+        if len(inputs) > 1 or paths != [root / Path(name).name] or paths[0].is_dir():
             _refuse_table_above(root)  # one file that is named is surely meant
-        skipped += hidden
         roots.append(root.absolute())
-        matched.append(matches)
-    root, named = Path(os.path.commonpath(roots)), [match for some in matched for match in some]
-    within = {match: list(_walk(match)) if match.is_dir() else [match] for match in named}
-    every = [file.absolute() for some in (*within.values(), skipped) for file in some]
+        named += paths
+        hidden += hidden_here
+        folders = [list(_walk(path)) for path in paths if path.is_dir()]
+        matched.append(Matches(name, [path for path in paths if not path.is_dir()], folders))
+    root = Path(os.path.commonpath(roots))
+    every = [file.absolute() for some in (*(m.every for m in matched), hidden) for file in some]
     ruled_out = pruning.ruled_out(every, root)
+    files, skipped = choose_data(matched, ruled_out, kind, _head)
+    refuse_repeats(files, Path.resolve)
+    skipped = [file for file in hidden if file.absolute() not in ruled_out] + skipped
+    kind = kind or one_kind(files, _head)
+    return Listing(files, kind, root, named, skipped, every if ruled_out else [])
+
+
+def choose_data(
+    inputs: Iterable[Matches], ruled_out: set[Path], kind: str | None, head: Head
+) -> tuple[list[Path], list[Path]]:
+    """The data files, by input and then in natural order, and the files that are not data."""
 
     def kept(files: Iterable[Path]) -> list[Path]:
         return [file for file in files if file.absolute() not in ruled_out]
 
     files: list[Path] = []
-    for name, matches in zip(inputs, matched, strict=True):
-        found = kept(match for match in matches if not match.is_dir())
-        for folder in (match for match in matches if match.is_dir()):
-            data, others = data_files(kept(within[folder]), kind, _head)
+    skipped: list[Path] = []
+    for matches in inputs:
+        found = kept(matches.files)
+        for within in matches.folders:
+            data, others = data_files(kept(within), kind, head)
             found += data
             skipped += others
-        if not found and all(kept(within[match]) == within[match] for match in matches):
-            raise DataError(f"There are no data files in {name}. Name a file, or another folder.")
+        if not found and kept(matches.every) == matches.every:
+            raise DataError(
+                f"There are no data files in {matches.name}. Name a file, or another folder."
+            )
         files += sorted(dict.fromkeys(found), key=natural_order)
     if not files:
-        raise DataError(NO_DATA_KEPT)
-    _refuse_repeats(files)
-    kind = kind or one_kind(files, _head)
-    return Listing(files, kind, root, named, kept(skipped), every if ruled_out else [])
+        raise DataError("There are no data files in the partitions that where keeps.")
+    return files, skipped
 
 
 def natural_order(path: object) -> list[list[int | str]]:
@@ -160,9 +186,9 @@ def _head(file: Path) -> bytes:
         raise DataError(f"Cannot open {file}: {error.strerror}.") from error
 
 
-def _refuse_repeats(files: list[Path]) -> None:
+def refuse_repeats(files: list[Path], real_name: Callable[[Path], Path]) -> None:
     seen: set[Path] = set()
     for file in files:
-        if (real := file.resolve()) in seen:
+        if (real := real_name(file)) in seen:
             raise DataError(f"The input names {file} twice, which would double its rows.")
         seen.add(real)

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -17,8 +17,8 @@ from ifscale.runtime.abort import on_abort
 from ifscale.sources.arrow import from_arrow
 from ifscale.sources.base import Parts, Scan
 from ifscale.sources.files.columnar import ColumnarParts, Part, blamed
-from ifscale.sources.files.discovery import NO_DATA_KEPT
-from ifscale.sources.files.formats import HEAD_BYTES, data_files, kind_by_name, one_kind
+from ifscale.sources.files.discovery import Matches, choose_data, refuse_repeats
+from ifscale.sources.files.formats import HEAD_BYTES, kind_by_name, one_kind
 from ifscale.sources.files.local import PartitionedSource, open_parts
 from ifscale.sources.files.objects import Location, ObjectFile, StoredObject
 from ifscale.sources.files.partitions import Partitions, Pruning
@@ -33,24 +33,33 @@ class StoreSource(PartitionedSource):
 
     def __init__(self, locations: Sequence[Location], reading: Reading, pruning: Pruning) -> None:
         root = Path(os.path.commonpath([f"/{at.objects[0].bucket}/{at.root}" for at in locations]))
-        candidates = [_candidates(location) for location in locations]
-        every = [path for some in candidates for path in some]
-        ruled_out = pruning.ruled_out(every, root)
-        self._objects, skipped = _data_objects(
-            zip(locations, candidates, strict=True), ruled_out, reading.input_format
-        )
+        self._buckets = {location.objects[0].bucket for location in locations}
         self._copies: dict[Path, StoredObject] = {}
         self._cleanup = ExitStack()
-        by_path = {_path(one): one for one in self._objects}
-        partitions = Partitions(list(by_path), root, every if ruled_out else ())
+        candidates = [_candidates(location) for location in locations]
+        by_path = {path: one for some in candidates for path, one in some.items()}
+        ruled_out = pruning.ruled_out(list(by_path), root)
+        matched = [
+            Matches(at.uri, list(some), []) if at.is_exact else Matches(at.uri, [], [list(some)])
+            for at, some in zip(locations, candidates, strict=True)
+        ]
+
+        def head(path: Path) -> bytes:
+            """The first bytes. They cost a request, so a name that tells the format is trusted."""
+            return b"" if kind_by_name(path) else by_path[path].read(0, HEAD_BYTES)
+
         try:
             with self._named_by_uri():
-                kind = reading.input_format or one_kind(by_path, lambda path: _head(by_path[path]))
+                files, skipped = choose_data(matched, ruled_out, reading.input_format, head)
+                refuse_repeats(files, Path)
+                self._objects = [by_path[path] for path in files]
+                kind = reading.input_format or one_kind(files, head)
                 parts = self._open(kind, reading)
         except BaseException:
             self.close()
             raise
-        super().__init__(parts, partitions, skipped, kind)
+        partitions = Partitions(files, root, by_path if ruled_out else ())
+        super().__init__(parts, partitions, [by_path[path].uri for path in skipped], kind)
 
     def scan(self, columns: Sequence[str]) -> Scan:
         with self._named_by_uri():
@@ -85,7 +94,7 @@ class StoreSource(PartitionedSource):
     def _with_uris(self, text: str) -> str:
         for copy, one in self._copies.items():
             text = text.replace(str(copy), one.uri)
-        for bucket in {one.bucket for one in self._objects}:
+        for bucket in self._buckets:
             text = text.replace(str(Path(f"/{bucket}")), bucket)
         return text
 
@@ -104,39 +113,9 @@ def _scratch_folder() -> Iterator[Path]:
         yield Path(folder.name)
 
 
-def _path(stored: StoredObject) -> Path:
-    """A stand-in for the object, for the rules that go by the names of files and folders."""
-    return Path(f"/{stored.uri}")
-
-
-def _head(stored: StoredObject) -> bytes:
-    """The first bytes. They cost a request, so a name that tells the format is trusted."""
-    return b"" if kind_by_name(_path(stored)) else stored.read(0, HEAD_BYTES)
-
-
-def _data_objects(
-    candidates: Iterable[tuple[Location, dict[Path, StoredObject]]],
-    ruled_out: set[Path],
-    kind: str | None,
-) -> tuple[list[StoredObject], list[str]]:
-    found: dict[str, StoredObject] = {}
-    skipped: list[str] = []
-    for location, by_path in candidates:
-        kept = {path: one for path, one in by_path.items() if path not in ruled_out}
-        data, others = _split(location, kept, kind)
-        if not data and kept == by_path:
-            raise DataError(f"There are no data files in {location.uri}. Name a file or a folder.")
-        skipped += [one.uri for one in others]
-        for one in data:
-            if found.setdefault(one.uri, one) is not one:
-                raise DataError(f"The input names {one.uri} twice, which would double its rows.")
-    if not found:
-        raise DataError(NO_DATA_KEPT)
-    return list(found.values()), skipped
-
-
 def _candidates(location: Location) -> dict[Path, StoredObject]:
-    by_path = {_path(one): one for one in location.candidates()}
+    """The objects by stand-in paths, for the rules that go by the names of files and folders."""
+    by_path = {Path(f"/{one.uri}"): one for one in location.candidates()}
     named = [location.uri, *(one.uri for one in by_path.values())]
     for table in () if location.is_exact else location.table_folders():
         if any(uri.startswith(table) for uri in named):
@@ -145,19 +124,6 @@ def _candidates(location: Location) -> dict[Path, StoredObject]:
                 "Name the table itself as the only input, and choose rows with --where."
             )
     return by_path
-
-
-def _split(
-    location: Location, by_path: dict[Path, StoredObject], kind: str | None
-) -> tuple[list[StoredObject], list[StoredObject]]:
-    if location.is_exact:
-        return list(by_path.values()), []
-    try:
-        data, others = data_files(list(by_path), kind, lambda path: _head(by_path[path]))
-    except DataError as error:
-        bucket = location.objects[0].bucket
-        raise DataError(str(error).replace(str(Path(f"/{bucket}")), bucket)) from None
-    return [by_path[path] for path in data], [by_path[path] for path in others]
 
 
 def _parquet_part(stored: StoredObject) -> Part:

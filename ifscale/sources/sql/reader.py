@@ -15,7 +15,7 @@ from ifscale.connections.sql import Dialect
 from ifscale.errors import DataError, Problems
 from ifscale.sources.arrow import from_arrow
 from ifscale.sources.base import Scan
-from ifscale.sources.parameters import typed
+from ifscale.sources.where import typed
 from ifscale.spec.values import Scalar
 
 BATCH_ROWS = 1 << 14

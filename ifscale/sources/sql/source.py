@@ -13,10 +13,9 @@ from ifscale.connections.sql import Dialect, connect, database_file, dialect_of
 from ifscale.errors import SpecError
 from ifscale.redaction import redact
 from ifscale.sources.base import Scan, Source, distinct
-from ifscale.sources.parameters import Parameters
 from ifscale.sources.sql.postgres import PostgresReader
 from ifscale.sources.sql.reader import DuckDBReader, Reader, SQLiteReader
-from ifscale.sources.where import check_matched
+from ifscale.sources.where import Parameters, check_matched
 from ifscale.spec.model import Origin
 from ifscale.spec.values import Scalar
 

@@ -52,12 +52,10 @@ class TextFile:
         """Each block ends with a line feed."""
         try:
             with io.BufferedReader(io.FileIO(self.path), _HEAD_BYTES) as raw:
+                stream: io.BufferedReader[Any] = raw
                 if raw.peek(2).startswith(b"\x1f\x8b"):
-                    with gzip.GzipFile(fileobj=raw) as unzipped:
-                        stream = io.BufferedReader(unzipped, _HEAD_BYTES)
-                        yield from self._checked(stream, size or BLOCK_BYTES)
-                else:
-                    yield from self._checked(raw, size or BLOCK_BYTES)
+                    stream = io.BufferedReader(gzip.GzipFile(fileobj=raw), _HEAD_BYTES)
+                yield from self._checked(stream, size or BLOCK_BYTES)
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise DataError(
                 f"{self.path} is a truncated or damaged gzip file ({error}). Copy it again."

@@ -1,0 +1,61 @@
+"""What editors and type checkers know of the keywords."""
+
+import re
+import subprocess
+import sys
+from dataclasses import fields
+from pathlib import Path
+from typing import get_args
+
+import pytest
+
+import ifscale
+from ifscale.spec.gates import GATE_KEYS
+from ifscale.spec.keys import KEYS, NEIGHBOUR_KEYS
+from ifscale.spec.model import Decision, Mode, Origin, Reading, Resources, Similarity, Spec
+
+ROOT = Path(__file__).parents[2]
+PROGRAM = """\
+from pathlib import Path
+import ifscale
+ifscale.audit("t.csv", decision="d", k=[5, 10], groups=["a", ["a", "b"]], out=Path("out"))
+ifscale.audit("t.csv", weights={"a": 2}, bins={"a": [1, 2.5]}, similarity={"s": {}}, seed=None)
+ifscale.compare("t.csv", decision=("d", "e"), time_budget="2m", fail_if="pcs<0.9")
+ifscale.Neighbours("t.csv", k=5, ties="first")
+ifscale.scorer("pcs", spec="audit.toml", features=["a"])
+ifscale.audit("t.csv", decison="d")  # call-arg
+ifscale.audit("t.csv", delta="half")  # arg-type
+ifscale.compare("t.csv", mode="quick")  # arg-type
+ifscale.Neighbours("t.csv", decision="d")  # call-arg
+ifscale.scorer("pcs", k=0.5)  # arg-type
+"""
+
+
+@pytest.mark.parametrize(
+    ("function", "keys"),
+    [
+        (ifscale.audit, KEYS),
+        (ifscale.compare, KEYS),
+        (ifscale.Neighbours.__init__, NEIGHBOUR_KEYS),
+        (ifscale.scorer, NEIGHBOUR_KEYS),
+    ],
+)
+def test_the_keywords_are_the_keys_of_a_spec(function, keys):
+    (settings,) = get_args(function.__annotations__["settings"])
+    assert settings.__optional_keys__ - {"spec"} == keys.keys()
+    assert not settings.__required_keys__
+
+
+def test_every_setting_has_a_keyword():
+    kinds = (Decision, Mode, Origin, Reading, Resources, Similarity, Spec)
+    names = {field.name for kind in kinds for field in fields(kind)} | GATE_KEYS.keys()
+    not_keys = {"column", "name", "distance", "similarities", "reading", "origin", "gates"}
+    assert names - not_keys == KEYS.keys() - {"format", "decision", "similarity"}
+
+
+def test_mypy_finds_misspelt_keywords_and_wrong_types():
+    command = [sys.executable, "-m", "mypy", "--follow-imports=silent", "-c", PROGRAM]
+    said = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
+    found = re.findall(r"^<string>:(\d+): error: .*\[([\w-]+)\]$", said, re.M)
+    lines = enumerate(PROGRAM.splitlines(), 1)
+    assert found == [(str(at), line.split("# ")[1]) for at, line in lines if "#" in line], said
