@@ -40,10 +40,7 @@ class PartsScan:
 class Parts(ABC):
     """Files of one format that make up one table."""
 
-    @property
-    @abstractmethod
-    def columns(self) -> list[str]:
-        """The columns that any of the files has."""
+    columns: list[str]  # those that any of the files has
 
     @abstractmethod
     def scan(self, columns: Sequence[str]) -> PartsScan:

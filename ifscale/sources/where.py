@@ -124,7 +124,7 @@ class Condition:
 
     @cached_property
     def named(self) -> list[str]:
-        with self._blamed():
+        with self._explaining_errors():
             named = pl.sql_expr(self.sql).meta.root_names()
         return [name for name in dict.fromkeys(named) if name not in self._constants]
 
@@ -139,7 +139,7 @@ class Condition:
 
     def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         """The rows that meet the condition. A mistake in it is raised now, not while reading."""
-        with self._blamed():
+        with self._explaining_errors():
             self._filter(pl.LazyFrame(schema=frame.collect_schema())).collect()
             for comparison in self._comparisons(frame.collect_schema()):
                 frame = frame.filter(comparison)
@@ -156,7 +156,7 @@ class Condition:
 
     def rows_of(self, batch: pl.DataFrame, term: str = "") -> pl.Series:
         """The rows that meet the condition, or else one `term` of its `sql`."""
-        with self._blamed():
+        with self._explaining_errors():
             kept = self._filter(batch.lazy().with_row_index(_POSITION), term)
             return kept.select(_POSITION).collect().to_series().sort()
 
@@ -168,7 +168,7 @@ class Condition:
         return check_matched(batches, self._written)
 
     @contextmanager
-    def _blamed(self) -> Iterator[None]:
+    def _explaining_errors(self) -> Iterator[None]:
         try:
             yield
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:

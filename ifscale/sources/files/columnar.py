@@ -28,7 +28,7 @@ class Part:
 
     @classmethod
     def of_frame(cls, name: str, frame: pl.LazyFrame) -> "Part":
-        with blamed(name):
+        with explaining_errors(name):
             schema, rows = frame.collect_schema(), frame.select(pl.len()).collect().item()
         return cls(name, schema, rows, lambda columns: stream(select(frame, columns), name))
 
@@ -43,7 +43,7 @@ def _nan_as_missing(series: pl.Series) -> pl.Series:
 
 
 @contextmanager
-def blamed(name: object) -> Iterator[None]:
+def explaining_errors(name: object) -> Iterator[None]:
     try:
         yield
     except (
@@ -61,7 +61,7 @@ def blamed(name: object) -> Iterator[None]:
 
 
 def open_part(file: Path, kind: str) -> Part:
-    with blamed(file):
+    with explaining_errors(file):
         if kind == "arrow":
             return Part.of_frame(str(file), _scan_arrow(file))
         if parquet.needs_pyarrow(file):
@@ -88,7 +88,7 @@ def _is_plain(dtype: pl.DataType) -> bool:
 
 
 def _read_by_page(file: Path, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
-    with blamed(file):
+    with explaining_errors(file):
         yield from parquet.read_by_page(file, columns)
 
 
@@ -104,10 +104,7 @@ class ColumnarParts(Parts):
         # An empty part often has no schema to speak of.
         filled = {number: part for number, part in enumerate(parts) if part.rows}
         self._parts = filled or dict(enumerate(parts))
-
-    @property
-    def columns(self) -> list[str]:
-        return list(dict.fromkeys(name for part in self._parts.values() for name in part.schema))
+        self.columns = list(dict.fromkeys(c for part in self._parts.values() for c in part.schema))
 
     def scan(self, columns: Sequence[str]) -> PartsScan:
         schema, problems = pl.Schema(), Problems()

@@ -29,7 +29,6 @@ _UNFINISHED_OR_COPIED = re.compile(
 
 # The compressions that cannot be read.
 _UNREAD_SUFFIXES = (".bz2", ".zst", ".zstd", ".xz", ".lz4", ".snappy", ".deflate", ".zip")
-
 _UNREAD_MAGIC = {
     ".bz2": rb"BZh[1-9]1AY&SY",
     ".zst": rb"\x28\xb5\x2f\xfd",

@@ -16,7 +16,7 @@ from ifscale.errors import DataError, IfscaleError
 from ifscale.runtime.abort import on_abort
 from ifscale.sources.arrow import from_arrow
 from ifscale.sources.base import Parts, Scan
-from ifscale.sources.files.columnar import ColumnarParts, Part, blamed
+from ifscale.sources.files.columnar import ColumnarParts, Part, explaining_errors
 from ifscale.sources.files.discovery import Matches, choose_data, refuse_repeats
 from ifscale.sources.files.formats import HEAD_BYTES, kind_by_name, one_kind
 from ifscale.sources.files.local import PartitionedSource, open_parts
@@ -136,11 +136,11 @@ def _parquet_part(stored: StoredObject) -> Part:
             coerce_int96_timestamp_unit="us",
         )
 
-    with blamed(stored.uri), opened() as file:
+    with explaining_errors(stored.uri), opened() as file:
         metadata, schema = file.metadata, from_arrow(file.schema_arrow.empty_table()).schema
 
     def read(columns: Sequence[str]) -> Iterator[pl.DataFrame]:
-        with blamed(stored.uri), opened(metadata) as file:
+        with explaining_errors(stored.uri), opened(metadata) as file:
             for batch in file.iter_batches(columns=columns):
                 yield from_arrow(batch.select(columns))
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ifscale.sources.base import Scan
 from ifscale.sources.sql.reader import BATCH_ROWS, Reader
-from ifscale.sources.text.cells import Packed, Spool
+from ifscale.sources.text.cells import CellBuffer, CodedCells
 
 _BATCH_BYTES = 1 << 20
 
@@ -112,19 +112,19 @@ def _with_decimals(scan: Scan, numeric: Sequence[str]) -> Scan:
     The rows are set aside until all are seen, so that no digit is lost to a guess.
     """
     digits = {name: _Digits() for name in numeric}
-    spool, rows = Spool(), 0
+    buffer, rows = CellBuffer(), 0
     for batch in scan.batches:
         columns = {one.name: one.alias("") for one in batch.get_columns()}
         for name, seen in digits.items():
             columns[name] = columns[name].replace("NaN", None)
             seen.add(columns[name])
-        spool.write(0, [Packed(one, None) for one in columns.values()])
+        buffer.write(0, [CodedCells(one, None) for one in columns.values()])
         rows += batch.height
     schema = pl.Schema({**scan.schema, **{name: seen.dtype for name, seen in digits.items()}})
 
     def batches() -> Iterator[pl.DataFrame]:
-        for _, packed in spool.read():
-            columns = zip(schema.items(), packed, strict=True)
+        for _, coded in buffer.read():
+            columns = zip(schema.items(), coded, strict=True)
             yield pl.DataFrame({name: one.values.cast(dtype) for (name, dtype), one in columns})
 
     return Scan(schema, batches(), rows)

@@ -29,20 +29,15 @@ _SAMPLE_ROWS = 1 << 12
 class CellFile(Protocol):
     path: Path
     guesses: list[str]  # complete once `batches` is exhausted
-
-    @property
-    def columns(self) -> list[str]: ...
-
-    @property
-    def favours_point(self) -> bool:
-        """Whether the format itself suggests that 1.234 is a fraction."""
+    columns: list[str]
+    favours_point: bool  # whether the format itself suggests that 1.234 is a fraction
 
     def batches(self, columns: Sequence[str]) -> Iterator[list[pl.Series]]:
         """The cells of these columns, as one String series each."""
 
 
 @dataclass
-class Tally:
+class Occurrences:
     """A count of cells or rows, with the first few distinct ones and the files they are in."""
 
     count: int = 0
@@ -55,8 +50,8 @@ class Tally:
         if str(file) not in self.files[-1:]:
             self.files.append(str(file))
 
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(
+    def __add__(self, other: "Occurrences") -> "Occurrences":
+        return Occurrences(
             self.count + other.count,
             self.examples + other.examples,
             list(dict.fromkeys(self.files + other.files)),
@@ -67,14 +62,14 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class Packed:
+class CodedCells:
     """A column of one batch. Most have few distinct cells, and only those need any work."""
 
     values: pl.Series
     codes: NDArray[np.unsignedinteger] | None  # None if `values` has every row
 
     @classmethod
-    def of(cls, cells: pl.Series) -> "Packed":
+    def of(cls, cells: pl.Series) -> "CodedCells":
         if cells.head(_SAMPLE_ROWS).n_unique() > 0.95 * _SAMPLE_ROWS:
             return cls(cells, None)
         arrow = cells.to_arrow(compat_level=pl.CompatLevel.newest())
@@ -98,7 +93,7 @@ def _discard(file: io.IOBase) -> None:
         file.close()
 
 
-class Spool:
+class CellBuffer:
     """Cells kept between the two passes, so that each file is parsed once.
 
     They are in memory while few, then in a file that has no name, so that no ending leaves it.
@@ -109,7 +104,7 @@ class Spool:
         self._batches = 0
         self.close = weakref.finalize(self, _discard, self._file)
 
-    def write(self, part: int, columns: list[Packed]) -> None:
+    def write(self, part: int, columns: list[CodedCells]) -> None:
         if not columns:
             return
         try:
@@ -122,7 +117,7 @@ class Spool:
             ) from error
         self._batches += 1
 
-    def read(self) -> Iterator[tuple[int, list[Packed]]]:
+    def read(self) -> Iterator[tuple[int, list[CodedCells]]]:
         try:
             self._file.seek(0)
             for _ in range(self._batches):

@@ -14,7 +14,7 @@ import polars as pl
 from ifscale.errors import DataError
 from ifscale.phrases import counted
 from ifscale.sources.text.decoding import TextFile
-from ifscale.sources.text.grid import FAULT, HEAD_ROWS, Grid, grid_schema
+from ifscale.sources.text.grid import HEAD_ROWS, MISFIT, Grid, grid_schema
 from ifscale.spec.model import Reading
 
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "vertical bars"}
@@ -79,14 +79,8 @@ class DelimitedFile:
             self.guesses.append(f"Split the fields at {marks} (--delimiter).")
         self._grid = Grid(path, _split(lines, self._delimiter), reading)
         self._schema = grid_schema(len(self._grid.names))
-
-    @property
-    def columns(self) -> list[str]:
-        return self._grid.columns
-
-    @property
-    def favours_point(self) -> bool:
-        return self._delimiter == ","
+        self.columns = self._grid.columns
+        self.favours_point = self._delimiter == ","
 
     def batches(self, columns: Sequence[str]) -> Iterator[list[pl.Series]]:
         with closing(self._text.blocks()) as blocks:
@@ -104,7 +98,7 @@ class DelimitedFile:
                 yield self._parse_irregular(_Lines(block, blocks))
             else:
                 self._line += block.count(b"\n") if b'"' in block else batch.height
-                yield batch.with_columns(pl.lit(None, pl.String).alias(FAULT))
+                yield batch.with_columns(pl.lit(None, pl.String).alias(MISFIT))
 
     def _parse_regular(self, block: bytes) -> pl.DataFrame | None:
         """None unless every row has the header's fields and all quotes are in their places."""
@@ -134,13 +128,13 @@ class DelimitedFile:
         needed = max(at for at, name in enumerate(self._grid.names) if name) + 1
         for row in self._records(lines, strict=True):
             fits = len(row) >= needed and not "".join(row[width:]).strip()
-            fault = None
+            misfit = None
             if not fits and "".join(row).strip():
-                fault = f"line {self._line:,} has {counted(len(row), 'field')}"
-            rows.append([*row[:width], *[None] * (width - len(row)), fault])
+                misfit = f"line {self._line:,} has {counted(len(row), 'field')}"
+            rows.append([*row[:width], *[None] * (width - len(row)), misfit])
             if lines.at_block_end:
                 break
-        return pl.DataFrame(rows, {**self._schema, FAULT: pl.String}, orient="row")
+        return pl.DataFrame(rows, {**self._schema, MISFIT: pl.String}, orient="row")
 
     def _records(self, lines: _Lines, *, strict: bool) -> Iterator[list[str]]:
         before, mark = self._line, self._delimiter

@@ -9,13 +9,13 @@ import polars as pl
 
 from ifscale.errors import DataError
 from ifscale.phrases import counted, listed, quoted
-from ifscale.sources.text.cells import STORED_NUMBER, Tally
+from ifscale.sources.text.cells import STORED_NUMBER, Occurrences
 from ifscale.spec.model import Reading
 
 HEAD_ROWS = 200  # in which the header is looked for
 
 # A batch of a grid has the columns "0", "1", ... and then this one: why a row does not fit.
-FAULT = "fault"
+MISFIT = "misfit"
 
 _TOTAL = re.compile(r"(grand |sub-?)?totals?|totale|totaal|sum|summe|gesamt|average", re.I)
 
@@ -57,10 +57,7 @@ class Grid:
         if not reading.header_row and any(map(_filled, head[: self.header_row - 1])):
             self.guesses.append(f"Took row {self.header_row} as the header (--header-row).")
         self.names = [name.strip().lstrip(STORED_NUMBER) for name in head[self.header_row - 1]]
-
-    @property
-    def columns(self) -> list[str]:
-        return list(dict.fromkeys(filter(None, self.names)))
+        self.columns = list(dict.fromkeys(filter(None, self.names)))
 
     def cells(
         self, batches: Iterable[pl.DataFrame], columns: Sequence[str]
@@ -71,16 +68,16 @@ class Grid:
                 f"The header of {self._path} has {quoted(repeated)} more than once. "
                 "Rename the copies, or leave the name out with --exclude."
             )
-        faults = Tally()
+        misfits = Occurrences()
         for batch in self._without_footer(map(self._data_rows, batches)):
-            if len(found := batch[FAULT].drop_nulls()):
-                faults.add(len(found), found.head(3).to_list(), self._path)
+            if len(found := batch[MISFIT].drop_nulls()):
+                misfits.add(len(found), found.head(3).to_list(), self._path)
             self._note_unnamed(batch)
             yield [batch.to_series(self.names.index(name)) for name in columns]
-        if faults:
+        if misfits:
             raise DataError(
-                f"{self._path} has {counted(faults.count, 'row')} without the header's "
-                f"{counted(len(self.names), 'field')}: {listed(faults.examples[:3])}. "
+                f"{self._path} has {counted(misfits.count, 'row')} without the header's "
+                f"{counted(len(self.names), 'field')}: {listed(misfits.examples[:3])}. "
                 "Repair the file if it is cut short or lacks quotes. "
                 "Otherwise set --delimiter, --header-row or --footer-rows."
             )

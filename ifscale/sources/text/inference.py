@@ -8,7 +8,7 @@ import polars as pl
 
 from ifscale.errors import DataError, Problems
 from ifscale.phrases import counted, listed, quoted
-from ifscale.sources.text.cells import MOST_EXAMPLES, Tally
+from ifscale.sources.text.cells import MOST_EXAMPLES, Occurrences
 from ifscale.sources.text.spellings import Conversion
 from ifscale.sources.text.survey import MISSING, Shape, Survey
 from ifscale.spec.model import Reading
@@ -34,11 +34,11 @@ _AS_TEXT = "keep the column as text with --text-columns"
 Evidence = dict[str, tuple[Shape, ...]]
 
 
-def _shown(cells: Tally) -> str:
+def _shown(cells: Occurrences) -> str:
     return f"{counted(cells.count, 'cell')} ({quoted(dict.fromkeys(cells.examples[:5]))})"
 
 
-def _problem(survey: Survey, cells: Tally, what: str) -> DataError:
+def _problem(survey: Survey, cells: Occurrences, what: str) -> DataError:
     return DataError(f"The column {survey.name!r} of {listed(cells.files, 3)} {what}")
 
 
@@ -198,7 +198,7 @@ class Inference:
     def _numbers(self, survey: Survey) -> Conversion:
         decimal = self._decimal(survey)
         self._check_units(survey)
-        dressed = survey.dressed or (decimal == "comma" and survey.of(*_MARKED))
+        formatted = survey.formatted or (decimal == "comma" and survey.of(*_MARKED))
         unclear = Shape.UNCLEAR_POINT if decimal == "point" else Shape.UNCLEAR_COMMA
         dtype: pl.DataType
         if survey.of(*_FRACTIONS, unclear):
@@ -216,12 +216,12 @@ class Inference:
         else:
             self._note(survey, "Kept {} as text, for integers beyond 64 bits (--number-columns).")
             return Conversion(pl.String())
-        return Conversion(dtype, decimal=decimal if dressed else None)
+        return Conversion(dtype, decimal=decimal if formatted else None)
 
     def _check_units(self, survey: Survey) -> None:
         if not survey.units:
             return
-        marked = sum(survey.units.values(), Tally())
+        marked = sum(survey.units.values(), Occurrences())
         bare = survey.of(*_NUMBERS).count - marked.count
         if survey.of(Shape.INTEGER).examples == ["0"]:  # the same in any unit
             bare -= survey.of(Shape.INTEGER).count

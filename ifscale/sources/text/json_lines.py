@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ import polars as pl
 
 from ifscale.errors import DataError, Problems
 from ifscale.phrases import counted, listed, quoted
-from ifscale.sources.text.cells import STORED_NUMBER, Tally
+from ifscale.sources.text.cells import STORED_NUMBER, Occurrences
 from ifscale.sources.text.decoding import TextFile
 from ifscale.spec.model import Reading
 
@@ -42,9 +41,9 @@ class JsonLinesFile:
         self.path = path
         self.guesses: list[str] = []
         self._text = TextFile(path, reading.encoding)
+        self.columns = self._keys()
 
-    @cached_property
-    def columns(self) -> list[str]:
+    def _keys(self) -> list[str]:
         """This takes a pass over the file, since a key may first appear on the last line."""
         keys: dict[str, Any] = {}
         for records in self._records():
@@ -53,7 +52,7 @@ class JsonLinesFile:
         return list(keys)
 
     def batches(self, columns: Sequence[str]) -> Iterator[list[pl.Series]]:
-        nested = {name: Tally() for name in columns}
+        nested = {name: Occurrences() for name in columns}
         for records in self._records():
             yield [self._cells(records, name, nested[name]) for name in columns]
         problems = Problems()
@@ -69,7 +68,9 @@ class JsonLinesFile:
         problems.raise_any()
         self.guesses = self._text.guesses
 
-    def _cells(self, records: dict[int, dict[str, Any]], name: str, nested: Tally) -> pl.Series:
+    def _cells(
+        self, records: dict[int, dict[str, Any]], name: str, nested: Occurrences
+    ) -> pl.Series:
         cells = []
         for line, record in records.items():
             cell = record.get(name)

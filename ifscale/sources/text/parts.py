@@ -11,7 +11,7 @@ from ifscale.errors import DataError, Problems, SpecError
 from ifscale.phrases import listed, quoted, suggestion
 from ifscale.runtime import tuning
 from ifscale.sources.base import Parts, PartsScan
-from ifscale.sources.text.cells import CellFile, Packed, Spool
+from ifscale.sources.text.cells import CellBuffer, CellFile, CodedCells
 from ifscale.sources.text.delimited import DelimitedFile
 from ifscale.sources.text.inference import Inference
 from ifscale.sources.text.json_lines import JsonLinesFile
@@ -41,18 +41,20 @@ def _open(path: Path, kind: str, reading: Reading) -> CellFile:
     return JsonLinesFile(path, reading) if kind == "jsonl" else DelimitedFile(path, reading)
 
 
-def _survey(survey: Survey, cells: pl.Series, file: Path) -> Packed:
-    packed = Packed.of(cells)
-    survey.add(packed.values, packed.counts, file)
-    return packed
+def _survey(survey: Survey, cells: pl.Series, file: Path) -> CodedCells:
+    coded = CodedCells.of(cells)
+    survey.add(coded.values, coded.counts, file)
+    return coded
 
 
-def _typed(spool: Spool, conversions: dict[str, Conversion]) -> Iterator[tuple[int, pl.DataFrame]]:
-    for part, columns in spool.read():
+def _typed(
+    buffer: CellBuffer, conversions: dict[str, Conversion]
+) -> Iterator[tuple[int, pl.DataFrame]]:
+    for part, columns in buffer.read():
         batch = pl.DataFrame(
             {
-                name: packed.spread(conversion.apply(packed.values))
-                for (name, conversion), packed in zip(conversions.items(), columns, strict=True)
+                name: coded.spread(conversion.apply(coded.values))
+                for (name, conversion), coded in zip(conversions.items(), columns, strict=True)
             }
         )
         for piece in batch.iter_slices(tuning.CHUNK_ROWS):
@@ -62,26 +64,23 @@ def _typed(spool: Spool, conversions: dict[str, Conversion]) -> Iterator[tuple[i
 class _TextParts(Parts):
     def __init__(self, files: dict[int, CellFile], reading: Reading) -> None:
         self._files, self._reading = files, reading
-
-    @property
-    def columns(self) -> list[str]:
-        return list(dict.fromkeys(name for file in self._files.values() for name in file.columns))
+        self.columns = list(dict.fromkeys(name for file in files.values() for name in file.columns))
 
     def scan(self, columns: Sequence[str]) -> PartsScan:
         problems = Problems()
         self._check_named_types(problems)
         surveys = [Survey(name, self._reading) for name in columns]
-        spool, rows = Spool(), 0
+        buffer, rows = CellBuffer(), 0
         for part, file in self._files.items():
             with problems:
-                rows += self._read(part, file, surveys, spool)
+                rows += self._read(part, file, surveys, buffer)
         problems.raise_any()  # broken rows would only add false complaints about the types
 
         files = self._files.values()
         inference = Inference(surveys, self._reading, all(file.favours_point for file in files))
         guesses = [guess for file in files for guess in file.guesses] + inference.guesses
         schema = pl.Schema({name: found.dtype for name, found in inference.conversions.items()})
-        batches = _typed(spool, inference.conversions)
+        batches = _typed(buffer, inference.conversions)
         return PartsScan(schema, batches, rows, list(dict.fromkeys(guesses)))
 
     def _check_named_types(self, problems: Problems) -> None:
@@ -95,7 +94,7 @@ class _TextParts(Parts):
                 SpecError(f"text_columns and number_columns both name {quoted(both)}. Keep one.")
             )
 
-    def _read(self, part: int, file: CellFile, surveys: list[Survey], spool: Spool) -> int:
+    def _read(self, part: int, file: CellFile, surveys: list[Survey], buffer: CellBuffer) -> int:
         if not file.columns:  # JSON Lines without a record
             return 0
         names, rows = [survey.name for survey in surveys], 0
@@ -106,13 +105,13 @@ class _TextParts(Parts):
             )
         with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
             # One batch is surveyed while the next is parsed.
-            surveyed: Iterable[Packed] = ()
+            surveyed: Iterable[CodedCells] = ()
             for cells in file.batches(names):
                 if cells and len(cells[0]):
-                    spool.write(part, list(surveyed))
+                    buffer.write(part, list(surveyed))
                     surveyed = pool.map(_survey, surveys, cells, repeat(file.path))
                     rows += len(cells[0])
-            spool.write(part, list(surveyed))
+            buffer.write(part, list(surveyed))
         for survey in surveys:
             survey.finish_file()
         return rows

@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from ifscale.sources.text import spellings
-from ifscale.sources.text.cells import MOST_EXAMPLES, STORED_NUMBER, Tally
+from ifscale.sources.text.cells import MOST_EXAMPLES, STORED_NUMBER, Occurrences
 from ifscale.spec.model import EARLIEST_YEAR, Reading
 
 # These mean missing in any column, and the second kind only among numbers, dates and booleans.
@@ -75,16 +75,16 @@ class Survey:
         self._missing = [*MISSING, *MISSING_UNLESS_TEXT] if missing is None else list(missing)
         self._numbers_may_be_missing = any(map(str.isdigit, "".join(self._missing)))
         self._waiting: list[pl.DataFrame] = []
-        self._shapes: defaultdict[Shape, Tally] = defaultdict(Tally)
-        self.units: defaultdict[str, Tally] = defaultdict(Tally)
-        self.zoned, self.unzoned = Tally(), Tally()
+        self._shapes: defaultdict[Shape, Occurrences] = defaultdict(Occurrences)
+        self.units: defaultdict[str, Occurrences] = defaultdict(Occurrences)
+        self.zoned, self.unzoned = Occurrences(), Occurrences()
         self.markers: set[str] = set()
         self.lowest = self.highest = 0  # of the long integers
-        self.dressed = False  # whether a number has more than digits, a point and a minus
+        self.formatted = False  # whether a number has more than digits, a point and a minus
         self.padded = self.letter_codes = self.timed = self.short_years = False
 
-    def of(self, *shapes: Shape) -> Tally:
-        return sum((self._shapes[shape] for shape in shapes), Tally())
+    def of(self, *shapes: Shape) -> Occurrences:
+        return sum((self._shapes[shape] for shape in shapes), Occurrences())
 
     def add(self, values: pl.Series, counts: pl.Series, file: Path) -> None:
         """Take in cells, each with the number of rows that have it."""
@@ -123,7 +123,7 @@ class Survey:
                 return
             found, rest = self._take(shape, rest, rest["cell"].str.contains(pattern))
             if found["cell"].str.contains("[^-.0-9]|-$").any():
-                self.dressed = True
+                self.formatted = True
                 self._note_units(found)
         is_moment = rest["cell"].str.contains(spellings.MOMENT)
         if is_moment.any():
@@ -159,10 +159,10 @@ class Survey:
         self._count(self._shapes[shape], found)
         return found, cells.clear() if every else cells.filter(~matches)
 
-    def _count(self, tally: Tally, cells: pl.DataFrame) -> None:
+    def _count(self, occurrences: Occurrences, cells: pl.DataFrame) -> None:
         if cells.height:
             examples = [cell.lstrip(STORED_NUMBER)[:40] for cell in cells["cell"][:MOST_EXAMPLES]]
-            tally.add(int(cells["rows"].sum()), examples, self._file)
+            occurrences.add(int(cells["rows"].sum()), examples, self._file)
 
     def _note_extremes(self, cells: pl.Series) -> None:
         integers = cells.cast(pl.Int128, strict=False).fill_null(1 << 100).sort()

@@ -12,7 +12,7 @@ from ifscale.errors import DataError, SpecError
 from ifscale.phrases import quoted, suggestion
 from ifscale.runtime import tuning
 from ifscale.sources.text.cells import STORED_NUMBER
-from ifscale.sources.text.grid import FAULT, HEAD_ROWS, Grid, grid_schema
+from ifscale.sources.text.grid import HEAD_ROWS, MISFIT, Grid, grid_schema
 from ifscale.spec.model import Reading
 
 _ERROR_CELLS = {
@@ -55,15 +55,12 @@ class WorkbookFile:
             self._sheet = self._choose_sheet(book, reading.sheet)
             head = self._load(book, HEAD_ROWS + (reading.header_row or 0))
         self._grid = Grid(path, head.fill_null("").rows(), reading)
-
-    @property
-    def columns(self) -> list[str]:
-        return self._grid.columns
+        self.columns = self._grid.columns
 
     def batches(self, columns: Sequence[str]) -> Iterator[list[pl.Series]]:
         with self._opened() as book:
             rows = self._load(book, None).slice(self._grid.header_row)
-        rows = rows.with_columns(pl.lit(None, pl.String).alias(FAULT))
+        rows = rows.with_columns(pl.lit(None, pl.String).alias(MISFIT))
         yield from self._grid.cells(rows.iter_slices(tuning.CHUNK_ROWS), columns)
         self.guesses += self._grid.guesses
 
