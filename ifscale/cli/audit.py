@@ -6,6 +6,7 @@ import click
 
 from ifscale.cli import options
 from ifscale.cli.command import Command
+from ifscale.cli.options import settings_from
 from ifscale.cli.terminal import say_error, shown_progress
 from ifscale.errors import SpecError
 from ifscale.spec.model import Resources, Spec
@@ -26,7 +27,7 @@ _GATE_FAILED = 3
 @options.debug_option
 def audit(as_json: bool, quiet: bool, **flags: Any) -> None:
     """Audit the decisions in INPUT: files, folders, patterns, or a store or database URI."""
-    spec, resources = options.settings_from(flags)
+    spec, resources = settings_from(flags)
     if (spec.report or spec.keep_input) and not resources.out:
         raise SpecError("--report and --keep-input write to the result folder. Give --out DIR.")
     audit_and_print(spec, resources, as_json=as_json, quiet=quiet)

@@ -7,6 +7,7 @@ import click
 
 from ifscale.cli import options
 from ifscale.cli.command import Command
+from ifscale.cli.options import settings_from
 from ifscale.cli.terminal import show, show_table, shown_progress
 
 
@@ -18,7 +19,7 @@ from ifscale.cli.terminal import show, show_table, shown_progress
 @options.debug_option
 def compare(as_json: bool, quiet: bool, **flags: Any) -> None:
     """Audit INPUT exactly, approximately and by sample, and compare time and error."""
-    spec, resources = options.settings_from(flags)
+    spec, resources = settings_from(flags)
     from ifscale.api.compare import run_comparison
     from ifscale.summary.file import to_json
 
