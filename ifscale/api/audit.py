@@ -1,8 +1,9 @@
 """Runs an audit from start to finish."""
 
 import os
+from collections.abc import Mapping
 from contextlib import ExitStack, closing
-from typing import Any
+from typing import Any, Unpack
 
 from ifscale.api.result import Result, draw_report
 from ifscale.errors import SpecError
@@ -24,12 +25,17 @@ from ifscale.results.rows import REPORT, Content
 from ifscale.runtime.arrays import Longs
 from ifscale.runtime.progress import Progress
 from ifscale.spark.choice import chosen_engine, source_for
+from ifscale.spec.keys import AuditSettings
 from ifscale.spec.load import SpecSource, load_settings
 from ifscale.spec.model import Resources, Spec
 
 
 def audit(
-    data: object = None, *, spec: SpecSource | None = None, spark: object = None, **settings: Any
+    data: object = None,
+    *,
+    spec: SpecSource | None = None,
+    spark: object = None,
+    **settings: Unpack[AuditSettings],
 ) -> Result:
     """Audit whether each row got the same decision as the rows most like it.
 
@@ -43,7 +49,7 @@ def audit(
 
 
 def split_arguments(
-    data: object, spec: SpecSource | None, settings: dict[str, Any]
+    data: object, spec: SpecSource | None, settings: Mapping[str, Any]
 ) -> tuple[object, Spec, Resources]:
     """Paths are a setting; a frame is not, and stands in for the spec's input."""
     if data is not None and settings.get("input"):

@@ -2,7 +2,7 @@
 
 from contextlib import closing
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from ifscale.runtime.arrays import Array
 from ifscale.runtime.machine import watched_peak
 from ifscale.runtime.progress import Progress
 from ifscale.sources.dispatch import open_source
+from ifscale.spec.keys import AuditSettings
 from ifscale.spec.load import SpecSource
 from ifscale.spec.model import Mode, Resources, Spec
 from ifscale.summary.file import MEASURES
@@ -33,7 +34,9 @@ _MOST_REFERENCE_ROWS = 100_000
 Record = dict[str, Any]
 
 
-def compare(data: object = None, *, spec: SpecSource | None = None, **settings: Any) -> Comparison:
+def compare(
+    data: object = None, *, spec: SpecSource | None = None, **settings: Unpack[AuditSettings]
+) -> Comparison:
     """Time the exact, approximate and sampled modes, and measure their errors.
 
     The arguments are those of `audit`, except `spark`. If the exact search would take more than

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import reduce
 from itertools import islice, product
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import polars as pl
@@ -30,18 +30,13 @@ from ifscale.runtime.arrays import Array, Bytes, Longs, frozen
 from ifscale.runtime.progress import Silence
 from ifscale.runtime.workers import Workers
 from ifscale.sources.dispatch import open_source
-from ifscale.spec.keys import KEYS, SIMILARITY_KEYS
-from ifscale.spec.load import SpecSource, _read_file
+from ifscale.spec.keys import KEYS, NEIGHBOUR_KEYS, NeighbourSettings
+from ifscale.spec.load import SpecSource, read_file
 from ifscale.spec.model import Resources, Spec
-from ifscale.spec.reading import READING_KEYS
 from ifscale.spec.resolve import resolve
 from ifscale.spec.values import table
 from ifscale.table.chance import Chance, chance_consistency
 
-_SETTINGS = (
-    *("similarity", *SIMILARITY_KEYS, "exclude", "match"),
-    *("k", "delta", "penalty", "ties", "threads", *READING_KEYS),
-)
 _FLAG = re.compile(rf"(?<=[ (])--?({'|'.join(KEYS).replace('_', '-')})(?![\w'-])(?: (?=\d))?")
 _MOST_CELLS = 2**26  # rows times candidates in one search; each takes five bytes
 
@@ -55,7 +50,7 @@ def load_selection(
 ) -> tuple[object, Spec, Resources]:
     """Refuses the keywords of an audit that mean nothing without a decision column."""
     given = {key: value for key, value in settings.items() if value is not None}
-    table({key: KEYS[key] for key in _SETTINGS})("", given)
+    table(NEIGHBOUR_KEYS)("", given)
     keys = {} if spec is None else spec_keys(spec)
     if isinstance(keys, Mapping) and not (keys.get("decision") or keys.get("decisions")):
         given["decision"] = "(no decision)"  # an audit's spec must name one
@@ -103,7 +98,9 @@ class Neighbours:
     """
 
     @naming_keywords()
-    def __init__(self, data: object, *, spec: SpecSource | None = None, **settings: Any) -> None:
+    def __init__(
+        self, data: object, *, spec: SpecSource | None = None, **settings: Unpack[NeighbourSettings]
+    ) -> None:
         frame, audit, resources = load_selection(data, spec, **settings)
         self._threads = resources.threads
         with closing(open_source(frame, audit)) as source, Workers(self._threads) as workers:

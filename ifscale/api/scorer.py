@@ -5,12 +5,14 @@ import math
 import pickle
 import threading
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from ifscale.api.neighbours import Neighbours, load_selection, naming_keywords, spec_keys
 from ifscale.errors import DataError, SpecError
+from ifscale.spec.keys import NeighbourSettings
+from ifscale.spec.load import SpecSource
 from ifscale.spec.values import choice
 
 _SIGNS = {"consistency": 1, "pcs": 1, "bcc": 1, "bcc_penalty": 1, "licc": -1}  # greater is better
@@ -21,7 +23,9 @@ _folds: dict[bytes, Neighbours] = {}  # the most recently used is last
 _folds_lock = threading.Lock()
 
 
-def scorer(metric: str, **settings: Any) -> "Scorer":
+def scorer(
+    metric: str, *, spec: SpecSource | None = None, **settings: Unpack[NeighbourSettings]
+) -> "Scorer":
     """A scikit-learn scorer for "consistency", "pcs", "bcc", "bcc_penalty" or "licc" (negated).
 
     The keywords are those of `Neighbours`, with one k and one similarity.
@@ -29,13 +33,14 @@ def scorer(metric: str, **settings: Any) -> "Scorer":
         GridSearchCV(model, grid, scoring=ifscale.scorer("pcs", k=10))
     """
     choice(*_SIGNS)("metric", metric)
-    if settings.get("spec") is not None:  # read now, so that every fit and process sees the same
-        settings["spec"] = spec_keys(settings["spec"])
+    keywords: dict[str, Any] = dict(settings)
+    if spec is not None:  # read now, so that every fit and process sees the same
+        keywords["spec"] = spec_keys(spec)
     with naming_keywords():
-        _, spec, _ = load_selection(None, **settings)
-    if len(spec.k) > 1 or len(spec.similarities) > 1:
+        _, checked, _ = load_selection(None, **keywords)
+    if len(checked.k) > 1 or len(checked.similarities) > 1:
         raise SpecError("A scorer gives one number. Make one for each k and each similarity.")
-    return Scorer(metric, settings)
+    return Scorer(metric, keywords)
 
 
 @dataclass(frozen=True, eq=False)

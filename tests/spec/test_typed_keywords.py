@@ -42,7 +42,7 @@ ifscale.scorer("pcs", k=0.5)  # arg-type
 )
 def test_the_keywords_are_the_keys_of_a_spec(function, keys):
     (settings,) = get_args(function.__annotations__["settings"])
-    assert settings.__optional_keys__ - {"spec"} == keys.keys()
+    assert settings.__optional_keys__ == keys.keys()
     assert not settings.__required_keys__
 
 

@@ -1,6 +1,6 @@
 """Parquet and Arrow IPC files. Each is read on its own, so that an error can name it."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,10 +13,9 @@ from ifscale.phrases import counted
 from ifscale.runtime import tuning
 from ifscale.sources.base import Parts, PartsScan, select, stream
 from ifscale.sources.files import parquet
+from ifscale.sources.files.drift import common_type, widen
 
 _TEXT = (pl.String, pl.Categorical, pl.Enum)
-
-_UNITS = ("ms", "us", "ns")
 
 
 @dataclass(frozen=True)
@@ -123,10 +122,10 @@ class ColumnarParts(Parts):
                 f"{counted(len(parts), 'file')}, such as {lacking[0].name}. "
                 "Add it there, or leave it out with --exclude."
             )
-        dtype = _common_type([part.schema[column] for part in parts])
+        dtype = common_type([part.schema[column] for part in parts])
         if dtype is None:  # writers give any type to a column that holds nothing
             parts = [part for part in parts if not part.is_all_missing(column)]
-            dtype = _common_type([part.schema[column] for part in parts])
+            dtype = common_type([part.schema[column] for part in parts])
         if dtype is None:
             by_type: dict[str, list[str]] = {}
             for part in parts:
@@ -150,53 +149,10 @@ def _widened(series: pl.Series, dtype: pl.DataType, part: Part) -> pl.Series:
         isinstance(series.dtype, pl.Categorical) and isinstance(dtype, _TEXT)
     ):
         return series
-    widened = _cast_exactly(_nan_as_missing(series), dtype)
+    widened = widen(_nan_as_missing(series), dtype)
     if widened is None:
         raise DataError(
             f"The column {series.name!r} is {series.dtype} in {part.name}, with values that the "
             f"other files' {dtype} cannot hold. Write the files with one type."
         )
     return widened
-
-
-def _common_type(types: Collection[pl.DataType]) -> pl.DataType | None:
-    """A type that holds the values of all the types, or None if they mean different things."""
-    types = set(types) - {pl.Null()}
-    if len(types) <= 1:
-        return next(iter(types), pl.String())
-    if all(isinstance(one, _TEXT) for one in types):
-        return pl.String()
-    if all(one.is_numeric() for one in types):
-        return _common_number(types)
-    units = [one.time_unit for one in types if isinstance(one, pl.Datetime | pl.Duration)]
-    if all(isinstance(one, pl.Duration) for one in types):
-        return pl.Duration(max(units, key=_UNITS.index))
-    if all(isinstance(one, pl.Date | pl.Datetime) for one in types):
-        zones = {getattr(one, "time_zone", None) for one in types}
-        if len(zones) == 1 or None not in zones:
-            zone = zones.pop() if len(zones) == 1 else "UTC"
-            return pl.Datetime(max(units, key=_UNITS.index), zone)
-    return None
-
-
-def _common_number(types: Collection[pl.DataType]) -> pl.DataType:
-    if any(one.is_float() for one in types):
-        return pl.Float64()
-    if scales := [one.scale for one in types if isinstance(one, pl.Decimal)]:
-        return pl.Decimal(38, max(scales))
-    return pl.Int128() if {pl.UInt64(), pl.Int128()}.intersection(types) else pl.Int64()
-
-
-def _cast_exactly(series: pl.Series, dtype: pl.DataType) -> pl.Series | None:
-    """The same values in the common type, or None if some would change."""
-    if series.null_count() == len(series):
-        return pl.Series(series.name, dtype=dtype).extend_constant(None, len(series))
-    if series.dtype.is_float() and series.dtype != dtype:
-        # Through the shortest decimal, so that 0.7 stays equal to the other parts' 0.7.
-        series = series.cast(pl.String)
-    widened = series.cast(dtype, strict=False)
-    if series.dtype.is_integer() or series.dtype.is_temporal():
-        intact = widened.cast(series.dtype, strict=False).equals(series)
-    else:
-        intact = widened.null_count() == series.null_count()
-    return widened if intact else None
