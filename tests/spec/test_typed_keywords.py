@@ -53,9 +53,10 @@ def test_every_setting_has_a_keyword():
     assert names - not_keys == KEYS.keys() - {"format", "decision", "similarity"}
 
 
-def test_mypy_finds_misspelt_keywords_and_wrong_types():
-    command = [sys.executable, "-m", "mypy", "--follow-imports=silent", "-c", PROGRAM]
+def test_mypy_finds_misspelt_keywords_and_wrong_types(tmp_path):
+    (program := tmp_path / "program.py").write_text(PROGRAM)
+    command = [sys.executable, "-m", "mypy", "--follow-imports=silent", program]
     said = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
-    found = re.findall(r"^<string>:(\d+): error: .*\[([\w-]+)\]$", said, re.M)
+    found = re.findall(r"program\.py:(\d+): error: .*\[([\w-]+)\]$", said, re.M)
     lines = enumerate(PROGRAM.splitlines(), 1)
     assert found == [(str(at), line.split("# ")[1]) for at, line in lines if "#" in line], said
