@@ -11,7 +11,7 @@ import argparse
 import csv
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import ifscale
 
@@ -50,6 +50,7 @@ def read_published(path: Path) -> dict[Cell, Published]:
 
 def our_figures(folder: Path, data: str) -> dict[Cell, float]:
     summary = ifscale.audit(spec=folder / f"{data}.toml", ties="first").summary
+    records: list[tuple[str, Mapping[str, Any]]]
     records = [(record["similarity"], record) for record in summary["metrics"]]
     records += [(f"{record['a']} {record['b']}", record) for record in summary["robustness"]]
     return {

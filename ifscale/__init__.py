@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from ifscale.api.neighbours import Neighbours
     from ifscale.api.result import Result, load
     from ifscale.api.scorer import scorer
+    from ifscale.results.cases import Explanation
     from ifscale.results.comparison import Comparison
-    from ifscale.results.explanation import Explanation
 
 __version__ = "0.1.0"
 __all__ = [
@@ -33,7 +33,7 @@ __all__ = [
 
 # Imported on first use, so that `ifscale --help` loads neither Polars nor Numba.
 _HOMES = {
-    "Explanation": "results.explanation",
+    "Explanation": "results.cases",
     "compare": "api.compare",
     "Comparison": "results.comparison",
     "audit": "api.audit",

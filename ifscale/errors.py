@@ -11,6 +11,7 @@ class IfscaleError(Exception):
 
     exit_code: ClassVar[int] = 1
     _parts: Sequence["IfscaleError"] = ()
+    _key: str | None = None
 
     def __init__(self, *args: object) -> None:
         super().__init__(*(inert(one) if isinstance(one, str) else one for one in args))
@@ -36,6 +37,17 @@ class OutputError(IfscaleError):
 
 class ResourceError(IfscaleError):
     """The audit does not fit in memory or on disk, or cannot use its work folder."""
+
+
+def about(key: str, problem: str) -> SpecError:
+    """An error that starts with the key of a setting, which `blamed_keys` gives back."""
+    error = SpecError(f"{key} {problem}")
+    error._key = key
+    return error
+
+
+def blamed_keys(error: IfscaleError) -> set[str | None]:
+    return {part._key for part in error._parts or [error]}
 
 
 class Problems:

@@ -28,6 +28,7 @@ from ifscale.spark.choice import chosen_engine, source_for
 from ifscale.spec.keys import AuditSettings
 from ifscale.spec.load import SpecSource, load_settings
 from ifscale.spec.model import Resources, Spec
+from ifscale.summary.types import Comparison
 
 
 def audit(
@@ -121,7 +122,9 @@ def run_audit(
             "run_id": outputs.pending.run_id if outputs.pending else resources.run_id,
             "engine": "spark" if engine else "local",
             "resumed": bool(work and work.resumed),
-            "work": work and {"folder": str(work.path.parent), "indexes": searcher.index_keys},
+            "work": {"folder": str(work.path.parent), "indexes": searcher.index_keys}
+            if work
+            else None,
             "threads": workers.threads,
             "timings": progress.timings(),
         }
@@ -141,7 +144,7 @@ def _follow_up(
     worst: list[int],
     outputs: Delivery,
     searcher: Searcher,
-) -> tuple[list[dict[str, Any]], dict[str, Content]]:
+) -> tuple[list[Comparison], dict[str, Content]]:
     """The steps that need the features again: the comparisons, and the files that they add."""
     spec, workers, progress = prepared.spec, searcher.workers, searcher.progress
     keep = outputs.keep if outputs.keeps_files else None

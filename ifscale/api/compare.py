@@ -7,6 +7,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from ifscale.api.audit import split_arguments
+from ifscale.catalogue import Use, names_for
 from ifscale.metrics.scores import flagged
 from ifscale.pipeline.facilities import running
 from ifscale.pipeline.modes.answers import REFERENCE, Answers
@@ -24,7 +25,6 @@ from ifscale.sources.dispatch import open_source
 from ifscale.spec.keys import AuditSettings
 from ifscale.spec.load import SpecSource
 from ifscale.spec.model import Mode, Resources, Spec
-from ifscale.summary.file import MEASURES
 from ifscale.table.people import People
 
 _BUDGET = 120.0
@@ -140,7 +140,7 @@ class _Race:
             found = self._metrics_at(exact_rows, answers, case) if is_paired else record
             record["errors"] = {
                 name: None if None in (found[name], exact[name]) else found[name] - exact[name]
-                for name in MEASURES
+                for name in names_for(Use.SCORER)
             }
 
     def _consistencies(self, answers: Answers) -> tuple[Array, dict[Case, Array]]:

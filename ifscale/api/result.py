@@ -3,19 +3,21 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import polars as pl
 
 from ifscale.errors import OutputError, SpecError
 from ifscale.escaping import inert
-from ifscale.results.cases import CASES, worst_first
+from ifscale.results.cases import CASES, Explanation, worst_first
 from ifscale.results.destinations import open_destination, open_stored
-from ifscale.results.explanation import Explanation
+from ifscale.results.history import HistoryRecord
 from ifscale.results.rows import GAPS, ROWS, Content, naming_damage, scan_part, scan_parts
 from ifscale.results.stamps import StampedFiles
 from ifscale.spec import values
-from ifscale.summary.file import Summary, records_frame
+from ifscale.summary.cases import ExplainedCase
+from ifscale.summary.file import records_frame
+from ifscale.summary.types import Summary
 
 if TYPE_CHECKING:
     from ifscale.pipeline.prepare import Prepared
@@ -66,7 +68,7 @@ class Result:
     @property
     def passed(self) -> bool:
         """Whether no gate failed. The verdicts are in `summary["gates"]`."""
-        return bool(self.summary["passed"])
+        return self.summary["passed"]
 
     @property
     def warnings(self) -> list[str]:
@@ -128,7 +130,7 @@ class Result:
         with open_destination(values.path("path", path)) as destination:
             places = {name: destination.add(name, one) for name, one in self._files.items()}
             files = self._files  # checked again, since copying takes time
-            destination.commit(dict(self.summary))
+            destination.commit(self.summary.copy())
         if any(_same_file(files.get(name), place) for name, place in places.items()):
             self._stamped = StampedFiles(places)  # saved over its own folder
 
@@ -148,12 +150,12 @@ def _same_file(a: Content | None, b: Content) -> bool:
 
 
 def draw_report(
-    summary: Summary, cases: Content | None, history: Sequence[Mapping[str, Any]] = ()
+    summary: Summary, cases: Content | None, history: Sequence[HistoryRecord] = ()
 ) -> str:
     from ifscale.report.page import render_report
 
     shown = [] if cases is None else scan_part(cases).collect().to_dicts()
-    return render_report(summary, shown, history)
+    return render_report(summary, cast(list[ExplainedCase], shown), history)
 
 
 def load(path: PathLike) -> Result:

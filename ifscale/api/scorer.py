@@ -10,12 +10,11 @@ from typing import Any, Unpack
 import numpy as np
 
 from ifscale.api.neighbours import Neighbours, load_selection, naming_keywords, spec_keys
+from ifscale.catalogue import METRICS, Use, names_for
 from ifscale.errors import DataError, SpecError
 from ifscale.spec.keys import NeighbourSettings
 from ifscale.spec.load import SpecSource
 from ifscale.spec.values import choice
-
-_SIGNS = {"consistency": 1, "pcs": 1, "bcc": 1, "bcc_penalty": 1, "licc": -1}  # greater is better
 
 # A parallel search copies its scorer for every fit, so the indexes belong to the process.
 _MOST_FOLDS, _MOST_ROWS = 64, 5_000_000
@@ -32,7 +31,7 @@ def scorer(
 
         GridSearchCV(model, grid, scoring=ifscale.scorer("pcs", k=10))
     """
-    choice(*_SIGNS)("metric", metric)
+    choice(*names_for(Use.SCORER))("metric", metric)
     keywords: dict[str, Any] = dict(settings)
     if spec is not None:  # read now, so that every fit and process sees the same
         keywords["spec"] = spec_keys(spec)
@@ -56,7 +55,9 @@ class Scorer:
         # These metrics are the same whichever class is the positive one.
         metrics = _neighbours_of(X, self.settings).score(predicted == predicted[:1])
         value = metrics[self.metric].item()
-        return float(_SIGNS[self.metric] * value) if metrics["scored"].item() else math.nan
+        return (
+            float(METRICS[self.metric].direction * value) if metrics["scored"].item() else math.nan
+        )
 
 
 def _neighbours_of(features: Any, settings: dict[str, Any]) -> Neighbours:

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from ifscale.catalogue import Use, names_for
 from ifscale.cli import options
 from ifscale.cli.command import Command
 from ifscale.cli.options import settings_from
@@ -32,7 +33,6 @@ def compare(as_json: bool, quiet: bool, **flags: Any) -> None:
 
 
 def _show(summary: Mapping[str, Any]) -> None:
-    from ifscale.summary.file import MEASURES
     from ifscale.summary.sentences import number
 
     modes = summary["modes"]
@@ -47,7 +47,7 @@ def _show(summary: Mapping[str, Any]) -> None:
         rows.append([""])
         rows.append(["{decision_column}, {similarity}, k = {k}".format_map(records[0])])
         rows.append(["recall", *(number(record.get("recall", 1.0)) for record in records)])
-        for name in MEASURES:
+        for name in names_for(Use.SCORER):
             rows.append([name, *(number(record[name], 4) for record in records)])
             rows.append(["  error", "", *(number(r["errors"][name], 4) for r in records[1:])])
         for label, key in (("flags missed", "missed_flags"), ("wrongly raised", "false_flags")):

@@ -1,13 +1,15 @@
 """`ifscale explain`."""
 
-from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
 from ifscale.cli.command import Command
 from ifscale.cli.options import debug_option
 from ifscale.cli.terminal import show, show_table
+
+if TYPE_CHECKING:
+    from ifscale.summary.cases import ExplainedCase
 
 
 @click.command(cls=Command)
@@ -36,8 +38,8 @@ def explain(
         show("Nobody is flagged.")
 
 
-def _show_case(case: Mapping[str, Any], *, with_person: bool) -> None:
-    from ifscale.results.explanation import case_heading
+def _show_case(case: "ExplainedCase", *, with_person: bool) -> None:
+    from ifscale.results.cases import case_heading
     from ifscale.summary.sentences import tie_note, value_text
 
     show(case_heading(case), style="bold")

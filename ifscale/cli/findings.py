@@ -1,12 +1,13 @@
 """Prints the result of an audit for a person to read."""
 
 from collections.abc import Sequence
+from typing import TypeVar
 
+from ifscale.catalogue import METRICS, Use, shown_in
 from ifscale.cli.terminal import show, show_table
 from ifscale.phrases import counted, duration
 from ifscale.summary.file import SUMMARY
 from ifscale.summary.sentences import (
-    Record,
     case_name,
     caveats,
     comparison,
@@ -16,18 +17,21 @@ from ifscale.summary.sentences import (
     percent,
     value_text,
 )
+from ifscale.summary.types import Robustness, Setting, SpecKeys, Summary, Verdict, field
 from ifscale.summary.verdicts import scope, tripped
 
 _MOST_GROUPS = 30
 _MOST_VERDICTS = 30
 
+R = TypeVar("R", bound=Setting)
 
-def show_findings(summary: Record, out: str | None, sink: str | None) -> None:
+
+def show_findings(summary: Summary, out: str | None, sink: str | None) -> None:
     spec = summary["spec"]
     took = duration(summary["timings"]["total"])
     show(f"Audited {', '.join(spec['decision'])} in {counted(summary['rows'], 'row')} ({took}).")
     if summary["mode"] == "sample":
-        show(f"These are estimates from a sample of {counted(summary['sample_size'], 'row')}.")
+        show(f"These are estimates from a sample of {counted(summary['sample_size'] or 0, 'row')}.")
     _show_features(spec)
     show()
     for record in summary["metrics"]:
@@ -44,7 +48,7 @@ def show_findings(summary: Record, out: str | None, sink: str | None) -> None:
     if summary["groups"]:
         show()
         _show_groups(summary)
-    _show_leads(summary)
+    _show_insights(summary)
     if summary["gates"]:
         show()
         _show_gates(summary)
@@ -61,7 +65,7 @@ def show_findings(summary: Record, out: str | None, sink: str | None) -> None:
         show("Add --out DIR to save each person's score.")
 
 
-def _show_features(spec: Record) -> None:
+def _show_features(spec: SpecKeys) -> None:
     users: dict[tuple[str, ...], list[str]] = {}
     for name, similarity in spec["similarity"].items():
         users.setdefault(tuple(similarity["features"]), []).append(name)
@@ -72,8 +76,8 @@ def _show_features(spec: Record) -> None:
 
 
 def _show_by_decision(
-    summary: Record,
-    records: Sequence[Record],
+    summary: Summary,
+    records: Sequence[Setting | Robustness],
     headers: list[str],
     rows: list[list[str]],
     text_columns: int,
@@ -84,46 +88,42 @@ def _show_by_decision(
     show_table(headers, rows, text_columns)
 
 
-def _show_metrics(summary: Record) -> None:
-    names = ["k", "consistency", "chance_consistency", "licc", "pcs", "bcc", "bcc_penalty"]
+def _show_metrics(summary: Summary) -> None:
+    names = ["k", *shown_in(Use.TERMINAL, summary["metrics"])]
     rows = [
         [
             record["similarity"],
-            *(number(record[name]) for name in names),
-            " to ".join(map(number, record["licc_bounds"] or [None])),
+            *(number(field(record, name)) for name in names),
+            " to ".join(map(number, record["licc_bounds"] or ())) or "-",
         ]
         for record in summary["metrics"]
     ]
-    _show_by_decision(
-        summary,
-        summary["metrics"],
-        ["similarity", *(name.removesuffix("_consistency") for name in names), "licc_bounds"],
-        rows,
-        1,
-    )
+    headers = ["similarity", *(name.removesuffix("_consistency") for name in names), "licc_bounds"]
+    _show_by_decision(summary, summary["metrics"], headers, rows, 1)
 
 
-def _show_robustness(summary: Record) -> None:
-    names, records = ["k", "sric", "prop_change", "max_change"], summary["robustness"]
-    rows = [[one["a"], one["b"], *(number(one[name]) for name in names)] for one in records]
+def _show_robustness(summary: Summary) -> None:
+    names = ["k", *(name for name, one in METRICS.items() if one.section == "robustness")]
+    records = summary["robustness"]
+    rows = [[one["a"], one["b"], *(number(field(one, name)) for name in names)] for one in records]
     _show_by_decision(summary, records, ["similarity", "against", *names], rows, 2)
 
 
-def _of_first_case(summary: Record, section: str) -> list[Record]:
+def _of_first_case(summary: Summary, records: list[R]) -> list[R]:
     """The records at the first similarity and k, which is all that a screen has room for."""
     first = summary["metrics"][0]
-    return [r for r in summary[section] if all(r[key] == first[key] for key in ("similarity", "k"))]
+    return [r for r in records if (r["similarity"], r["k"]) == (first["similarity"], first["k"])]
 
 
-def _show_groups(summary: Record) -> None:
-    records = _of_first_case(summary, "groups")
+def _show_groups(summary: Summary) -> None:
+    records = _of_first_case(summary, summary["groups"])
     rates = ["positive_rate", "flag_rate", "flag_rate_positive", "flag_rate_negative"]
     rows = [
         [
             record["column"],
             value_text(record["value"]),
             number(record["rows"]),
-            *(percent(record[name]) for name in rates),
+            *(percent(field(record, name)) for name in rates),
             number(record["consistency"]),
         ]
         for record in records[:_MOST_GROUPS]
@@ -135,7 +135,7 @@ def _show_groups(summary: Record) -> None:
         show(f"{len(records) - _MOST_GROUPS:,} more groups are in {SUMMARY}, and in --json.")
 
 
-def _show_gates(summary: Record) -> None:
+def _show_gates(summary: Summary) -> None:
     verdicts = summary["gates"]
     worst_first = sorted(verdicts, key=lambda one: (one["verdict"] == "pass", one["severity"]))
     rows = [
@@ -150,16 +150,16 @@ def _show_gates(summary: Record) -> None:
     show(f"Gates: {tally}.", style="bold red" if failed else "bold")
 
 
-def _outcome(verdict: Record) -> str:
-    return str(verdict["severity" if verdict["verdict"] == "fail" else "verdict"])
+def _outcome(verdict: Verdict) -> str:
+    return verdict["severity"] if verdict["verdict"] == "fail" else verdict["verdict"]
 
 
-def _show_leads(summary: Record) -> None:
-    if comparisons := _of_first_case(summary, "comparisons")[:_MOST_GROUPS]:
+def _show_insights(summary: Summary) -> None:
+    if comparisons := _of_first_case(summary, summary["comparisons"])[:_MOST_GROUPS]:
         show()
         for record in comparisons:
             show(comparison(summary, record), style="bold" if record["disparity"] else None)
-    if spots := _of_first_case(summary, "hot_spots"):
+    if spots := _of_first_case(summary, summary["hot_spots"]):
         show()
         rows = [
             [one["segment"], number(one["rows"]), percent(one["flag_rate"]), f"{one['lift']:.1f} ×"]

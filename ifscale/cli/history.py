@@ -1,10 +1,10 @@
 """`ifscale history`."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import click
 
+from ifscale.catalogue import Use, shown_in
 from ifscale.cli.command import Command
 from ifscale.cli.options import debug_option
 from ifscale.cli.terminal import say, say_warning, show_table
@@ -42,14 +42,17 @@ def history(places: tuple[str, ...], as_json: bool, report: str | None) -> None:
         say(f"Wrote {report}")
 
 
-def _show(records: Sequence[Mapping[str, Any]]) -> None:
+def _show(records: Sequence[Mapping[str, object]]) -> None:
     from ifscale.results.history import CASE
-    from ifscale.summary.file import MEASURES
     from ifscale.summary.sentences import number
+    from ifscale.summary.types import field
 
-    words, numbers = ("run_id", "created", *CASE[:2]), ("k", "rows", *MEASURES)
+    words, numbers = (
+        ("run_id", "created", *CASE[:2]),
+        ("k", "rows", *shown_in(Use.HISTORY, records)),
+    )
     rows = [
-        [*(record[key] for key in words), *(number(record[key]) for key in numbers)]
-        for record in sorted(records, key=lambda record: [record[key] for key in CASE])
+        [*(field(record, key) for key in words), *(number(field(record, key)) for key in numbers)]
+        for record in sorted(records, key=lambda record: [field(record, key) for key in CASE])
     ]
     show_table(["run", "created", "decision", "similarity", *numbers], rows, len(words))

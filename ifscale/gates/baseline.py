@@ -1,19 +1,18 @@
 """An earlier result, which lends its ranges and which changes are measured from."""
 
+import json
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
 from ifscale.connections.stores import canonical_store_uri, is_store_uri
-from ifscale.errors import OutputError, SpecError
-from ifscale.gates.differences import worded_differences
-from ifscale.gates.scope import Labels, Record, refusal, selected, subject
+from ifscale.errors import OutputError, SpecError, blamed_keys
+from ifscale.gates.scope import Gated, Labels, refusal, selected, subject
 from ifscale.gates.verdicts import Reading, read
 from ifscale.phrases import counted, quoted
 from ifscale.redaction import redact
@@ -22,7 +21,9 @@ from ifscale.spec.gates import Gate
 from ifscale.spec.model import Similarity, Spec
 from ifscale.spec.resolve import as_keys
 from ifscale.spec.values import Scalar
+from ifscale.summary.comparability import Keys, differences
 from ifscale.summary.file import SUMMARY
+from ifscale.summary.types import BaselineRun, field
 from ifscale.table import literals
 from ifscale.table.columns import Column
 from ifscale.table.table import Table
@@ -80,7 +81,7 @@ class Baseline:
             yield
         except SpecError as error:
             ranged = dict.fromkeys(name for one in earlier for name in one["ranges"])
-            if blamed := [name for name in ranged if f"ranges.{name} " in str(error)]:
+            if blamed := [name for name in ranged if f"ranges.{name}" in blamed_keys(error)]:
                 raise error.reworded(
                     f"{error} Unless you set it, the range of {quoted(blamed)} is the baseline's: "
                     "give the column the type that it had there, or make a new baseline."
@@ -88,7 +89,7 @@ class Baseline:
             raise
 
     def check(self, resolved: Spec) -> None:
-        if found := list(worded_differences(as_keys(resolved), self._summary["spec"])):
+        if found := list(_worded_differences(as_keys(resolved), self._summary["spec"])):
             raise SpecError(
                 f"The baseline was audited with other settings: {'; '.join(found)}. "
                 "Use its settings, or make a new baseline."
@@ -119,19 +120,46 @@ class Baseline:
                 "of any change is due to size alone."
             )
 
-    def reading(self, gate: Gate, record: Record) -> Reading | None:
+    def reading(self, gate: Gate, record: Gated) -> Reading | None:
         """The gate's metric in the record that is about the same thing as `record`."""
         earlier = self._records.get(_identity(gate.section, record))
         return None if earlier is None else read(gate.metric, earlier, self._summary)
 
     @cached_property
-    def _records(self) -> dict[tuple[object, ...], Record]:
+    def _records(self) -> dict[tuple[object, ...], Gated]:
         sections = ("metrics", "groups", "robustness", "comparisons")
-        return {_identity(name, one): one for name in sections for one in self._summary[name]}
+        return {
+            _identity(name, one): one for name in sections for one in field(self._summary, name)
+        }
 
-    def described(self) -> dict[str, Any]:
-        facts = {key: self._summary.get(key) for key in ("run_id", "created", "rows", "mode")}
-        return {"location": redact(self._location), **facts}
+    def described(self) -> BaselineRun:
+        return {
+            "location": redact(self._location),
+            "run_id": self._summary["run_id"],
+            "created": self._summary["created"],
+            "rows": self._summary["rows"],
+            "mode": self._summary["mode"],
+        }
+
+
+def _worded_differences(now: Keys, then: Keys) -> Iterator[str]:
+    """Those of scope count too, since a change needs the baseline to have each record."""
+    for key, ours, theirs, *_ in differences(now, then):
+        if key in (f"similarity.{name}.features" for name in now["similarity"]):
+            # Two long lists would hide the name that differs.
+            yield from _only_in(key, ours, theirs, "here, but not in the baseline")
+            yield from _only_in(key, theirs, ours, "in the baseline, but not here")
+        else:
+            yield f"{key} is {_shown(ours)} here, but {_shown(theirs)} in the baseline"
+
+
+def _only_in(key: str, names: list[str], others: list[str], where: str) -> Iterator[str]:
+    if extra := [name for name in names if name not in others]:
+        yield f"{key} has {quoted(extra)} {where}"
+
+
+def _shown(value: object) -> str:
+    return "not set" if value in (None, []) else json.dumps(value, ensure_ascii=False)
 
 
 def _outside(column: Column, *ends: Scalar) -> int:
@@ -148,10 +176,17 @@ def _outside(column: Column, *ends: Scalar) -> int:
     return sum(int(((chunk < least) | (chunk > most)).sum()) for chunk in chunks)
 
 
-def _identity(section: str, record: Record) -> tuple[object, ...]:
-    names = subject(record)
-    pair = frozenset([names.pop("similarity"), names.pop("against")])  # declared in either order
-    return (section, pair, record.get("reference"), *names.values())
+def _identity(section: str, record: Gated) -> tuple[object, ...]:
+    about = subject(record)
+    pair = frozenset([about["similarity"], about["against"]])  # declared in either order
+    return (
+        section,
+        pair,
+        record.get("reference"),
+        about["decision_column"],
+        about["k"],
+        about["group"],
+    )
 
 
 def _canonical(location: str) -> str:

@@ -2,24 +2,17 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
 
 from ifscale.errors import Problems
 from ifscale.gates.baseline import Baseline
-from ifscale.gates.scope import (
-    Labels,
-    check_groups,
-    check_settings,
-    refusal,
-    selected,
-)
+from ifscale.gates.scope import Labels, check_groups, check_settings, refusal, selected
 from ifscale.gates.verdicts import verdict
 from ifscale.results.junit import junit_document
 from ifscale.results.targets import JUNIT, Target
 from ifscale.runtime.progress import Progress
 from ifscale.spec.gates import Gate
 from ifscale.spec.model import Resources, Spec
-from ifscale.summary.file import Summary
+from ifscale.summary.types import Summary, Verdict
 from ifscale.summary.verdicts import alerts, tripped
 from ifscale.table.table import Table
 
@@ -69,7 +62,7 @@ class Gatekeeper:
         summary["gates"] = [one for gate in self._gates for one in self._verdicts(gate, summary)]
         summary["passed"] = not tripped(summary["gates"], "fail")
 
-    def _verdicts(self, gate: Gate, summary: Summary) -> list[dict[str, Any]]:
+    def _verdicts(self, gate: Gate, summary: Summary) -> list[Verdict]:
         records = selected(gate, summary, self._labels)
         if not records:  # the reference itself, under another spelling
             raise refusal(gate, "matches nothing. Choose a group other than the reference.")

@@ -1,16 +1,17 @@
 """Finds the records that a gate applies to, and refuses a gate that would match none."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
+from ifscale.catalogue import METRICS
 from ifscale.errors import SpecError
 from ifscale.phrases import quoted, suggestion
-from ifscale.spec.gates import APPROX_ONLY, Gate
+from ifscale.spec.gates import Gate
 from ifscale.spec.model import Spec
-from ifscale.spec.resolve import split_reference
+from ifscale.spec.resolve import as_keys, split_reference
+from ifscale.summary.types import Comparison, Group, Metrics, Robustness, Subject, Summary
 from ifscale.table.groups import MISSING_LABEL
 
-Record = Mapping[str, Any]
+Gated = Metrics | Group | Robustness | Comparison
 Labels = Mapping[str, Sequence[str | None]]  # of each grouping
 
 
@@ -29,16 +30,11 @@ def check_settings(gate: Gate, spec: Spec) -> None:
         if (chosen := getattr(gate, key)) is not None and chosen not in choices:
             hint = suggestion(str(chosen), map(str, choices))
             raise refusal(gate, f"is for {key} {chosen!r}, which is not audited. {hint}")
-    if gate.section == "robustness" and len(spec.similarities) < 2:
-        raise refusal(gate, "compares two similarities. Add a second with --similarity.")
-    if gate.section == "comparisons" and not spec.reference:
-        raise refusal(gate, "compares groups with a reference. Give --reference COLUMN=VALUE.")
-    if gate.group is not None and (gate.section == "robustness" or gate.metric == "recall"):
+    metric = METRICS[gate.metric]
+    if gate.group is not None and not metric.by_group:
         raise refusal(gate, f"has a group, but {gate.metric} is not given by group. Remove it.")
-    if gate.metric in APPROX_ONLY and spec.mode.mode != "approx":
-        raise refusal(gate, "is on an error of the approximate search. Give --mode approx.")
-    if gate.metric == "licc_expected" and spec.mode.mode == "approx":
-        raise refusal(gate, "needs whole ties, which approx mode may not see. Use licc.")
+    if not metric.needs.is_met(as_keys(spec)):
+        raise refusal(gate, metric.needs.refusal)
 
 
 def check_groups(gate: Gate, spec: Spec, labels: Labels) -> None:
@@ -57,25 +53,30 @@ def check_groups(gate: Gate, spec: Spec, labels: Labels) -> None:
             raise refusal(gate, f"is for {value!r}, which no row has in {column!r}. {hint}")
 
 
-def selected(gate: Gate, summary: Record, labels: Labels) -> list[Record]:
+def selected(gate: Gate, summary: Summary, labels: Labels) -> list[Gated]:
     column, value = _split_group(gate, labels)
-    return [
-        record
-        for record in summary[gate.section]
-        if gate.decision in (None, record["decision_column"])
-        and gate.k in (None, record["k"])
-        and gate.similarity in (None, *(record.get(key) for key in ("similarity", "a", "b")))
-        and column in (None, record.get("column"))
-        and value in (None, _label(record.get("value")))
-    ]
+
+    def applies(record: Gated) -> bool:
+        about = subject(record)
+        group = (record["column"], _label(record["value"])) if "column" in record else (None, None)
+        return (
+            gate.decision in (None, about["decision_column"])
+            and gate.k in (None, about["k"])
+            and gate.similarity in (None, about["similarity"], about["against"])
+            and column in (None, group[0])
+            and value in (None, group[1])
+        )
+
+    records: Sequence[Gated] = summary[gate.section]
+    return list(filter(applies, records))
 
 
-def subject(record: Record) -> dict[str, Any]:
+def subject(record: Gated) -> Subject:
     """What a record is about, in the terms of a verdict."""
     return {
         "decision_column": record["decision_column"],
-        "similarity": record.get("similarity", record.get("a")),
-        "against": record.get("b"),
+        "similarity": record["a"] if "a" in record else record["similarity"],
+        "against": record["b"] if "a" in record else None,
         "k": record["k"],
         "group": f"{record['column']}={_label(record['value'])}" if "column" in record else None,
     }

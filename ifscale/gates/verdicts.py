@@ -2,14 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Literal, Self
 
-from ifscale.gates.scope import Record, subject
-from ifscale.spec.gates import APPROX_ONLY, COMPARISONS, FLAG_COUNTS, Gate
+from ifscale.catalogue import METRICS
+from ifscale.gates.scope import Gated, subject
+from ifscale.spec.gates import Gate
+from ifscale.summary.types import Summary, Verdict, field
 
 _DIGITS = 12  # of a change, so that 0.89 - 0.90 is not below -0.01
-# These are 0 or perfect if nobody is scored, which must not pass for a good result.
-_OF_THE_SCORED = (*FLAG_COUNTS, *APPROX_ONLY, "short")
 
 
 @dataclass(frozen=True)
@@ -35,48 +35,51 @@ class Reading:
         return type(self)(change, widest if self.interval or earlier.interval else None)
 
 
-def read(metric: str, record: Record, summary: Record) -> Reading | None:
+def read(metric: str, record: Gated, summary: Summary) -> Reading | None:
     """None if the record does not define the metric."""
-    mode = summary["mode"]
-    if metric in _OF_THE_SCORED and not _has_scores(record):
+    if METRICS[metric].of_scored and not _has_scores(record):
         return None
-    if (value := record.get(metric)) is None:
+    if (value := field(record, metric)) is None:
         return _unsampled(metric, record, summary)
-    if mode == "exact":
+    if summary["mode"] == "exact":
         return Reading(value, None)
-    if metric == "adjusted_gap":
+    if "gap" not in record:
+        interval = _interval(metric, record)
+        if metric == "chance_consistency" and summary["mode"] == "sample" and "rows" in record:
+            interval = _any_mean_interval(value, 0, record["sampled"] or 0, record["rows"])
+    elif metric == "adjusted_gap":
         interval = record["interval"]
-    elif metric in COMPARISONS:
-        interval = _any_mean_interval(value, -1, record["compared"], record["rows"])
-    elif metric == "chance_consistency" and mode == "sample":
-        interval = _any_mean_interval(value, 0, record["sampled"], record["rows"])
     else:
-        interval = record["intervals"].get(metric)
+        interval = _any_mean_interval(value, -1, record["compared"] or 0, record["rows"])
     if interval and None in interval:
         return None
     return Reading(value, (interval[0], interval[1]) if interval else None)
 
 
-def _has_scores(record: Record) -> bool:
+def _interval(metric: str, record: Gated) -> list[float] | None:
+    return (record["intervals"] or {}).get(metric) if "intervals" in record else None
+
+
+def _has_scores(record: Gated) -> bool:
     """A sample may miss a group whose rows are sure to have neighbours."""
-    return bool(record["scored"] or (record.get("intervals") or {}).get("scored", [0])[0])
+    return "scored" in record and bool(record["scored"] or (_interval("scored", record) or [0])[0])
 
 
-def _unsampled(metric: str, record: Record, summary: Record) -> Reading | None:
+def _unsampled(metric: str, record: Gated, summary: Summary) -> Reading | None:
     """What is known of a metric that only the sample may have left without a value."""
-    is_partial = summary["mode"] == "sample" and summary["sample_size"] < summary["rows"]
+    is_partial = summary["mode"] == "sample" and (summary["sample_size"] or 0) < summary["rows"]
     if not is_partial or _is_too_small(record, summary):
         return None
-    if metric in COMPARISONS:
+    if "gap" in record:
         most = 2 if metric == "adjusted_gap" else 1  # a difference of two gaps
         return Reading(None, (-most, most))
-    if record.get("sampled", 0) >= record.get("rows", summary["rows"]):
+    if "sampled" in record and (record["sampled"] or 0) >= record["rows"]:
         return None
-    interval = (0, 1) if metric == "chance_consistency" else record["intervals"].get(metric)
+    interval = (0, 1) if metric == "chance_consistency" else _interval(metric, record)
     return Reading(None, (interval[0], interval[1])) if interval and None not in interval else None
 
 
-def _is_too_small(record: Record, summary: Record) -> bool:
+def _is_too_small(record: Gated, summary: Summary) -> bool:
     return "column" in record and record["rows"] < summary["spec"]["min_group_size"]
 
 
@@ -86,9 +89,7 @@ def _any_mean_interval(mean: float, least: float, sampled: int, rows: int) -> li
     return [max(least, mean - margin), min(1, mean + margin)]
 
 
-def verdict(
-    gate: Gate, record: Record, summary: Record, earlier: Reading | None = None
-) -> dict[str, Any]:
+def verdict(gate: Gate, record: Gated, summary: Summary, earlier: Reading | None = None) -> Verdict:
     """`earlier` is the baseline's reading, for a gate on a change."""
     reading = now = read(gate.metric, record, summary)
     if gate.is_change:
@@ -112,7 +113,7 @@ def verdict(
     }
 
 
-def _compare(gate: Gate, reading: Reading) -> tuple[str, str]:
+def _compare(gate: Gate, reading: Reading) -> tuple[Literal["pass", "fail", "inconclusive"], str]:
     name = f"the change in {gate.metric}" if gate.is_change else gate.metric
     if reading.value is None:
         found = f"{name} has no sampled row to go by"
@@ -136,10 +137,10 @@ def _shown(value: float, gate: Gate) -> str:
     return f"{rounded if keeps_side else value:z,}"
 
 
-def _why_undefined(record: Record, summary: Record) -> str:
+def _why_undefined(record: Gated, summary: Summary) -> str:
     least = summary["spec"]["min_group_size"]
     if _is_too_small(record, summary):
         return f"the group is smaller than min_group_size, {least:,}"
-    if record.get("gap") is not None:
+    if "gap" in record and record["gap"] is not None:
         return "no surrogate of the decisions could be fitted"
     return "too few of the rows that it is about were scored"

@@ -8,7 +8,7 @@ decisions, and only the difference counts.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -26,6 +26,7 @@ from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
 from ifscale.similarity.space import Space
 from ifscale.spec.model import Spec
+from ifscale.summary.types import Comparison
 from ifscale.table.groups import Grouping
 from ifscale.table.literals import as_text
 from ifscale.table.people import People
@@ -55,10 +56,10 @@ def compare_groups(
     keep: Keep | None,
     workers: Workers,
     progress: Progress,
-) -> tuple[list[Record], dict[str, Content]]:
+) -> tuple[list[Comparison], dict[str, Content]]:
     """The comparisons with each reference, of a sample or of all rows, and the files of gaps."""
     spec, people, table, _ = prepared
-    records: list[Record] = []
+    records: list[Comparison] = []
     files: dict[str, Content] = {}
     for grouping, reference in people.references:
         test = _SituationTest(spec, people, table, grouping, reference, workers, progress)
@@ -172,7 +173,7 @@ class _SituationTest:
             self.progress.advance(len(places))
         return gaps
 
-    def summarise(self, case: Case, rows: Longs, gaps: _Gaps) -> Iterator[Record]:
+    def summarise(self, case: Case, rows: Longs, gaps: _Gaps) -> Iterator[Comparison]:
         spec, grouping, reference = self.spec, self.grouping, self.reference
         groups, is_compared = grouping.group_of_row[rows], ~np.isnan(gaps.values[:, 0])
         for group, (label, size) in enumerate(zip(grouping.labels, grouping.sizes, strict=True)):
@@ -190,7 +191,7 @@ class _SituationTest:
                 if len(values):
                     tested = np.count_nonzero(groups == group)
                     record |= _estimate(values, gaps.replicas[group], 1 - tested / size)
-            yield record
+            yield cast(Comparison, record)
 
     def row_records(self, case: Case, rows: Longs, gaps: Doubles) -> pl.DataFrame:
         people, grouping, reference = self.people, self.grouping, self.reference

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from ifscale.pipeline.prepare import Prepared
 from ifscale.runtime.arrays import Array, Longs, frozen
 from ifscale.runtime.workers import Workers
 from ifscale.spec.model import Similarity, Spec
+from ifscale.summary.cases import ExplainedCase
 from ifscale.summary.sentences import case_sentence
 from ifscale.table.literals import as_text
 from ifscale.table.people import People
@@ -28,10 +29,10 @@ Record = dict[str, Any]
 
 def explain_rows(
     prepared: Prepared, rows: Sequence[int], workers: Workers, kept: Mapping[int, Index] = {}
-) -> list[Record]:
+) -> list[ExplainedCase]:
     """A case for each row, similarity, k and decision column. `kept` has indexes by similarity."""
     spec, people, table, spaces = prepared
-    by_row: dict[int, list[Record]] = {row: [] for row in rows}
+    by_row: dict[int, list[ExplainedCase]] = {row: [] for row in rows}
     for slot, space in enumerate(spaces if rows else ()):
         encoder = space.tight_encoder(table)
         measure, names = encoder.measure, [filler.name for filler in encoder.fillers]
@@ -57,7 +58,7 @@ class _Explainer:
     population: Population
     field_names: list[str]
 
-    def cases(self, row: int, k: int, found: Found) -> list[Record]:
+    def cases(self, row: int, k: int, found: Found) -> list[ExplainedCase]:
         spec, summands, counts = self.spec, self.people.summands, found.counts[0, 0]
         closer, tied = np.split(found.listed[0], [counts[CLOSER, 0]])
         is_itself_tied = row not in closer
@@ -80,7 +81,7 @@ class _Explainer:
                 "flagged": flagged(score.consistency, spec.delta),
                 "kth_distance": score.radius,
             }
-            case = {
+            fields = {
                 "id": person["id"],
                 "row": person["row"],
                 "decision_column": decision.column,
@@ -107,7 +108,9 @@ class _Explainer:
                     "shown": len(shown) - len(closer),
                 },
             }
-            cases.append(case | {"sentence": case_sentence(case, decision, count)})
+            case = cast(ExplainedCase, fields)
+            case["sentence"] = case_sentence(case, decision, count)
+            cases.append(case)
         return cases
 
     def _decided(self, row: int, column: int) -> Record:

@@ -7,7 +7,7 @@ share their luck across the halves, so it must hold up too if tied neighbours ar
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from ifscale.pipeline.score import Case, score_cases
 from ifscale.runtime.arrays import Array, Doubles, Longs, Words
 from ifscale.runtime.workers import Workers
 from ifscale.spec.model import Spec
+from ifscale.summary.types import HotSpot
 from ifscale.table.people import People
 
 SAMPLE_SIZE = 100_000
@@ -40,16 +41,17 @@ def hot_spots(
     found: Sequence[Found],
     columns: Sequence[Banded],
     workers: Workers,
-) -> list[dict[str, Any]]:
+) -> list[HotSpot]:
     """Of each decision column and similarity at the smallest k, from a uniform sample of rows."""
     scored = score_cases(spec, people, rows, found)
 
-    def search(case: Case) -> list[dict[str, Any]]:
+    def search(case: Case) -> list[HotSpot]:
         is_flagged = flagged(scored[case].consistency, spec.delta)
         sizes = (people.rows, spec.min_group_size, spec.mode.seed)
         spots = find_hot_spots(columns, is_flagged, scored[case].flag_chance, *sizes)
         # By lift, since the wide band where a sound rule is undecided has the most flags.
-        return [case.names(spec) | spot for spot in sorted(spots, key=lambda one: -one["lift"])]
+        named = (cast(HotSpot, case.names(spec) | spot) for spot in spots)
+        return sorted(named, key=lambda one: -one["lift"])
 
     by_case = workers.map(search, [case for case in scored if case.size == 0])
     return [spot for spots in by_case for spot in spots]

@@ -3,21 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-_METRICS = (
-    "flag_rate",
-    "flag_rate_positive",
-    "flag_rate_negative",
-    "positive_rate",
-    "consistency",
-    "pcs",
-    "bcc",
-)
+from ifscale.catalogue import Use, names_for
 
 
 def disparities(groups: Sequence[Mapping[str, Any]]) -> Iterator[dict[str, Any]]:
     """Compare the records of one grouping. Groups that show no value take no part."""
-    for metric in _METRICS:
-        ranked = sorted((g for g in groups if g[metric] is not None), key=lambda g: g[metric])
+    for metric in names_for(Use.DISPARITY):
+        ranked = sorted((g for g in groups if g.get(metric) is not None), key=lambda g: g[metric])
         if len(ranked) >= 2:
             low, high = ranked[0][metric], ranked[-1][metric]
             yield {

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -14,10 +14,11 @@ from ifscale.errors import OutputError
 from ifscale.redaction import redact
 from ifscale.results.cases import CASES
 from ifscale.results.destinations import Destination, open_destination
-from ifscale.results.history import PastRun, history_records
+from ifscale.results.history import HistoryRecord, PastRun, history_records
 from ifscale.results.rows import ROWS, Content
 from ifscale.spec.model import Resources, Spec
-from ifscale.summary.file import Summary
+from ifscale.spec.resolve import as_keys
+from ifscale.summary.types import Summary
 
 if TYPE_CHECKING:
     from ifscale.results.sinks.sink import PendingRun
@@ -53,7 +54,7 @@ class Delivery:
         place = self.destination.add(name, content)
         return content if name == CASES else place  # the report needs them before the commit
 
-    def history(self, summary: Summary | None = None) -> list[dict[str, Any]]:
+    def history(self, summary: Summary | None = None) -> list[HistoryRecord]:
         """The sink's other runs, oldest first, and then this one if its summary is given."""
         if self.pending is None:
             return []
@@ -84,7 +85,7 @@ def delivery(
             from ifscale.results.sinks.sink import open_sink  # it loads pyarrow
 
             run_id = _new_id() if resources.run_id is None else resources.run_id
-            pending = stack.enter_context(open_sink(resources.sink, run_id, inputs))
+            pending = stack.enter_context(open_sink(resources.sink, run_id, inputs, as_keys(spec)))
         yield Delivery(spec, destination, in_memory, pending)
 
 

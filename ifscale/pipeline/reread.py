@@ -18,6 +18,7 @@ from ifscale.sources.base import Source
 from ifscale.sources.dispatch import open_input
 from ifscale.sources.frames import PolarsSource
 from ifscale.spec.load import load_settings
+from ifscale.summary.types import Summary, field
 from ifscale.table.table import Table
 
 _ADVICE = "Give a copy of the original with --input. Audit with --keep-input to avoid this."
@@ -41,7 +42,7 @@ def keep_input(table: Table, keep: Keep, workers: Workers) -> dict[str, Content]
 
 
 def reread(
-    summary: Mapping[str, Any],
+    summary: Summary,
     files: Mapping[str, Content],
     moved: Sequence[str | Path],
     workers: Workers,
@@ -54,7 +55,7 @@ def reread(
     elif all(one["kind"] == "file" for one in summary["inputs"]):
         names = tuple(map(str, moved)) or spec.input
         # Version 0.1.0 read the partitions that `where` rules out too, and took types from them.
-        listed = [one["partition"] for one in summary["inputs"]]
+        listed = [field(one, "partition") for one in summary["inputs"]]
         try:
             source = open_input(names, spec.reading, spec.origin, spared=listed)
         except DataError as error:

@@ -1,10 +1,10 @@
 """Builds populations and runs their searches: on threads or a cluster, and so that they resume."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from ifscale.runtime.progress import Progress
 from ifscale.runtime.work_folder import Journal, WorkFolder
 from ifscale.runtime.workers import Workers
 from ifscale.similarity.space import Space
+from ifscale.summary.types import Summary
 from ifscale.table.table import Table
 
 # Fills in the answers to the queries from a position on, and yields each span as it is done.
@@ -147,7 +148,7 @@ def _made_by() -> str:
     return hashlib.sha256(f"{ifscale.__version__} {kernel_digest()}".encode()).hexdigest()[:8]
 
 
-def kept_indexes(summary: Mapping[str, Any]) -> dict[int, Index]:
+def kept_indexes(summary: Summary) -> dict[int, Index]:
     """An audit's indexes, by similarity, where its work folder still has them."""
     work = summary.get("work") or {"indexes": []}
     found = {

@@ -5,7 +5,7 @@ import platform
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -19,7 +19,8 @@ from ifscale.pipeline.prepare import Provenance
 from ifscale.pipeline.score import Case, Reduced
 from ifscale.spec.model import Spec
 from ifscale.spec.resolve import as_keys
-from ifscale.summary.file import FORMAT, Summary
+from ifscale.summary.file import FORMAT
+from ifscale.summary.types import Input, SpecKeys, Summary
 from ifscale.table.people import People
 
 Record = dict[str, Any]
@@ -31,6 +32,8 @@ _NEED_WHOLE_TIES = dict.fromkeys(["licc_expected", "consistency_bounds", "licc_b
 def summarise(
     spec: Spec, people: People, provenance: Provenance, answers: Answers, reduced: Reduced
 ) -> Summary:
+    """What the later stages find is still empty."""
+    sections: dict[str, Any] = Records(spec, people, answers, reduced).by_section()
     return {
         "format": FORMAT,
         "rows": people.rows,
@@ -50,10 +53,16 @@ def summarise(
             }
             for decision, outcomes in zip(spec.decisions, people.outcomes, strict=True)
         ],
-        **Records(spec, people, answers, reduced).by_section(),
+        "metrics": sections["metrics"],
+        "robustness": sections["robustness"],
+        "groups": sections["groups"],
+        "disparities": sections["disparities"],
+        "comparisons": [],
+        "distributions": sections["distributions"],
+        "changes": sections["changes"],
         "approximation": answers.searches,
-        "spec": as_keys(replace(spec, input=tuple(map(_absolute, spec.input)))),
-        "inputs": provenance.fingerprints,
+        "spec": cast(SpecKeys, as_keys(replace(spec, input=tuple(map(_absolute, spec.input))))),
+        "inputs": cast(list[Input], provenance.fingerprints),
         "created": dt.datetime.now(dt.UTC).isoformat(timespec="seconds"),
         "versions": {
             "ifscale": ifscale.__version__,
@@ -62,6 +71,12 @@ def summarise(
             "numba": numba.__version__,
             "polars": pl.__version__,
         },
+        "hot_spots": [],
+        "run_id": None,
+        "timings": {},
+        "baseline": None,
+        "gates": [],
+        "passed": True,
     }
 
 
@@ -91,7 +106,6 @@ class Records:
                 for case, records in groupings
                 for disparity in disparities(records)
             ],
-            "comparisons": [],
             "distributions": [
                 _without_delta(case.names(self._spec)) | totals[0].distribution(self._scale)
                 for case, totals in self._reduced.totals.items()

@@ -1,10 +1,11 @@
 """The tables that cover every decision column, similarity and k."""
 
+from ifscale.catalogue import METRICS, Use
 from ifscale.report.tables import (
-    SCORE_COLUMNS,
     Cell,
     Column,
     Table,
+    counts_first,
     measured,
     name,
     named,
@@ -14,112 +15,107 @@ from ifscale.report.tables import (
     tabulate,
     whole,
 )
-from ifscale.summary.sentences import Record, number, percent
+from ifscale.summary.sentences import number
+from ifscale.summary.types import Comparison, HotSpot, Metrics, Robustness, Summary, Verdict
+from ifscale.summary.verdicts import scope
 
 _VERDICT_ORDER = {"fail": 0, "inconclusive": 1}
 
 
-def scores(summary: Record, most: int) -> Table:
+def scores(summary: Summary, most: int) -> Table:
     records = summary["metrics"]
-    return tabulate(records, [*setting_columns(records, always=True), *SCORE_COLUMNS], most)
+    figures = map(measured, counts_first(Use.REPORT, records))
+    return tabulate(records, [*setting_columns(records, always=True), *figures], most)
 
 
-def ties(summary: Record, most: int) -> Table:
+def ties(summary: Summary, most: int) -> Table:
     records = [record for record in summary["metrics"] if record["licc_bounds"]]
-    columns = [
+    columns: list[Column[Metrics]] = [
         *setting_columns(records, always=True),
-        measured("Flagged", "licc", whole),
+        measured("licc", "Flagged"),
         Column("Fewest to most", lambda record: span(record["licc_bounds"], whole)),
-        measured("Mean in a lottery", "licc_expected", whole),
-        measured("Consistency", "consistency"),
+        measured("licc_expected"),
+        measured("consistency"),
         Column("Lowest to highest", lambda record: span(record["consistency_bounds"])),
     ]
     return tabulate([record for record in records if record["scored"]], columns, most)
 
 
-def robustness(summary: Record, most: int) -> Table:
-    def largest(record: Record) -> str:
+def robustness(summary: Summary, most: int) -> Table:
+    def largest(record: Robustness) -> str:
         is_bound = record.get("max_change_is_lower_bound") and record["max_change"] is not None
         return "at least " * bool(is_bound) + number(record["max_change"], 2)
 
     records = summary["robustness"]
-    columns = [
+    columns: list[Column[Robustness]] = [
         Column("Similarities", lambda one: f"{name(one['a'])} → {name(one['b'])}", numeric=False),
         *setting_columns(records),
-        measured("Flag changes (SRIC)", "sric", percent),
-        measured("Score changes", "prop_change", percent),
-        Column("Largest change", largest),
+        measured("sric"),
+        measured("prop_change"),
+        Column(METRICS["max_change"].label, largest),
     ]
     return tabulate(records, columns, most)
 
 
-def reference_name(comparison: Record) -> str:
+def reference_name(comparison: Comparison) -> str:
     return f"{name(comparison['column'])} = {name(comparison['reference'])}"
 
 
-def comparisons(summary: Record, most: int) -> Table:
-    def verdict(record: Record) -> Cell:
+def comparisons(summary: Summary, most: int) -> Table:
+    def verdict(record: Comparison) -> Cell:
         if record["adjusted_gap"] is None:
             return Cell("too few to say" if record["gap"] is None else "cannot be judged")
         return Cell("disparity", stressed=True) if record["disparity"] else Cell("not clear")
 
-    def distances(record: Record) -> str:
-        return " / ".join(
-            number(record.get(key), 2) for key in ("own_distance", "reference_distance")
-        )
+    def distances(record: Comparison) -> str:
+        return f"{number(record['own_distance'], 2)} / {number(record['reference_distance'], 2)}"
 
     records = sorted(summary["comparisons"], key=lambda record: not record["disparity"])
-    columns = [
-        named("Group", "value"),
+    columns: list[Column[Comparison]] = [
+        named("Group", lambda one: one["value"]),
         *[Column("Against", reference_name, numeric=False)]
         * (len(set(map(reference_name, records))) > 1),
         *setting_columns(records),
         Column("Finding", verdict, numeric=False),
         Column(
-            "Adjusted gap",
+            METRICS["adjusted_gap"].label,
             lambda one: Cell(
                 points(one["adjusted_gap"]),
                 span(one["interval"], points) if one["interval"] else "",
             ),
         ),
-        measured("Raw gap", "gap", points),
-        measured("Blind gap", "blind_gap", points),
-        measured("People compared", "compared", whole),
+        measured("gap"),
+        measured("blind_gap"),
+        Column("People compared", lambda one: whole(one["compared"])),
         Column("Distance, own / reference", distances),
     ]
     return tabulate(records, columns, most)
 
 
-def hot_spots(summary: Record, most: int) -> Table:
-    records = summary.get("hot_spots", [])
-    columns = [
+def hot_spots(summary: Summary, most: int) -> Table:
+    records = summary["hot_spots"]
+    columns: list[Column[HotSpot]] = [
         Column("Segment", lambda record: record["segment"], numeric=False),
         *setting_columns(records),
-        measured("People", "rows", whole),
-        measured("Flag rate", "flag_rate", percent),
+        measured("rows"),
+        measured("flag_rate"),
         Column("Lift", lambda record: f"{record['lift']:.1f}×"),
     ]
     return tabulate(records, columns, most)
 
 
-def gates(summary: Record, most: int) -> Table:
-    def scope(gate: Record) -> str:
-        k = gate.get("k")
-        pair = " against ".join(filter(None, map(gate.get, ("similarity", "against"))))
-        parts = [gate.get("decision_column"), pair, k and f"k = {k}", gate.get("group")]
-        return ", ".join(name(part) for part in parts if part)
+def gates(summary: Summary, most: int) -> Table:
+    def verdict(gate: Verdict) -> Cell:
+        word = name(gate["verdict"])
+        return Cell(word, "warns only" * (gate["severity"] == "warn"), stressed=word != "pass")
 
-    def verdict(gate: Record) -> Cell:
-        word = name(gate.get("verdict"))
-        return Cell(word, "warns only" * (gate.get("severity") == "warn"), stressed=word != "pass")
-
-    records = sorted(
-        summary.get("gates") or [], key=lambda gate: _VERDICT_ORDER.get(gate.get("verdict"), 2)
-    )
-    columns = [
+    records = sorted(summary["gates"], key=lambda gate: _VERDICT_ORDER.get(gate["verdict"], 2))
+    columns: list[Column[Verdict]] = [
         Column("Verdict", verdict, numeric=False),
-        Column("Trips when", lambda gate: Cell(name(gate.get("when")), scope(gate)), numeric=False),
-        measured("Value", "value"),
-        Column("Reason", lambda gate: gate.get("reason") or "", numeric=False),
+        Column(
+            "Trips when", lambda gate: Cell(name(gate["when"]), scope(gate, name)), numeric=False
+        ),
+        Column("Value", lambda gate: number(gate["value"])),
+        Column("Reason", lambda gate: gate["reason"], numeric=False),
     ]
     return tabulate(records, columns, most)

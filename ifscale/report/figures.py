@@ -1,26 +1,26 @@
 """The figures of one decision column, at its smallest k."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ifscale.report import charts
 from ifscale.report.charts import MOST_SERIES, Figure, Series
 from ifscale.report.tables import matching, name
-from ifscale.summary.sentences import Record
+from ifscale.summary.types import Metrics, Summary, field
 
 
-def score_figures(summary: Record, lead: Record) -> list[Figure]:
+def score_figures(summary: Summary, first: Metrics) -> list[Figure]:
     """The distribution of consistency, and the three scores by threshold."""
-    records = matching(summary["distributions"], lead, "decision_column", "k")
+    records = matching(summary["distributions"], first, "decision_column", "k")
     records = [record for record in records if any(record["counts"])]
     if not records:
         return []
-    first, delta = records[0], lead["delta"]
+    drawn, delta = records[0], first["delta"]
     distribution = Figure(
         "Distribution of consistency",
-        f"Under {name(first['similarity'])}. At 1, all of a person's neighbours got the same "
+        f"Under {name(drawn['similarity'])}. At 1, all of a person's neighbours got the same "
         f"decision as they did; at 0, none did. Orange bars lie below δ = {delta:g}: those people "
         "are flagged." + " The grey bar holds people on both sides." * (round(delta, 1) != delta),
-        charts.histogram(first["deltas"], first["counts"], delta),
+        charts.histogram(drawn["deltas"], drawn["counts"], delta),
     )
     legend = [name(record["similarity"]) for record in records[:MOST_SERIES]]
     curves = [
@@ -55,9 +55,9 @@ def score_figures(summary: Record, lead: Record) -> list[Figure]:
     ]
 
 
-def change_figures(summary: Record, lead: Record) -> list[Figure]:
+def change_figures(summary: Summary, first: Metrics) -> list[Figure]:
     """How scores and flags move between similarities."""
-    records = matching(summary["changes"], lead, "decision_column", "k")
+    records = matching(summary["changes"], first, "decision_column", "k")
     records = [record for record in records if any(record["counts"])]
     if not records:
         return []
@@ -79,7 +79,7 @@ def change_figures(summary: Record, lead: Record) -> list[Figure]:
             "Flags that depend on the similarity (SRIC)",
             "The share of people flagged under one similarity and not under the other.",
             charts.lines(
-                _series(shown, "deltas", "sric"), charts.threshold_axis(), crossing, lead["delta"]
+                _series(shown, "deltas", "sric"), charts.threshold_axis(), crossing, first["delta"]
             ),
             legend,
             len(records) - len(shown),
@@ -87,5 +87,5 @@ def change_figures(summary: Record, lead: Record) -> list[Figure]:
     ]
 
 
-def _series(records: Sequence[Record], x: str, y: str) -> list[Series]:
-    return [list(zip(record[x], record[y], strict=True)) for record in records[:MOST_SERIES]]
+def _series(records: Sequence[Mapping[str, object]], x: str, y: str) -> list[Series]:
+    return [list(zip(field(one, x), field(one, y), strict=True)) for one in records[:MOST_SERIES]]

@@ -3,17 +3,18 @@
 from ifscale.report import evidence
 from ifscale.report.render import fill
 from ifscale.summary import sentences
+from ifscale.summary.types import Summary
 
 _MOST_ROWS = 24
 
 
-def render_notebook(summary: sentences.Record) -> str:
-    lead = summary["metrics"][0]
+def render_notebook(summary: Summary) -> str:
+    first = summary["metrics"][0]
     return fill(
         "notebook.html",
-        setting=sentences.case_name(summary, lead),
-        finding=sentences.finding(lead),
-        notes=[sentences.direction(summary, lead), *sentences.caveats(lead)],
+        setting=sentences.case_name(summary, first),
+        finding=sentences.finding(first),
+        notes=[sentences.direction(summary, first), *sentences.caveats(first)],
         scores=evidence.scores(summary, _MOST_ROWS),
         warnings=summary["warnings"],
     )

@@ -11,39 +11,45 @@ from ifscale.report.charts import Figure
 from ifscale.report.figures import change_figures, score_figures
 from ifscale.report.groups import Grouping, groupings
 from ifscale.report.history import created, history_of
-from ifscale.report.limits import Limits
 from ifscale.report.people import people
 from ifscale.report.render import render_page
-from ifscale.report.tables import grouped, matching, name
+from ifscale.report.tables import Limits, grouped, matching, name
+from ifscale.results.history import HistoryRecord
 from ifscale.summary import sentences
-from ifscale.summary.sentences import Record
+from ifscale.summary.cases import ExplainedCase
+from ifscale.summary.types import HotSpot, Metrics, Summary
 
-_MOST_LEADING_COMPARISONS = 3
+_MOST_OPENING_COMPARISONS = 3
 
 
 @dataclass(frozen=True)
 class Decision:
     """One decision column, under the first similarity and the smallest k."""
 
-    lead: Record
+    first: Metrics
     finding: str
     direction: str
-    sides: Sequence[tuple[str, float | None]]
+    sides: Sequence[tuple[str, float]]
     caveats: Sequence[str]
     spread: str
     comparisons: Sequence[str]
-    hot_spot: Record | None
+    hot_spot: HotSpot | None
     groupings: Sequence[Grouping]
     score_figures: Sequence[Figure]
     change_figures: Sequence[Figure]
 
 
-def render_report(summary: Record, cases: Sequence[Record], history: Sequence[Record] = ()) -> str:
+def render_report(
+    summary: Summary, cases: Sequence[ExplainedCase], history: Sequence[HistoryRecord] = ()
+) -> str:
     return render_page("report.html", lambda limits: _content(summary, cases, history, limits))
 
 
 def _content(
-    summary: Record, cases: Sequence[Record], history: Sequence[Record], limits: Limits
+    summary: Summary,
+    cases: Sequence[ExplainedCase],
+    history: Sequence[HistoryRecord],
+    limits: Limits,
 ) -> dict[str, Any]:
     by_decision = list(grouped(summary["metrics"], "decision_column").values())
     return {
@@ -52,7 +58,7 @@ def _content(
         "created": f"{created(summary):%Y-%m-%d %H:%M} UTC",
         "decisions": [_decision(summary, one, limits) for one in by_decision[: limits.decisions]],
         "anyone_flagged": any(record["licc"] for record in summary["metrics"]),
-        "verdicts": Counter(gate.get("verdict") for gate in summary.get("gates") or []),
+        "verdicts": Counter(gate["verdict"] for gate in summary["gates"]),
         "gates": evidence.gates(summary, limits.rows),
         "scores": evidence.scores(summary, limits.rows),
         "robustness": evidence.robustness(summary, limits.rows),
@@ -70,31 +76,31 @@ def _content(
     }
 
 
-def _decision(summary: Record, records: list[Record], limits: Limits) -> Decision:
-    lead = next((record for record in records if record["scored"]), records[0])
-    rates = {True: lead["flag_rate_positive"], False: lead["flag_rate_negative"]}
+def _decision(summary: Summary, records: list[Metrics], limits: Limits) -> Decision:
+    first = next((record for record in records if record["scored"]), records[0])
+    rates = sentences.flag_rates(first)
     sides = [
-        (sentences.outcome(summary, lead, positive=side), rate) for side, rate in rates.items()
+        (sentences.outcome(summary, first, positive=side), rate) for side, rate in rates.items()
     ]
-    hot_spots = matching(summary.get("hot_spots", []), lead)
+    hot_spots = matching(summary["hot_spots"], first)
     return Decision(
-        lead,
-        sentences.finding(lead),
-        sentences.direction(summary, lead) if lead["licc"] else "",
-        sorted(sides, key=lambda side: -(side[1] or 0)),
-        sentences.caveats(lead),
+        first,
+        sentences.finding(first),
+        sentences.direction(summary, first) if first["licc"] else "",
+        sorted(sides, key=lambda side: -side[1]),
+        sentences.caveats(first),
         _spread(records),
-        _comparisons(summary, lead),
+        _comparisons(summary, first),
         max(hot_spots, key=lambda spot: spot["lift"], default=None),
-        groupings(summary, lead, limits.rows),
-        score_figures(summary, lead),
-        change_figures(summary, lead),
+        groupings(summary, first, limits.rows),
+        score_figures(summary, first),
+        change_figures(summary, first),
     )
 
 
-def _spread(records: list[Record]) -> str:
+def _spread(records: list[Metrics]) -> str:
     """How far the count depends on the choice of setting."""
-    ranked = sorted((one for one in records if one["scored"]), key=lambda one: one["licc"])
+    ranked = sorted((one for one in records if one["scored"]), key=lambda one: one["licc"] or 0)
     if not ranked or ranked[0]["licc"] == ranked[-1]["licc"]:
         return ""
     low, high = (
@@ -104,13 +110,13 @@ def _spread(records: list[Record]) -> str:
     return f"Across the {len(ranked):,} settings tried, the count runs from {low} to {high}."
 
 
-def _comparisons(summary: Record, lead: Record) -> list[str]:
-    """The clearest comparisons of the leading setting, and whether the other settings agree."""
-    records = matching(summary["comparisons"], lead, "decision_column")
-    leading = matching(records, lead)
-    leading.sort(key=lambda one: (not one["disparity"], -abs(one["adjusted_gap"] or 0)))
+def _comparisons(summary: Summary, first: Metrics) -> list[str]:
+    """The clearest comparisons of the first setting, and whether the other settings agree."""
+    records = matching(summary["comparisons"], first, "decision_column")
+    clearest = matching(records, first)
+    clearest.sort(key=lambda one: (not one["disparity"], -abs(one["adjusted_gap"] or 0)))
     texts = []
-    for record in leading[:_MOST_LEADING_COMPARISONS]:
+    for record in clearest[:_MOST_OPENING_COMPARISONS]:
         found = [
             bool(one["disparity"])
             for one in matching(records, record, "column", "value", "reference")

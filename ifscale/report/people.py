@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ifscale.phrases import listed
-from ifscale.report.limits import Limits
-from ifscale.report.tables import Cell, Column, Table, grouped, measured, name, named, tabulate
-from ifscale.summary.sentences import Record, case_name, number, tie_note
+from ifscale.report.tables import Cell, Column, Limits, Table, grouped, name, named, tabulate
+from ifscale.summary.cases import ExplainedCase, Neighbour
+from ifscale.summary.sentences import case_name, number, tie_note
+from ifscale.summary.types import Summary
 
 _MOST_DIFFERENCES = 6
 _MOST_OTHER_SETTINGS = 12
@@ -24,26 +25,26 @@ class Person:
     elsewhere: str
 
 
-def people(summary: Record, cases: Sequence[Record], limits: Limits) -> list[Person]:
+def people(summary: Summary, cases: Sequence[ExplainedCase], limits: Limits) -> list[Person]:
     return [_person(summary, own, limits) for own in grouped(cases, "row").values()]
 
 
-def _person(summary: Record, cases: list[Record], limits: Limits) -> Person:
+def _person(summary: Summary, cases: list[ExplainedCase], limits: Limits) -> Person:
     """Shown under the setting that scores them lowest."""
     case = min(cases, key=lambda one: (one["consistency"] is None, one["consistency"]))
 
-    def decision(neighbour: Record) -> Cell:
+    def decision(neighbour: Neighbour) -> Cell:
         differs = neighbour["positive"] != case["positive"]
         return Cell(
             f"{name(neighbour['decision'])} ({'other' if differs else 'same'})", "", differs
         )
 
-    columns = [
-        named("Neighbour", "id"),
+    columns: list[Column[Neighbour]] = [
+        named("Neighbour", lambda one: one["id"]),
         Column("Decision", decision, numeric=False),
         *([Column("Groups", _groups, numeric=False)] if case.get("groups") else []),
-        measured("Distance", "distance"),
-        measured("Share of a place", "weight", lambda weight: f"{weight:.2g}"),
+        Column("Distance", lambda one: number(one["distance"])),
+        Column("Share of a place", lambda one: f"{one['weight']:.2g}"),
         Column("Differs in (distance added)", _differences, numeric=False),
     ]
     values = {one["column"]: one["value"] for one in [*case.get("groups", ()), *case["person"]]}
@@ -65,12 +66,12 @@ def _person(summary: Record, cases: list[Record], limits: Limits) -> Person:
     )
 
 
-def _groups(neighbour: Record) -> str:
+def _groups(neighbour: Neighbour) -> str:
     texts = [f"{name(one['column'])} = {name(one['value'])}" for one in neighbour["groups"]]
     return listed(texts, _MOST_DIFFERENCES)
 
 
-def _differences(neighbour: Record) -> str:
+def _differences(neighbour: Neighbour) -> str:
     largest_first = sorted(neighbour["differences"], key=lambda one: -one["distance"])
     texts = [
         f"{name(one['column'])} = {name(one['value'])} (+{one['distance']:.2g})"

@@ -11,9 +11,11 @@ import jinja2
 from markupsafe import Markup
 
 from ifscale.phrases import counted
-from ifscale.report.limits import MOST_BYTES, SENTENCE_LENGTH, Limits, clip
-from ifscale.report.tables import name, whole
+from ifscale.report.tables import Limits, clip, name, whole
 from ifscale.summary import sentences
+
+MOST_BYTES = 2_000_000
+_SENTENCE_LENGTH = 700
 
 
 def render_page(template: str, content: Callable[[Limits], Mapping[str, Any]]) -> str:
@@ -51,4 +53,4 @@ def _environment() -> jinja2.Environment:
 
 
 def _bounded(value: object) -> object:
-    return value if isinstance(value, Markup) else clip(value, SENTENCE_LENGTH)
+    return value if isinstance(value, Markup) else clip(value, _SENTENCE_LENGTH)

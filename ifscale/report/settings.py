@@ -5,61 +5,59 @@ from collections.abc import Mapping
 from typing import Any
 
 from ifscale.phrases import listed
-from ifscale.report.limits import Limits
-from ifscale.report.tables import Cell, Column, Table, name, named, tabulate
+from ifscale.report.tables import Cell, Column, Limits, Table, name, named, tabulate
 from ifscale.spec.keys import MODE_KEYS
-from ifscale.summary.sentences import Record
+from ifscale.summary.types import Input, Summary
 
 _LISTED_ELSEWHERE = {"format", "input", "similarity", "decision", "decisions"}
 _ABOUT_OUTPUT = {"rows", "report", "no_cases", "keep_input"}
 
 
-def settings(summary: Record, limits: Limits) -> list[tuple[str, str]]:
-    spec = summary["spec"]
+def settings(summary: Summary, limits: Limits) -> list[tuple[str, str]]:
     hidden = _LISTED_ELSEWHERE | _ABOUT_OUTPUT
     if summary["mode"] == "exact":
         hidden |= MODE_KEYS.keys() - {"mode", "seed"}
     values = {
         "decisions": {
-            one["decision_column"]: {key: one[key] for key in one if key != "decision_column"}
-            for one in summary["decisions"]
+            one["decision_column"]: _without(one, "decision_column") for one in summary["decisions"]
         },
-        **{key: value for key, value in spec.items() if key not in hidden},
+        **_without(summary["spec"], *hidden),
         "mode": summary["mode"],
-        "run": summary.get("run_id"),
+        "run": summary["run_id"],
         "versions": [f"{package} {version}" for package, version in summary["versions"].items()],
     }
     texts = [(key, _text(value, limits.fields)) for key, value in values.items()]
     return [(key, text) for key, text in texts if text]
 
 
-def similarities(summary: Record, limits: Limits) -> Table:
-    def options(record: Record) -> str:
-        rest = {key: record[key] for key in record if key not in ("name", "distance", "features")}
-        return _text(rest, limits.fields)
-
-    records = [{**one, "name": key} for key, one in summary["spec"]["similarity"].items()]
-    columns = [
-        Column("Similarity", lambda one: Cell(name(one["name"]), one["distance"]), numeric=False),
-        Column("Features", lambda one: _text(one["features"], limits.fields), numeric=False),
-        Column("Options", options, numeric=False),
+def similarities(summary: Summary, limits: Limits) -> Table:
+    by_name, most = summary["spec"]["similarity"], limits.fields
+    columns: list[Column[str]] = [
+        Column("Similarity", lambda key: Cell(name(key), by_name[key]["distance"]), numeric=False),
+        Column("Features", lambda key: _text(by_name[key]["features"], most), numeric=False),
+        Column(
+            "Options",
+            lambda key: _text(_without(by_name[key], "distance", "features"), most),
+            numeric=False,
+        ),
     ]
-    return tabulate(records, columns, limits.rows)
+    return tabulate(list(by_name), columns, limits.rows)
 
 
-def inputs(summary: Record, limits: Limits) -> Table:
-    def fingerprint(record: Record) -> str:
-        return _text({key: record[key] for key in record if key not in ("kind", "path")}, 8)
-
-    columns = [
+def inputs(summary: Summary, limits: Limits) -> Table:
+    columns: list[Column[Input]] = [
         Column("Input", input_name, numeric=False),
-        named("Kind", "kind"),
-        Column("Fingerprint", fingerprint, numeric=False),
+        named("Kind", lambda one: one["kind"]),
+        Column("Fingerprint", lambda one: _text(_without(one, "kind", "path"), 8), numeric=False),
     ]
     return tabulate(summary["inputs"], columns, limits.rows // 4 + 1)
 
 
-def input_name(record: Record) -> str:
+def _without(record: Mapping[str, object], *keys: str) -> dict[str, object]:
+    return {key: value for key, value in record.items() if key not in keys}
+
+
+def input_name(record: Input) -> str:
     """Without its folder, since a report is made to be passed on."""
     return name(re.split(r"[/\\]", str(record.get("path") or "a table").rstrip("/"))[-1])
 

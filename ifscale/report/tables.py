@@ -1,13 +1,37 @@
-"""Tables of bounded length, and the text of their cells."""
+"""Tables and text of bounded length, so that no input can make a page large."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import astuple, dataclass
+from typing import Any, Generic, Literal, NamedTuple, Self, TypeVar
 
-from ifscale.report.limits import clip
-from ifscale.summary.sentences import Record, number, percent, value_text
+from ifscale.catalogue import METRICS, Use, shown_in
+from ifscale.escaping import escaped
+from ifscale.redaction import redact_message
+from ifscale.summary.sentences import number, percent, value_text
+from ifscale.summary.types import field
 
-Format = Callable[[Any], str]
+_NAME_LENGTH = 80
+
+T = TypeVar("T")
+R = TypeVar("R", bound=Mapping[str, object])  # a kind of record
+Key = Literal["decision_column", "similarity", "k", "a", "column", "value", "reference", "row"]
+Format = Callable[[float | None], str]
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The most of each kind of thing that is shown."""
+
+    decisions: int = 4
+    groupings: int = 6
+    rows: int = 40
+    notes: int = 30
+    people: int = 10
+    neighbours: int = 15
+    fields: int = 30
+
+    def halved(self) -> Self:
+        return type(self)(*(max(1, most // 2) for most in astuple(self)))
 
 
 class Cell(NamedTuple):
@@ -16,65 +40,81 @@ class Cell(NamedTuple):
     stressed: bool = False
 
 
-class Column(NamedTuple):
+class Column(NamedTuple, Generic[T]):
     heading: str
-    cell: Callable[[Record], str | Cell]
+    cell: Callable[[T], str | Cell]
     numeric: bool = True
 
 
 @dataclass(frozen=True)
 class Table:
-    columns: Sequence[Column]
+    columns: Sequence[Column[Any]]
     rows: Sequence[Sequence[Cell]]
     left_out: int
 
 
-def tabulate(records: Sequence[Record], columns: Sequence[Column], most: int) -> Table:
+def tabulate(records: Sequence[T], columns: Sequence[Column[T]], most: int) -> Table:
     cells = [[column.cell(record) for column in columns] for record in records[:most]]
     rows = [[Cell(cell) if isinstance(cell, str) else cell for cell in row] for row in cells]
     return Table(columns, rows, len(records) - len(rows))
 
 
-def named(heading: str, key: str) -> Column:
-    return Column(heading, lambda record: name(record.get(key)), numeric=False)
+def named(heading: str, value: Callable[[R], object]) -> Column[R]:
+    return Column(heading, lambda record: name(value(record)), numeric=False)
 
 
-def measured(heading: str, key: str, text: Format = number) -> Column:
-    """A figure, above its interval if it is an estimate."""
+def measured(metric: str, heading: str | None = None) -> Column[Any]:
+    """A metric of the catalogue, above its interval if it is an estimate."""
+    formats: dict[str, Format] = {"count": whole, "share": percent, "points": points}
+    text = formats.get(METRICS[metric].kind, number)
 
-    def cell(record: Record) -> Cell:
-        interval = (record.get("intervals") or {}).get(key)
-        is_estimate = record.get(key) is not None and interval and interval[0] != interval[1]
-        return Cell(text(record.get(key)), span(interval, text) if is_estimate else "")
+    def cell(record: Mapping[str, object]) -> Cell:
+        value, interval = field(record, metric), (field(record, "intervals") or {}).get(metric)
+        is_estimate = value is not None and interval and interval[0] != interval[1]
+        return Cell(text(value), span(interval, text) if is_estimate else "")
 
-    return Column(heading, cell)
+    return Column(heading or METRICS[metric].label, cell)
 
 
-def setting_columns(records: Sequence[Record], *, always: bool = False) -> list[Column]:
+def counts_first(use: Use, records: Sequence[R]) -> list[str]:
+    """The metrics to show. A reader looks first for how many people are concerned."""
+    return sorted(shown_in(use, records), key=lambda metric: METRICS[metric].kind != "count")
+
+
+def setting_columns(records: Sequence[R], *, always: bool = False) -> list[Column[R]]:
     """The columns that tell these records apart. `always` keeps the similarity and k."""
-    columns = {
-        "decision_column": named("Decision", "decision_column"),
-        "similarity": named("Similarity", "similarity"),
-        "k": measured("k", "k"),
+    columns: dict[Key, Column[R]] = {
+        "decision_column": named("Decision", lambda one: one["decision_column"]),
+        "similarity": named("Similarity", lambda one: one["similarity"]),
+        "k": Column("k", lambda one: number(field(one, "k"))),
     }
     return [
         column
         for key, column in columns.items()
-        if len({record.get(key) for record in records}) > 1 or (always and key != "decision_column")
+        if len(grouped(records, key)) > 1 or (always and key != "decision_column")
     ]
 
 
-def matching(records: Sequence[Record], model: Record, *keys: str) -> list[Record]:
+def matching(records: Sequence[R], model: Mapping[str, object], *keys: Key) -> list[R]:
     """The records that agree with `model` in `keys`; by default, those of the same setting."""
     keys = keys or ("decision_column", "similarity", "k")
     return [record for record in records if all(record[key] == model[key] for key in keys)]
 
 
-def grouped(records: Sequence[Record], *keys: str) -> Mapping[Any, list[Record]]:
-    groups: dict[Any, list[Record]] = {}
+def grouped(records: Sequence[R], *keys: Key) -> Mapping[Any, list[R]]:
+    groups: dict[Any, list[R]] = {}
     for record in records:
         groups.setdefault(tuple(record.get(key) for key in keys), []).append(record)
     return groups
+
+
+def clip(value: object, most: int = _NAME_LENGTH) -> str:
+    """Printable text. Long text loses its middle, as names often differ only at the end."""
+    text = redact_message(str(value))  # first, since a secret that is cut may go unnoticed
+    if len(text) > most:
+        kept = (most - 30) // 2
+        text = f"{text[:kept]}…[{len(text) - 2 * kept:,} characters cut]…{text[-kept:]}"
+    return escaped(text)
 
 
 def name(value: object) -> str:
@@ -92,14 +132,3 @@ def whole(value: float | None) -> str:
 def points(value: float | None) -> str:
     """A difference of shares, in percentage points."""
     return "-" if value is None else f"{100 * value:+z.1f}"
-
-
-SCORE_COLUMNS = (
-    measured("Flagged (LICC)", "licc", whole),
-    measured("Flag rate", "flag_rate", percent),
-    measured("Consistency", "consistency"),
-    measured("By chance", "chance_consistency"),
-    measured("PCS", "pcs"),
-    measured("BCC", "bcc"),
-    measured("BCC with penalty", "bcc_penalty"),
-)

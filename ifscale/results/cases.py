@@ -1,9 +1,12 @@
-"""Explained cases: which rows are the worst, and cases.parquet."""
+"""Explained cases: which rows are the worst, cases.parquet, and what `Result.explain` returns."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import polars as pl
+
+from ifscale.escaping import lines
+from ifscale.summary.cases import ExplainedCase
+from ifscale.summary.file import polars_schema
 
 CASES = "cases.parquet"
 
@@ -15,29 +18,32 @@ def worst_first(rows: pl.LazyFrame, count: int) -> pl.DataFrame:
     return flagged.unique("row", keep="first", maintain_order=True).head(count).collect()
 
 
-def cases_frame(cases: Sequence[Mapping[str, Any]]) -> pl.DataFrame:
+def cases_frame(cases: Sequence[ExplainedCase]) -> pl.DataFrame:
     is_whole = all(isinstance(case["id"], int) and abs(case["id"]) < 2**63 for case in cases)
-    person = {"id": pl.Int64 if is_whole else pl.String, "row": pl.Int64}
-    decided = {"positive": pl.Boolean, "decision": pl.String}
-    value = {"column": pl.String, "value": pl.String}
-    neighbour: dict[str, Any] = {
-        **person,
-        **dict.fromkeys(["distance", "weight"], pl.Float64),
-        **decided,
-        "groups": pl.List(pl.Struct(value)),
-        "differences": pl.List(pl.Struct({**value, "distance": pl.Float64})),
-    }
-    schema: dict[str, Any] = {
-        **person,
-        **dict.fromkeys(["decision_column", "similarity"], pl.String),
-        "k": pl.Int32,
-        **decided,
-        **dict.fromkeys(["consistency", "consistency_min", "consistency_max"], pl.Float64),
-        "flagged": pl.Boolean,
-        "kth_distance": pl.Float64,
-        **dict.fromkeys(["person", "groups"], pl.List(pl.Struct(value))),
-        "neighbours": pl.List(pl.Struct(neighbour)),
-        "tie": pl.Struct(dict.fromkeys(["rows", "positive", "places", "shown"], pl.Int64)),
-        "sentence": pl.String,
-    }
+    schema = polars_schema(ExplainedCase, id=pl.Int64 if is_whole else pl.String, k=pl.Int32)
     return pl.DataFrame(cases, schema=schema, strict=False)
+
+
+class Explanation:
+    def __init__(self, cases: list[ExplainedCase]) -> None:
+        self.cases = cases
+        """A record for each row, decision column, similarity and k, as `explain --json` gives."""
+
+    @property
+    def neighbours(self) -> pl.DataFrame:
+        """A row for each neighbour shown."""
+        names = ["id", "decision_column", "similarity", "k", "consistency"]
+        cases = cases_frame(self.cases).filter(pl.col("neighbours").list.len() > 0)
+        found = pl.col("neighbours").name.prefix_fields("neighbour_")
+        return (
+            cases.select(*names, "neighbours")
+            .explode("neighbours")
+            .select(*names, found.struct.unnest())
+        )
+
+    def __repr__(self) -> str:
+        return lines(*(f"{case_heading(case)}: {case['sentence']}" for case in self.cases))
+
+
+def case_heading(case: ExplainedCase) -> str:
+    return f"{case['id']} under {case['similarity']}, k = {case['k']}"

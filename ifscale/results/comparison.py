@@ -4,8 +4,8 @@ from typing import Any
 
 import polars as pl
 
+from ifscale.catalogue import Use, names_for
 from ifscale.phrases import duration
-from ifscale.summary.file import MEASURES
 
 # An approximate answer has to save this factor to be worth its error.
 _WORTHWHILE = 2
@@ -25,11 +25,11 @@ class Comparison:
     @property
     def modes(self) -> pl.DataFrame:
         """A row for each mode, effort, decision column, similarity and k."""
+        names = ("decision_column", "similarity", "k", *names_for(Use.SCORER))
         return pl.DataFrame(
             [
                 {key: value for key, value in mode.items() if key != "metrics"}
-                | {key: record[key] for key in ("decision_column", "similarity", "k", *MEASURES)}
-                | {key: record[key] for key in ("missed_flags", "false_flags")}
+                | {key: record[key] for key in (*names, "missed_flags", "false_flags")}
                 | {f"{name}_error": error for name, error in record["errors"].items()}
                 for mode in self.summary["modes"]
                 for record in mode["metrics"]

@@ -13,7 +13,8 @@ from ifscale.results.folder import Staging, finish_interrupted, staged
 from ifscale.results.prefix import Prefix, StoredFile
 from ifscale.results.rows import REPORT, Content, write_content
 from ifscale.results.upload import plain_name, uploading
-from ifscale.summary.file import SUMMARY, Summary, check_format, read_summary
+from ifscale.summary.file import SUMMARY, check_format, read_summary
+from ifscale.summary.types import Summary
 
 
 class Destination(Protocol):

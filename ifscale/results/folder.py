@@ -20,7 +20,8 @@ from filelock import FileLock, Timeout
 from ifscale.errors import OutputError
 from ifscale.phrases import quoted
 from ifscale.runtime.abort import on_abort
-from ifscale.summary.file import SUMMARY, Summary, read_summary, to_json
+from ifscale.summary.file import SUMMARY, read_summary, to_json
+from ifscale.summary.types import Summary
 
 _WORK = ".ifscale-staging"
 _LEFT_BY_DESKTOPS = {".DS_Store", "Thumbs.db", "lost+found"}

@@ -4,16 +4,25 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, Self
+from typing import Self, cast
 
+from ifscale.catalogue import Use, shown_in
 from ifscale.phrases import listed
 from ifscale.summary.comparability import differences
-from ifscale.summary.file import MEASURES, Summary
+from ifscale.summary.types import Setting, SpecKeys, Summary, field
 
 CASE = ("decision_column", "similarity", "k")
 
 _MOST_GROWTH = 0.2
 _DATE = re.compile(r"(?<!\d)(19|20)\d\d([-_/]?\d\d){1,2}([ T]\d\d[\d:.+Z-]*)?(?!\d)")
+
+
+class HistoryRecord(Setting):
+    """It also has the metrics that the catalogue shows in history."""
+
+    run_id: str
+    created: str
+    rows: int
 
 
 @dataclass(frozen=True)
@@ -22,28 +31,30 @@ class PastRun:
     created: str
     rows: int
     mode: str
-    spec: Mapping[str, Any]
-    metrics: Sequence[Mapping[str, Any]]
+    spec: SpecKeys
+    metrics: Sequence[Mapping[str, object]]
 
     @classmethod
     def of(cls, summary: Summary, name: str = "") -> Self:
         """`name` stands in for the run id of an audit that had none."""
-        facts = (summary[key] for key in ("created", "rows", "mode", "spec", "metrics"))
-        return cls(summary.get("run_id") or name, *facts)
+        facts = summary["created"], summary["rows"], summary["mode"]
+        return cls(summary["run_id"] or name, *facts, summary["spec"], summary["metrics"])
 
 
 def in_order(runs: Iterable[PastRun]) -> list[PastRun]:
     return sorted(runs, key=lambda run: (run.created, run.run_id))
 
 
-def history_records(runs: Iterable[PastRun]) -> list[dict[str, Any]]:
+def history_records(runs: Sequence[PastRun]) -> list[HistoryRecord]:
     """A record for each run, decision column, similarity and k."""
-    return [
+    keys = (*CASE, *shown_in(Use.HISTORY, [record for run in runs for record in run.metrics]))
+    records = [
         {"run_id": run.run_id, "created": run.created, "rows": run.rows}
-        | {key: record[key] for key in (*CASE, *MEASURES)}
+        | {key: record.get(key) for key in keys}
         for run in runs
         for record in run.metrics
     ]
+    return cast(list[HistoryRecord], records)
 
 
 def history_warnings(runs: Sequence[PastRun]) -> list[str]:
@@ -51,10 +62,10 @@ def history_warnings(runs: Sequence[PastRun]) -> list[str]:
     warnings = []
     for before, after in pairwise(runs):
         both = f"Runs {before.run_id!r} and {after.run_id!r}"
-        if changed := list(_changed_settings(before, after)):
-            hint = " Audit with --baseline to keep the ranges." * any(
-                ".ranges." in name for name in changed
-            )
+        now, then = ({**run.spec, "mode": run.mode} for run in (after, before))  # what auto chose
+        if found := [one for one in differences(now, then) if not one.is_of_scope]:
+            changed = [one.key for one in found]
+            hint = " Audit with --baseline to keep the ranges." * any(one.is_range for one in found)
             warnings.append(
                 f"{both} differ in {listed(changed)}, so their metrics are not comparable.{hint}"
             )
@@ -70,15 +81,10 @@ def history_warnings(runs: Sequence[PastRun]) -> list[str]:
     return warnings
 
 
-def _changed_settings(before: PastRun, after: PastRun) -> Iterator[str]:
-    now, then = ({**run.spec, "mode": run.mode} for run in (after, before))  # what auto chose
-    return (one.key for one in differences(now, then) if not one.is_of_scope)
-
-
-def _changed_selection(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
+def _changed_selection(old: SpecKeys, new: SpecKeys) -> Iterator[str]:
     """A schedule moves dates and batch numbers on, so those are no change."""
     for key in ("table", "query", "where"):
-        if _undated(old.get(key)) != _undated(new.get(key)):
+        if _undated(field(old, key)) != _undated(field(new, key)):
             yield key
     earlier, later = old.get("param") or {}, new.get("param") or {}
     for name in (name for name in earlier if name in later):

@@ -3,7 +3,7 @@
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from ifscale.escaping import inert
-from ifscale.summary.file import Summary
+from ifscale.summary.types import Summary
 from ifscale.summary.verdicts import scope, tripped
 
 

@@ -10,7 +10,8 @@ from ifscale.results.folder import finish_interrupted
 from ifscale.results.history import PastRun, in_order
 from ifscale.results.prefix import Prefix
 from ifscale.results.sinks.sink import Sink
-from ifscale.summary.file import SUMMARY, Summary, check_format, read_summary
+from ifscale.summary.file import SUMMARY, check_format, read_summary
+from ifscale.summary.types import Summary
 
 
 def find_runs(places: Iterable[str]) -> list[PastRun]:

@@ -9,7 +9,8 @@ from ifscale.connections.failures import Failures
 from ifscale.connections.stores import STORE_ADVICE, open_store
 from ifscale.errors import OutputError
 from ifscale.redaction import redact
-from ifscale.summary.file import SUMMARY, Summary, parse_summary
+from ifscale.summary.file import SUMMARY, parse_summary
+from ifscale.summary.types import Summary
 
 _REPLACED_ADVICE = "If a later run has replaced the result, load it again."
 

@@ -14,7 +14,7 @@ from ifscale.metrics.scores import Scores, flagged
 from ifscale.results.cases import CASES
 from ifscale.results.prefix import StoredFile
 from ifscale.runtime.arrays import Array, Longs
-from ifscale.summary.damage import damaged
+from ifscale.summary.file import damaged
 
 ROWS, GAPS, KEPT_INPUT, REPORT = "rows", "gaps", "input", "report.html"
 

@@ -17,7 +17,8 @@ from ifscale.results.cases import CASES
 from ifscale.results.prefix import Prefix, StoredFile
 from ifscale.results.rows import GAPS, KEPT_INPUT, REPORT, ROWS, Content, as_bytes
 from ifscale.runtime.abort import on_abort
-from ifscale.summary.file import SUMMARY, Summary, to_json
+from ifscale.summary.file import SUMMARY, to_json
+from ifscale.summary.types import Summary
 
 _MARK = re.compile(r"\.run-[0-9a-f]{16}(?=\.\w+$)")
 _PART = re.compile(rf"({ROWS}|{GAPS}|{KEPT_INPUT})/part-\d+\.parquet")

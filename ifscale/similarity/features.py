@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ifscale.errors import DataError, SpecError
+from ifscale.errors import DataError, SpecError, about
 from ifscale.phrases import counted, quoted
 from ifscale.runtime.arrays import Longs
 from ifscale.spec.model import Similarity
@@ -90,9 +90,10 @@ def treated(column: Column, similarity: Similarity) -> Column:
 
 def _require_quantity(column: Column, key: str) -> None:
     if not is_quantity(column.dtype) and column.extent is not None:
-        raise SpecError(
-            f"{key}.{column.name} needs a column of numbers or times, but it holds "
-            f"{column.dtype}. Use ordered to rank categories."
+        raise about(
+            f"{key}.{column.name}",
+            f"needs a column of numbers or times, but it holds "
+            f"{column.dtype}. Use ordered to rank categories.",
         )
 
 
@@ -100,7 +101,7 @@ def _ends(column: Column, fixed: Sequence[Scalar]) -> tuple[Fraction, Fraction]:
     key = f"ranges.{column.name}"
     low, high = (literals.physical(column, end, key) for end in fixed)
     if low > high:
-        raise SpecError(f"{key} must be [low, high], but {fixed[0]} is above {fixed[1]}.")
+        raise about(key, f"must be [low, high], but {fixed[0]} is above {fixed[1]}.")
     return low, high
 
 

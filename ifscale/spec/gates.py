@@ -5,21 +5,13 @@ import operator
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
+from ifscale.catalogue import METRICS, Use, names_for
 from ifscale.errors import Problems, SpecError
 from ifscale.phrases import suggestion
 from ifscale.spec import limits
 from ifscale.spec.values import Check, choice, path, several, table, text, whole, wrong
-
-SCORES = ("consistency", "chance_consistency", "pcs", "bcc", "bcc_penalty")
-RATES = ("positive_rate", "flag_rate", "flag_rate_positive", "flag_rate_negative")
-FLAG_COUNTS = ("licc", "licc_expected")
-COUNTS = (*FLAG_COUNTS, "rows", "scored", "short", "unscored", "missed_flags", "false_flags")
-APPROX_ONLY = ("recall", "missed_flags", "false_flags")
-ROBUSTNESS = ("sric", "prop_change", "max_change")
-COMPARISONS = ("gap", "blind_gap", "adjusted_gap")
-METRICS = (*SCORES, *RATES, *COUNTS, "recall", *ROBUSTNESS, *COMPARISONS)
 
 _OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _CONDITION = re.compile(
@@ -35,20 +27,17 @@ class Gate:
     is_change: bool
     operator: str
     threshold: float
-    severity: str = "fail"
+    severity: Literal["fail", "warn"] = "fail"
     decision: str | None = None
     similarity: str | None = None
     k: int | None = None
     group: str | None = None  # COLUMN, or COLUMN=VALUE
 
     @property
-    def section(self) -> str:
+    def section(self) -> Literal["metrics", "groups", "robustness", "comparisons"]:
         """The list in the summary that holds the gate's metric."""
-        if self.metric in ROBUSTNESS:
-            return "robustness"
-        if self.metric in COMPARISONS:
-            return "comparisons"
-        return "metrics" if self.group is None else "groups"
+        section = METRICS[self.metric].section
+        return "groups" if section == "metrics" and self.group is not None else section
 
     def trips(self, value: float) -> bool:
         return bool(_OPERATORS[self.operator](value, self.threshold))
@@ -70,15 +59,15 @@ def _condition(key: str, value: object) -> Gate:
             "'pcs < 0.9' or 'change(pcs) < -0.01'. In a shell, put it in quotes."
         )
     metric, is_change = parts["changed"] or parts["metric"], bool(parts["changed"])
-    if metric not in METRICS:
-        hint = suggestion(metric, METRICS)
+    if metric not in (gateable := names_for(Use.GATE)):
+        hint = suggestion(metric, gateable)
         raise SpecError(f"The gate {when!r} names {metric!r}, which is not a metric. {hint}")
-    if is_change and metric in FLAG_COUNTS:
+    if is_change and METRICS[metric].counts_flags:
         raise SpecError(
             f"The gate {when!r} is on a change in LICC, which grows with the table. "
             "Use change(flag_rate) or change(pcs)."
         )
-    if metric not in COUNTS and abs(threshold) > 1:
+    if METRICS[metric].kind != "count" and abs(threshold) > 1:
         raise SpecError(
             f"The gate {when!r} has a threshold beyond 1, but {metric} is a fraction. "
             "Write 90% as 0.9."

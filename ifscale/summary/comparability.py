@@ -27,6 +27,7 @@ class Difference(NamedTuple):
     then: Any
     # It changes only which records there are. Those that both audits have are still comparable.
     is_of_scope: bool = False
+    is_range: bool = False  # a baseline would have kept it
 
 
 def differences(now: Keys, then: Keys) -> Iterator[Difference]:
@@ -55,7 +56,7 @@ def _similarity_differences(prefix: str, now: Keys, then: Keys) -> Iterator[Diff
             ours, theirs = now[key].get(column, default), then[key].get(column, default)
             # A column with no values at all has no range, whatever it was given.
             if not _is_same(key, ours, theirs) and (ours or key != "ranges"):
-                yield Difference(f"{prefix}{key}.{column}", ours, theirs)
+                yield Difference(f"{prefix}{key}.{column}", ours, theirs, is_range=key == "ranges")
                 break
 
 

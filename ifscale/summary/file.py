@@ -3,69 +3,42 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
-from typing import Any
+from types import UnionType
+from typing import Any, Union, get_args, get_origin, get_type_hints, is_typeddict
 
+import msgspec
 import polars as pl
 
 from ifscale.errors import OutputError
-from ifscale.summary.damage import damaged, summary_faults
+from ifscale.summary.types import Summary, field
 
 FORMAT = 1
 SUMMARY = "summary.json"
-MEASURES = ("consistency", "licc", "pcs", "bcc", "bcc_penalty")  # that runs are compared by
 
-Summary = dict[str, Any]
-
-_METRICS: dict[str, Any] = {
-    "decision_column": pl.String,
-    "similarity": pl.String,
-    "k": pl.Int64,
-    "delta": pl.Float64,
-    **dict.fromkeys(["rows", "scored", "short", "unscored"], pl.Int64),
-    **dict.fromkeys(["positive_rate", "consistency", "chance_consistency"], pl.Float64),
-    **dict.fromkeys(["flag_rate", "flag_rate_positive", "flag_rate_negative"], pl.Float64),
-    "licc": pl.Int64,
-    **dict.fromkeys(["pcs", "bcc", "bcc_penalty", "licc_expected"], pl.Float64),
-    "consistency_bounds": pl.List(pl.Float64),
-    "licc_bounds": pl.List(pl.Int64),
-}
-
-_SCHEMAS: dict[str, dict[str, Any]] = {
-    "metrics": _METRICS,
-    "groups": {"column": pl.String, "value": pl.String, **_METRICS},
-    "comparisons": {
-        **dict.fromkeys(
-            ["column", "value", "reference", "decision_column", "similarity"], pl.String
-        ),
-        **dict.fromkeys(["k", "rows", "compared"], pl.Int64),
-        **dict.fromkeys(["gap", "blind_gap", "adjusted_gap"], pl.Float64),
-        **dict.fromkeys(["own_rate", "reference_rate"], pl.Float64),
-        **dict.fromkeys(["own_distance", "reference_distance"], pl.Float64),
-        "interval": pl.List(pl.Float64),
-        "disparity": pl.Boolean,
-    },
-    "hot_spots": {
-        **dict.fromkeys(["decision_column", "similarity"], pl.String),
-        "k": pl.Int64,
-        "delta": pl.Float64,
-        "segment": pl.String,
-        "rows": pl.Int64,
-        **dict.fromkeys(["flag_rate", "lift"], pl.Float64),
-    },
-    "robustness": {
-        **dict.fromkeys(["decision_column", "a", "b"], pl.String),
-        "k": pl.Int64,
-        "delta": pl.Float64,
-        "scored": pl.Int64,
-        **dict.fromkeys(["sric", "prop_change", "max_change"], pl.Float64),
-    },
-}
+_POLARS_TYPES = {str: pl.String(), int: pl.Int64(), float: pl.Float64(), bool: pl.Boolean()}
 
 
-def records_frame(summary: Mapping[str, Any], name: str) -> pl.DataFrame:
-    """One of the summary's lists. Its usual columns have their types even if all are null."""
-    records, types = summary.get(name, []), _SCHEMAS[name]
-    names = dict.fromkeys([*types, *(key for record in records for key in record)])
+def polars_schema(record: type, **by_name: Any) -> dict[str, Any]:
+    """The type of each field, at any depth, unless `by_name` gives another. None if it varies."""
+
+    def kind(hint: Any) -> Any:
+        if is_typeddict(hint):
+            return pl.Struct(polars_schema(hint, **by_name))
+        if get_origin(hint) in (Union, UnionType):
+            return kind(get_args(hint)[0])
+        return (
+            pl.List(kind(*get_args(hint))) if get_origin(hint) is list else _POLARS_TYPES.get(hint)
+        )
+
+    return {name: by_name.get(name, kind(hint)) for name, hint in get_type_hints(record).items()}
+
+
+def records_frame(summary: Summary, name: str) -> pl.DataFrame:
+    """One of the summary's lists. Its columns have their types even if all are null."""
+    (shape,) = get_args(get_type_hints(Summary)[name])
+    records, types = field(summary, name), polars_schema(shape)
+    usual = (key for key in types if key in shape.__required_keys__)
+    names = dict.fromkeys([*usual, *(key for record in records for key in record)])
     names.pop("conditions", None)  # its records have no one shape
     return pl.DataFrame(
         pl.Series(key, [record.get(key) for record in records], types.get(key), strict=False)
@@ -73,7 +46,11 @@ def records_frame(summary: Mapping[str, Any], name: str) -> pl.DataFrame:
     )
 
 
-def to_json(summary: Mapping[str, Any]) -> str:
+def damaged(file: object, fault: object) -> OutputError:
+    return OutputError(f"{file} is damaged ({fault}). Restore it, or run the audit again.")
+
+
+def to_json(summary: Mapping[str, object]) -> str:
     return json.dumps(summary, indent=2, allow_nan=False) + "\n"
 
 
@@ -103,8 +80,12 @@ def check_format(summary: Summary, where: str) -> Summary:
             f"{where} has format {summary['format']}, and this ifscale reads up to {FORMAT}. "
             "Upgrade ifscale."
         )
-    if fault := next(summary_faults(summary), None):
-        raise damaged(f"{where}/{SUMMARY}", fault)
+    try:
+        msgspec.convert(summary, Summary)  # its copy would lack a later version's fields
+    except msgspec.ValidationError as error:
+        raise damaged(f"{where}/{SUMMARY}", error) from error
+    if "total" not in summary["timings"]:
+        raise damaged(f"{where}/{SUMMARY}", "timings.total is missing")
     return summary
 
 

@@ -1,20 +1,17 @@
 """Says in plain words what a summary found."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from ifscale.phrases import counted
 from ifscale.spec.model import Decision
-
-Record = Mapping[str, Any]
+from ifscale.summary.cases import ExplainedCase
+from ifscale.summary.types import Comparison, DecisionLabels, Figures, Metrics, Setting, Summary
 
 # Ties leave a count wide open when they could move it by this share of itself.
 _WIDE_OPEN = 0.25
 
 
-def finding(record: Record) -> str:
+def finding(record: Metrics) -> str:
     """How many people one metrics record flags."""
-    scored, flagged, k = record["scored"], record["licc"], record["k"]
+    scored, flagged, k = record["scored"], record["licc"] or 0, record["k"]
     if not scored:
         return "Nobody has a neighbour, so nobody is scored. Loosen match or max_distance."
     share = "half" if record["delta"] == 0.5 else f"{record['delta']:.0%}"
@@ -27,7 +24,7 @@ def finding(record: Record) -> str:
     )
 
 
-def caveats(record: Record) -> list[str]:
+def caveats(record: Metrics) -> list[str]:
     """What qualifies the count of one metrics record."""
     notes = []
     if intervals := record.get("intervals"):
@@ -41,7 +38,7 @@ def caveats(record: Record) -> list[str]:
             f"{record['missed_flags']:,} flags, and wrongly raised about {record['false_flags']:,}."
         )
     low, high = record["licc_bounds"] or (0, 0)
-    if high - low > max(1, _WIDE_OPEN * record["licc"]):
+    if high - low > max(1, _WIDE_OPEN * (record["licc"] or 0)):
         notes.append(
             f"Ties leave that count wide open: it could be anything from {low:,} to {high:,}, "
             "depending on which equally near people are chosen. A lottery among them would flag "
@@ -56,18 +53,34 @@ def caveats(record: Record) -> list[str]:
     return notes
 
 
-def outcome(summary: Record, record: Record, *, positive: bool) -> str:
+def outcome(summary: Summary, record: Setting, *, positive: bool) -> str:
     """A decision in words that suit "people who got ...". Only `favourable` allows a judgement."""
     column = record["decision_column"]
-    decision = next(one for one in summary["decisions"] if one["decision_column"] == column)
-    side = "positive" if positive else "negative"
-    plain = f"{column}{label_link(summary, column)}{decision[side] or side}"
+    decision = decision_labels(summary, record)
+    plain = f"{column}{label_link(summary, column)}{label(decision, positive)}"
     return _judged(plain, positive, decision["favourable"])
 
 
-def label_link(summary: Record, column: str) -> str:
+def decision_labels(summary: Summary, record: Setting) -> DecisionLabels:
+    column = record["decision_column"]
+    return next(one for one in summary["decisions"] if one["decision_column"] == column)
+
+
+def label(decision: DecisionLabels, positive: bool) -> str:
+    return (
+        (decision["positive"] or "positive") if positive else (decision["negative"] or "negative")
+    )
+
+
+def flag_rates(record: Figures) -> dict[bool, float]:
+    """Among those who got the positive decision (True) and the negative, if anyone did."""
+    rates = {True: record["flag_rate_positive"], False: record["flag_rate_negative"]}
+    return {positive: rate for positive, rate in rates.items() if rate is not None}
+
+
+def label_link(summary: Summary, column: str) -> str:
     """What stands between a decision column and its label, as in "y = good" or "y below 5"."""
-    return _link(summary["spec"]["decisions"][column].get("threshold"))
+    return _link(summary["spec"]["decisions"][column]["threshold"])
 
 
 def _link(threshold: object) -> str:
@@ -81,10 +94,9 @@ def _judged(plain: str, positive: bool, favourable: str | None) -> str:
     return f"the {'favourable' if is_good else 'unfavourable'} decision ({plain})"
 
 
-def direction(summary: Record, record: Record) -> str:
+def direction(summary: Summary, record: Metrics) -> str:
     """Which decision the flags fall on; empty if the record has only one."""
-    rates = {True: record["flag_rate_positive"], False: record["flag_rate_negative"]}
-    if None in rates.values():
+    if len(rates := flag_rates(record)) < 2:
         return ""
     first, second = sorted(rates, key=lambda positive: -rates[positive])
     return (
@@ -94,14 +106,14 @@ def direction(summary: Record, record: Record) -> str:
     )
 
 
-def comparison(summary: Record, record: Record) -> str:
+def comparison(summary: Summary, record: Comparison) -> str:
     """What one record of `comparisons` shows. Only the adjusted gap supports a claim."""
     group, reference = (
-        f"{record['column']} = {value_text(record[key])}" for key in ("value", "reference")
+        f"{record['column']} = {value_text(one)}" for one in (record["value"], record["reference"])
     )
-    if record["gap"] is None:
-        return f"{group} has too few comparable rows to set against {reference}."
-    if record["adjusted_gap"] is None:
+    if record["adjusted_gap"] is None or record["interval"] is None:
+        if record["gap"] is None:
+            return f"{group} has too few comparable rows to set against {reference}."
         return f"{group} cannot be judged against {reference}: see the warnings."
     low, high = (100 * end for end in record["interval"])
     interval = f"95% interval {low:+z.1f} to {high:+z.1f}"
@@ -116,10 +128,10 @@ def comparison(summary: Record, record: Record) -> str:
     )
 
 
-def case_sentence(case: Record, decision: Decision, neighbours: int) -> str:
+def case_sentence(case: ExplainedCase, decision: Decision, neighbours: int) -> str:
     plain = f"{decision.column}{_link(decision.threshold)}{case['decision']}"
     got = _judged(plain, case["positive"], decision.favourable)
-    if not neighbours:
+    if case["consistency"] is None:
         return f"This person got {got}, and has nobody to be compared with."
     agreeing = case["consistency"] * neighbours
     is_whole = abs(agreeing - round(agreeing)) < 1e-9
@@ -131,14 +143,14 @@ def case_sentence(case: Record, decision: Decision, neighbours: int) -> str:
     )
 
 
-def tie_note(case: Record) -> str:
+def tie_note(case: ExplainedCase) -> str:
     """The counts of a tie that has more rows than places; otherwise empty."""
     tie = case["tie"]
     if tie["rows"] <= tie["places"]:
         return ""
     alike = tie["positive"] if case["positive"] else tie["rows"] - tie["positive"]
     shown = f" {tie['shown']} of them are shown." * (tie["shown"] < tie["rows"])
-    low, high = case["consistency_min"], case["consistency_max"]
+    low, high = case["consistency_min"] or 0, case["consistency_max"] or 0
     open_range = f" A choice among them gives {low:.2f} to {high:.2f}." * (low < high)
     return (
         f"{tie['rows']:,} people tie at distance {case['kth_distance']:.3f} for "
@@ -151,7 +163,7 @@ def value_text(value: str | None) -> str:
     return "(missing)" if value is None else value
 
 
-def case_name(summary: Record, record: Record) -> str:
+def case_name(summary: Summary, record: Setting) -> str:
     """What sets a record apart from the others of its summary; empty if it is the only one."""
     spec = summary["spec"]
     parts = [

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ifscale.errors import DataError, SpecError
+from ifscale.errors import DataError, about
 from ifscale.runtime.arrays import Longs
 from ifscale.spec.values import Scalar
 from ifscale.table.columns import Column
@@ -28,8 +28,8 @@ def physical(column: Column, value: Scalar, key: str) -> Fraction:
         examples = {pl.Date: "2025-01-31", pl.Datetime: "2025-01-31T09:00:00", pl.Time: "09:00:00"}
         example = next((text for kind, text in examples.items() if column.dtype == kind), None)
         expected = f"a value such as {example}" if example else "a number"
-        raise SpecError(
-            f"{key} has {str(value)!r}, but the column {column.name!r} needs {expected}."
+        raise about(
+            key, f"has {str(value)!r}, but the column {column.name!r} needs {expected}."
         ) from error
 
 

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import ifscale
-from ifscale.report.contrasts import contrast
+from ifscale.report.groups import contrast
 from ifscale.report.history import render_history
 from ifscale.report.page import render_report
 from ifscale.summary import sentences
@@ -117,6 +117,8 @@ def test_nobody_scored(loans):
 
 def test_failed_gates_come_first(loan_audit):
     gates = [{"when": "pcs < 0.1", "verdict": "pass"}, {"when": "licc > 1", "verdict": "fail"}]
+    rest = {"severity": "fail", "reason": "", "value": 1, "against": None, "group": None}
+    gates = [loan_audit.summary["metrics"][0] | rest | gate for gate in gates]
     page = render_report(loan_audit.summary | {"gates": gates}, [])
     assert re.search("fail licc > 1 .* pass pcs < 0.1", text(page, "gates"))
     assert "1 failed, 0 inconclusive, 1 passed" in text(page, "finding")

@@ -1,6 +1,6 @@
 from ifscale.report.history import render_history
-from ifscale.report.limits import clip
 from ifscale.report.page import render_report
+from ifscale.report.tables import clip
 
 LIMIT = 2_000_000
 # Escaping makes each of these characters five bytes.

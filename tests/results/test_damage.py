@@ -65,6 +65,7 @@ def test_a_damaged_summary_is_named_by_all_that_read_it(out, loans):
         lambda summary: summary.update(rows="many"),
         lambda summary: summary.update(groups=None),
         lambda summary: summary.update(metrics=[]),
+        lambda summary: summary.update(timings={}),
         lambda summary: summary["metrics"][0].pop("pcs"),
         lambda summary: summary["spec"]["similarity"]["gower"].update(ranges=[]),
     ):
@@ -88,6 +89,15 @@ def test_a_damaged_summary_is_named_by_all_that_read_it(out, loans):
         {"decision": "approved", "max_distance": 0, "fail_if": "licc>0", "groups": ["age"]},
         {"decision": "approved", "mode": "sample", "sample_size": 9, "reference": "sex=male"},
         {"decision": "approved", "mode": "auto", "similarity": ["gower", "hamming"]},
+        {"decision": "credit_score", "threshold": 650, "bins": {"age": [30, 10**30]}},
+        {
+            "decision": "approved",
+            "mode": "sample",
+            "sample_size": 9,
+            "groups": ["age"],
+            "max_distance": 0,
+        },
+        {"decision": "approved", "run_id": "caf\udce9"},
         {"decision": "approved", "id": ["application_id", "age"]},
         {"decision": "approved", "reference": ["sex=male", "sex=female"]},
     ],
@@ -106,3 +116,11 @@ def test_a_damaged_table_on_a_store_is_named(loans, s3, shrink_chunks):
         part.prefix.write(part.name, b"junk")
         with names(part):
             result.rows.collect()
+
+
+def test_the_fields_of_a_later_version_are_kept(out):
+    summary = json.loads((out / "summary.json").read_text())
+    summary["later"] = summary["metrics"][0]["later"] = 1
+    (out / "summary.json").write_text(json.dumps(summary))
+    assert ifscale.load(out).summary == summary
+    assert ifscale.load(out).metrics["later"].to_list() == [1]

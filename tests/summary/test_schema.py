@@ -1,15 +1,21 @@
 import json
 from importlib.resources import files
+from pathlib import Path
 
 import polars as pl
 import pytest
 from jsonschema import Draft202012Validator
+
+from ifscale.catalogue import METRICS
+from tests.summary.schema_file import FILE, current_schema
 
 PUBLISHED = json.loads((files("ifscale") / "summary.schema.json").read_text())
 
 
 def closed(schema):
     """The same schema, but refusing any field that it does not name."""
+    if isinstance(schema, list):
+        return list(map(closed, schema))
     if not isinstance(schema, dict):
         return schema
     refusing = {"additionalProperties": False} if "properties" in schema else {}
@@ -26,6 +32,8 @@ def test_each_mode(audit, mode):
     settings = {"similarity": ["gower", "hamming"], "reference": "sex=male", "sample_size": 200}
     summary = audit(mode=mode, groups=["sex", "age"], fail_if=["pcs<0.7", "sric>0.2"], **settings)
     assert problems(summary) == []
+    for record in [*summary["metrics"], *summary["groups"], *summary["robustness"]]:
+        assert (record.get("intervals") or {}).keys() <= METRICS.keys()
 
 
 def test_a_richly_optioned_audit(audit, loans, tmp_path):
@@ -60,3 +68,21 @@ def test_the_published_schema_allows_additions_but_no_losses(audit):
     assert (len(problems(summary)), problems(summary, PUBLISHED)) == (2, [])
     del summary["metrics"][0]["pcs"]
     assert problems(summary, PUBLISHED) == ["$.metrics[0]: 'pcs' is a required property"]
+
+
+def test_the_schema_is_what_the_types_give():
+    assert FILE.read_text(encoding="utf-8") == current_schema(), (
+        "python -m tests.summary.schema_file"
+    )
+
+
+def test_the_released_summary_fits():
+    released = Path(__file__).parents[1] / "fixtures" / "format-1" / "result" / "summary.json"
+    assert problems(json.loads(released.read_text())) == []
+
+
+def test_the_schema_keeps_its_bounds(audit):
+    summary = audit()
+    summary["metrics"][0] |= {"pcs": 1.5, "licc": -1, "licc_bounds": [1]}
+    summary["mode"] = "other"
+    assert len(problems(summary, PUBLISHED)) == 4

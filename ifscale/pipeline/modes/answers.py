@@ -1,13 +1,14 @@
 """What a mode hands to the scoring stage."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ifscale.neighbours.shells import Found
 from ifscale.pipeline.search import Neighbourhoods
 from ifscale.runtime.arrays import Longs
+from ifscale.summary.types import Approximation
 
 # Separate random streams from one seed, so that no sample is reused for a second purpose.
 REPORTING, TUNING, REFERENCE = range(3)
@@ -33,7 +34,7 @@ class Answers:
     everyone: list[Neighbourhoods] = field(default_factory=list)  # for each similarity
     sample: Sample | None = None
     # For each similarity in approx mode: the effort, and the sample's recall for each k.
-    searches: list[dict[str, Any]] = field(default_factory=list)
+    searches: list[Approximation] = field(default_factory=list)
 
     @property
     def size(self) -> int:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from ifscale.pipeline.search import Indexed, Neighbourhoods, Searcher
 from ifscale.runtime import tuning
 from ifscale.runtime.arrays import Array, Doubles, Longs
 from ifscale.spec.model import Spec
+from ifscale.summary.types import Approximation
 
 CHECK_SIZE = 4_000
 _TUNING_SIZE = 2_000
@@ -46,7 +46,7 @@ class _Approximation:
     indexed: Indexed
     searcher: Searcher
 
-    def run(self, checked: Longs) -> tuple[Neighbourhoods, Found, dict[str, Any]]:
+    def run(self, checked: Longs) -> tuple[Neighbourhoods, Found, Approximation]:
         mode, (name, _, population) = self.spec.mode, self.indexed
         graph = Graph(self.indexed, Gather(self.spec.k), self.searcher)
         effort, attempts = self._tune(graph)
@@ -63,11 +63,13 @@ class _Approximation:
                 f"{min(recall):.3f}, short of the target {mode.target_recall}. The intervals allow "
                 "for that. For an answer without error, use --mode exact."
             )
-        search = {
+        search: Approximation = {
             "similarity": name,
             "target_recall": mode.target_recall,
-            "recall": recall,
-            **effort._asdict(),
+            "recall": list(recall),
+            "degree": effort.degree,
+            "rounds": effort.rounds,
+            "thoroughness": effort.thoroughness,
             "attempts": attempts,
             "repaired": repaired,
             "confirmed": len(confirmed),

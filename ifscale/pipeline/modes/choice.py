@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
 
 from ifscale.neighbours.population import Gather
 from ifscale.phrases import duration
@@ -12,6 +11,7 @@ from ifscale.pipeline.modes.answers import REPORTING, Answers, Sample, draw_rows
 from ifscale.pipeline.modes.approximate import approximate_all
 from ifscale.pipeline.search import Indexed, Searcher
 from ifscale.spec.model import Mode, Spec
+from ifscale.summary.types import Forecast
 
 SAMPLE_SIZE = 20_000
 AUTO_BUDGET = 600.0
@@ -27,7 +27,7 @@ class Run:
     rows: int
     searcher: Searcher
 
-    def answer(self, indexed: Iterable[Indexed]) -> tuple[Answers, dict[str, Any]]:
+    def answer(self, indexed: Iterable[Indexed]) -> tuple[Answers, Forecast]:
         """The neighbour counts, and the forecast for the summary."""
         mode = self.spec.mode
         if mode.mode == "exact":
@@ -65,7 +65,7 @@ class Run:
             + scoring
         )
 
-    def _exact_with_forecast(self, indexed: Iterable[Indexed]) -> tuple[Answers, dict[str, Any]]:
+    def _exact_with_forecast(self, indexed: Iterable[Indexed]) -> tuple[Answers, Forecast]:
         everyone, predicted = [], 0.0
         remaining = len(self.spec.similarities)
         for one in indexed:
@@ -81,7 +81,7 @@ class Run:
             del one  # frees its tree before the next is built
         return Answers("exact", everyone), {"exact_seconds": predicted + self._other_seconds()}
 
-    def _choose(self, mode: Mode, indexed: list[Indexed]) -> tuple[Mode, dict[str, Any]]:
+    def _choose(self, mode: Mode, indexed: list[Indexed]) -> tuple[Mode, Forecast]:
         budget, search = mode.time_budget or AUTO_BUDGET, self.search_seconds(indexed)
         other = self._other_seconds()
         exact, approx = (

@@ -40,7 +40,9 @@ class Database:
     def append(self, table: Table, frames: Iterable[pl.DataFrame]) -> None:
         for frame in frames:
             with self._failures, self._cursor() as cursor:
-                cursor.adbc_ingest(table.name, frame.to_arrow(), mode="append")
+                cursor.adbc_ingest(
+                    table.name, frame.select(*table.columns).to_arrow(), mode="append"
+                )
 
     def commit(self) -> None:
         with self._failures:
@@ -116,7 +118,8 @@ class DuckDB(Database):
     def append(self, table: Table, frames: Iterable[pl.DataFrame]) -> None:
         # As one statement, whose rows go to disk as they come. Many small ones stay in memory.
         schema = pl.DataFrame(schema=table.columns).to_arrow().schema
-        batches = (batch for frame in frames for batch in frame.to_arrow().to_batches())
+        parts = (frame.select(*table.columns).to_arrow() for frame in frames)
+        batches = (batch for part in parts for batch in part.to_batches())
         stream = pa.RecordBatchReader.from_batches(schema, batches)
         with self._failures:
             self._connection.register("ifscale_new", stream)

@@ -1,21 +1,20 @@
-"""Makes the sink's tables, and holds those that exist to their schema."""
+"""Holds the sink's tables to their schema, and adds the tables and columns that a run needs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from ifscale.errors import OutputError, Problems
 from ifscale.phrases import listed
+from ifscale.results.sinks import tables
 from ifscale.results.sinks.databases import Column, Database
-from ifscale.results.sinks.tables import TABLES, Table
+from ifscale.results.sinks.tables import Table
 
 
-def missing_tables(database: Database) -> list[Table]:
-    """Raises if any of the others has the wrong shape."""
-    missing, problems = [], Problems()
-    for table in TABLES:
-        found = database.columns(table)
-        if not found:
-            missing.append(table)
-        elif faults := list(_faults(database, table, found)):
+def existing(database: Database) -> dict[str, dict[str, Column]]:
+    """The columns of each table that the sink has. Raises if any has the wrong shape."""
+    found = {table.name: columns for table in tables.TABLES if (columns := database.columns(table))}
+    problems = Problems()
+    for table in tables.TABLES:
+        if table.name in found and (faults := list(_faults(database, table, found[table.name]))):
             problems.add(
                 OutputError(
                     f"The sink's table {table.name} has the wrong shape: {listed(faults, 5)}. "
@@ -23,23 +22,49 @@ def missing_tables(database: Database) -> list[Table]:
                 )
             )
     problems.raise_any()
-    return missing
+    return found
 
 
-def create(database: Database, table: Table) -> None:
-    columns = [
-        f"{name} {database.types[dtype]}{' NOT NULL' * (name not in table.optional)}"
-        for name, dtype in table.columns.items()
+def migrate(database: Database, wanted: Collection[Table]) -> list[str]:
+    """Add what the sink lacks of these tables. Gives the names of all that it then has."""
+    found = existing(database)
+    statements = [
+        one for table in wanted for one in _additions(database, table, found.get(table.name))
     ]
+    try:
+        for statement in statements:
+            database.run(statement)
+    except OutputError as error:
+        advice = (
+            "This run needs the statements below. If it lacks the right, have an owner run them, "
+            "and grant SELECT, INSERT and DELETE on any new table."
+        )
+        raise error.reworded(
+            "\n".join([str(error), advice, *(f"{one};" for one in statements)])
+        ) from None
+    names = {*found, *(table.name for table in wanted)}
+    return [table.name for table in tables.TABLES if table.name in names]
+
+
+def _additions(database: Database, table: Table, found: Collection[str] | None) -> list[str]:
+    columns = [
+        f"{name} {database.types[dtype]}{'' if table.allows_null(name) else ' NOT NULL'}"
+        for name, dtype in table.columns.items()
+        if name not in (found or ())
+    ]
+    if found:
+        return [f"ALTER TABLE {table.name} ADD COLUMN {column}" for column in columns]
     key = [f"PRIMARY KEY ({table.key})"] if table.key else []
-    database.run(f"CREATE TABLE {table.name} ({', '.join(columns + key)})")
+    return [f"CREATE TABLE {table.name} ({', '.join(columns + key)})"]
 
 
 def _faults(database: Database, table: Table, found: Mapping[str, Column]) -> Iterator[str]:
     for name, dtype in table.columns.items():
         if name in found and found[name].type != database.types[dtype]:
             yield f"{name} is {found[name].type or 'untyped'} and must be {database.types[dtype]}"
-        elif name in found and found[name].required and name in table.optional:
+        elif name in found and found[name].required and table.allows_null(name):
             yield f"{name} must allow nulls"
-    yield from (f"{name} is missing" for name in table.columns if name not in found)
+    yield from (
+        f"{name} is missing" for name in table.columns if name not in {*found, *table.later}
+    )
     yield from (f"{name} is not ifscale's column" for name in found if name not in table.columns)

@@ -2,22 +2,27 @@
 
 import datetime as dt
 import json
+import shutil
+import tempfile
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from ifscale.catalogue import Use, names_for
 from ifscale.connections.sql import database_file
-from ifscale.errors import SpecError
+from ifscale.errors import OutputError, SpecError
 from ifscale.results.history import CASE, PastRun, in_order
+from ifscale.results.rows import scan_part, write_content
 from ifscale.results.sinks import tables
-from ifscale.results.sinks.databases import Database, check_supported, transaction
-from ifscale.results.sinks.shape import create, missing_tables
-from ifscale.results.sinks.spool import Spool, open_spool
-from ifscale.summary.file import MEASURES, Summary
+from ifscale.results.sinks.databases import check_supported, transaction
+from ifscale.results.sinks.shape import existing, migrate
+from ifscale.runtime.abort import on_abort
+from ifscale.summary.types import Summary
 
 
 class Sink:
@@ -27,48 +32,53 @@ class Sink:
         check_supported(uri)
         self._uri = uri
 
-    def rehearse(self, inputs: Iterable[Path]) -> None:
-        """Find wrong shapes and missing rights, and change nothing."""
+    def rehearse(self, inputs: Iterable[Path], keys: Mapping[str, Any]) -> None:
+        """Find wrong shapes, and rights missing for a spec with these keys. Change nothing."""
         file = database_file(self._uri)
         if file and any(file.resolve() == path.resolve() for path in inputs):
             # It is open for reading, so DuckDB would not open it for writing yet.
             with transaction(self._uri, read_only=True) as database:
-                missing_tables(database)
+                existing(database)
             return
+        wanted = [part for table in tables.TABLES if (part := table.foreseen(keys))]
         with transaction(self._uri) as database:
-            _make_tables(database)
-            for table in tables.TABLES:
-                database.run(f"DELETE FROM {table.name} WHERE run_id = '' AND 1 = 0")
+            for name in migrate(database, wanted):
+                database.run(f"DELETE FROM {name} WHERE run_id = '' AND 1 = 0")
+            for table in wanted:
                 database.append(table, [pl.DataFrame(schema=table.columns)])
 
     @contextmanager
     def writing(self, summary: Summary, flagged: Iterable[pl.DataFrame]) -> Iterator[None]:
         """Replace the rows of the summary's run, and commit if the block then succeeds."""
+        run_id = str(summary["run_id"])
+        rows = {t.name: [t.shaped(t.rows(summary), run_id)] for t in tables.TABLES if t.rows}
+        every = {**rows, tables.FLAGGED_ROWS.name: flagged}
+        wanted = {t.name: part for t in tables.TABLES if (part := t.filled(every[t.name]))}
         with transaction(self._uri) as database:
-            _make_tables(database)
             marker = database.dialect.placeholder(1)
-            for table in reversed(tables.TABLES):
-                database.run(f"DELETE FROM {table.name} WHERE run_id = {marker}", summary["run_id"])
-            database.append(tables.RUNS, [tables.run_row(summary)])
-            database.append(tables.METRICS, [tables.metric_rows(summary)])
-            database.append(tables.GROUP_METRICS, [tables.group_rows(summary)])
-            database.append(tables.FLAGGED_ROWS, flagged)
+            for name in reversed(migrate(database, wanted.values())):
+                database.run(f"DELETE FROM {name} WHERE run_id = {marker}", run_id)
+            for name in filter(wanted.__contains__, rows):
+                database.append(wanted[name], rows[name])
+            database.append(wanted[tables.FLAGGED_ROWS.name], flagged)
             yield
             database.commit()
 
     def runs(self) -> list[PastRun]:
         """Oldest first."""
-        keys = (*CASE, *MEASURES)
         with transaction(self._uri, read_only=True) as database:
-            if {tables.RUNS.name, tables.METRICS.name} & {t.name for t in missing_tables(database)}:
+            found = existing(database)
+            if not found.keys() >= {tables.RUNS.name, tables.RUN_METRICS.name}:
                 return []
+            shown = [one for one in names_for(Use.HISTORY) if one in found[tables.RUN_METRICS.name]]
+            keys, nulls_last = (*CASE, *shown), [f"{one} IS NULL" for one in shown]
             runs = database.fetch(
                 f"SELECT run_id, created, row_count, mode, spec FROM {tables.RUNS.name}"
             )
             records = database.fetch(
                 # SQLite's driver guesses types from the first rows, so those must not be null.
-                f"SELECT run_id, {', '.join(keys)} FROM {tables.METRICS.name} "
-                "ORDER BY consistency IS NULL, decision_column, similarity, k"
+                f"SELECT run_id, {', '.join(keys)} FROM {tables.RUN_METRICS.name} "
+                f"ORDER BY {', '.join([*nulls_last, *CASE])}"
             )
         metrics: dict[str, list[dict[str, Any]]] = defaultdict(list)
         for run_id, *values in records:
@@ -77,6 +87,28 @@ class Sink:
             PastRun(run_id, _iso(created), rows, mode, json.loads(spec), metrics[run_id])
             for run_id, created, rows, mode, spec in runs
         )
+
+
+class Spool:
+    """Holds flagged rows on disk until the audit ends, so that the transaction is short."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def add(self, name: str, frame: pl.DataFrame) -> None:
+        """Set a part aside, from any thread."""
+        if frame.is_empty():
+            return
+        try:
+            write_content(frame, self._folder / Path(name).name)
+        except OSError as error:
+            raise OutputError(
+                f"Cannot hold the flagged rows in {self._folder.parent}: {error.strerror}. "
+                "Free some space, or set TMPDIR to another folder."
+            ) from error
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        return (scan_part(part).collect() for part in sorted(self._folder.iterdir()))
 
 
 class PendingRun:
@@ -97,18 +129,18 @@ class PendingRun:
 
 
 @contextmanager
-def open_sink(uri: str, run_id: str, inputs: Iterable[Path] = ()) -> Iterator[PendingRun]:
+def open_sink(
+    uri: str, run_id: str, inputs: Iterable[Path], keys: Mapping[str, Any]
+) -> Iterator[PendingRun]:
     if not run_id.strip():
         raise SpecError("The run id is empty. Give --run-id a value, or leave it out.")
     sink = Sink(uri)
-    sink.rehearse(inputs)
-    with open_spool() as spool:
-        yield PendingRun(sink, run_id, spool)
-
-
-def _make_tables(database: Database) -> None:
-    for table in missing_tables(database):
-        create(database, table)
+    sink.rehearse(inputs, keys)
+    with (
+        tempfile.TemporaryDirectory(prefix="ifscale-sink-") as folder,
+        on_abort(partial(shutil.rmtree, folder)),
+    ):
+        yield PendingRun(sink, run_id, Spool(Path(folder)))
 
 
 def _iso(created: dt.datetime | str) -> str:

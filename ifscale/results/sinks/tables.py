@@ -1,14 +1,21 @@
-"""The sink's tables, and a result as their rows. Names and types here are permanent."""
+"""The sink's tables, and a result as their rows. Names and types here are permanent.
+
+A sink starts with the tables and columns of version 0.1.0. It gains a later one only when a run
+has something to put there, so other runs need no right to alter it.
+"""
 
 import datetime as dt
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Self
 
 import polars as pl
 
-from ifscale.summary.file import Summary, records_frame
+from ifscale.catalogue import METRICS, Need, Use, names_for
+from ifscale.summary.file import polars_schema, records_frame
+from ifscale.summary.types import Figures, Summary
 from ifscale.table.literals import as_text
 
 TEXT, INTEGER, FLOAT, BOOLEAN = pl.String(), pl.Int64(), pl.Float64(), pl.Boolean()
@@ -21,14 +28,74 @@ class Table:
     columns: Mapping[str, pl.DataType]
     optional: frozenset[str] = frozenset()  # the columns that may be null
     key: str | None = None
+    rows: Callable[[Summary], pl.DataFrame] | None = None  # None if they are not in the summary
+    needs: Need | None = None  # for a later table, the setting that fills it
+    later: Mapping[str, Need] = field(default_factory=dict)  # likewise, for each later column
+
+    def allows_null(self, name: str) -> bool:
+        return name in self.optional or name in self.later
 
     def shaped(self, frame: pl.DataFrame, run_id: str) -> pl.DataFrame:
         """In exactly the table's types, since a driver appends bytes without converting them."""
-        return frame.with_columns(run_id=pl.lit(run_id)).select(
+        absent = dict.fromkeys(name for name in self.later if name not in frame)
+        return frame.with_columns(run_id=pl.lit(run_id), **absent).select(
             pl.col(name).cast(dtype) for name, dtype in self.columns.items()
         )
 
+    def foreseen(self, keys: Mapping[str, Any]) -> Self | None:
+        """The part of the table that a run with these settings may fill."""
+        if self.needs and not self.needs.is_met(keys):
+            return None
+        return self._without([name for name, need in self.later.items() if not need.is_met(keys)])
 
+    def filled(self, frames: Iterable[pl.DataFrame]) -> Self | None:
+        """The part of the table that these rows fill. They are read more than once."""
+        if self.needs and not any(map(len, frames)):
+            return None
+        return self._without([n for n in self.later if not any(one[n].count() for one in frames)])
+
+    def _without(self, names: list[str]) -> Self:
+        return replace(
+            self, columns={n: kind for n, kind in self.columns.items() if n not in names}
+        )
+
+
+def _run_row(summary: Summary) -> pl.DataFrame:
+    # The files are named only once the sink has taken these rows.
+    whole = {key: value for key, value in summary.items() if key != "files"}
+    record = {
+        "created": dt.datetime.fromisoformat(summary["created"]),
+        "row_count": summary["rows"],
+        "mode": summary["mode"],
+        "ifscale_version": summary["versions"]["ifscale"],
+        "spec": json.dumps(summary["spec"]),
+        "summary": json.dumps(whole, allow_nan=False),
+    }
+    return pl.DataFrame([record])
+
+
+def _metric_rows(section: str, summary: Summary) -> pl.DataFrame:
+    return (
+        records_frame(summary, section)
+        .rename(_RENAMED, strict=False)
+        .with_columns(
+            pl.col(f"{metric}_bounds").list.get(place, null_on_oob=True).alias(f"{metric}_{end}")
+            for metric in ("consistency", "licc")
+            for place, end in enumerate(("min", "max"))
+        )
+    )
+
+
+def _metric_table(name: str, section: str, **group: pl.DataType) -> Table:
+    """The catalogue's other stored metrics are its later columns."""
+    stored = (one for one in names_for(Use.SINK) if _RENAMED.get(one, one) not in _MEASURES)
+    later, types = {one: METRICS[one].needs for one in stored}, polars_schema(Figures)
+    columns = {**_CASE, **group, **_MEASURES, **{one: types[one] for one in later}}
+    optional = frozenset(["group_value", *_MEASURES])
+    return Table(name, columns, optional, rows=partial(_metric_rows, section), later=later)
+
+
+_RENAMED = {"rows": "row_count", "column": "group_column", "value": "group_value"}
 _CASE = {"run_id": TEXT, "decision_column": TEXT, "similarity": TEXT, "k": INTEGER}
 _MEASURES = {
     "delta": FLOAT,
@@ -49,12 +116,11 @@ RUNS = Table(
         **dict.fromkeys(["mode", "ifscale_version", "spec", "summary"], TEXT),
     },
     key="run_id",
+    rows=_run_row,
 )
-METRICS = Table("ifscale_metrics", {**_CASE, **_MEASURES}, frozenset(_MEASURES))
-GROUP_METRICS = Table(
-    "ifscale_group_metrics",
-    {**_CASE, "group_column": TEXT, "group_value": TEXT, **_MEASURES},
-    frozenset(["group_value", *_MEASURES]),
+RUN_METRICS = _metric_table("ifscale_metrics", "metrics")
+GROUP_METRICS = _metric_table(
+    "ifscale_group_metrics", "groups", group_column=TEXT, group_value=TEXT
 )
 FLAGGED_ROWS = Table(
     "ifscale_flagged_rows",
@@ -69,41 +135,9 @@ FLAGGED_ROWS = Table(
     },
     frozenset(["consistency_min", "consistency_max"]),
 )
-TABLES = (RUNS, METRICS, GROUP_METRICS, FLAGGED_ROWS)
-
-
-def run_row(summary: Summary) -> pl.DataFrame:
-    # The files are named only once the sink has taken these rows.
-    whole = {key: value for key, value in summary.items() if key != "files"}
-    record: dict[str, Any] = {
-        "created": dt.datetime.fromisoformat(summary["created"]),
-        "row_count": summary["rows"],
-        "mode": summary["mode"],
-        "ifscale_version": summary["versions"]["ifscale"],
-        "spec": json.dumps(summary["spec"]),
-        "summary": json.dumps(whole, allow_nan=False),
-    }
-    return RUNS.shaped(pl.DataFrame([record]), summary["run_id"])
-
-
-def metric_rows(summary: Summary) -> pl.DataFrame:
-    return METRICS.shaped(_flat(records_frame(summary, "metrics")), summary["run_id"])
-
-
-def group_rows(summary: Summary) -> pl.DataFrame:
-    groups = records_frame(summary, "groups")
-    named = groups.rename({"column": "group_column", "value": "group_value"})
-    return GROUP_METRICS.shaped(_flat(named), summary["run_id"])
+TABLES = (RUNS, RUN_METRICS, GROUP_METRICS, FLAGGED_ROWS)
 
 
 def flagged_rows(records: pl.DataFrame, run_id: str) -> pl.DataFrame:
     flagged = records.filter("flagged").rename({"row": "row_position"})
     return FLAGGED_ROWS.shaped(flagged.with_columns(as_text(flagged["id"])), run_id)
-
-
-def _flat(metrics: pl.DataFrame) -> pl.DataFrame:
-    return metrics.rename({"rows": "row_count"}).with_columns(
-        pl.col(f"{metric}_bounds").list.get(place, null_on_oob=True).alias(f"{metric}_{end}")
-        for metric in ("consistency", "licc")
-        for place, end in enumerate(("min", "max"))
-    )

@@ -1,0 +1,112 @@
+"""Each metric, once. Its formula is in metrics/formulas.py, and its field in summary/types.py."""
+
+from collections.abc import Callable, Mapping, Sequence
+from enum import Flag, auto
+from typing import Any, Literal, NamedTuple
+
+
+class Use(Flag):
+    GATE = auto()
+    SINK = auto()
+    DISPARITY = auto()  # the highest group is set against the lowest
+    HISTORY = auto()
+    TERMINAL = auto()  # a column in its table of scores
+    REPORT = auto()  # likewise
+    SCORER = auto()  # `scorer` offers it, and `compare` measures its error
+
+
+class Need(NamedTuple):
+    """A setting without which a metric has no value."""
+
+    is_met: Callable[[Mapping[str, Any]], object]  # by these keys of a spec
+    refusal: str = ""  # it continues "The gate 'x > 0' ..."
+
+
+NOTHING = Need(lambda _: True)
+_APPROX = Need(
+    lambda keys: keys["mode"] == "approx",
+    "is on an error of the approximate search. Give --mode approx.",
+)
+_WHOLE_TIES = Need(
+    lambda keys: keys["mode"] != "approx",
+    "needs whole ties, which approx mode may not see. Use licc.",
+)
+_PAIR = Need(
+    lambda keys: len(keys["similarity"]) > 1,
+    "compares two similarities. Add a second with --similarity.",
+)
+_REFERENCE = Need(
+    lambda keys: keys["reference"],
+    "compares groups with a reference. Give --reference COLUMN=VALUE.",
+)
+
+
+class Metric(NamedTuple):
+    name: str
+    label: str
+    # Shown as 1,234, 12.3%, 0.123 and +12.3. All but counts lie from -1 to 1.
+    kind: Literal["count", "share", "score", "points"]
+    uses: Use = Use.GATE
+    direction: int = 0  # 1 if more is better, -1 if less is
+    needs: Need = NOTHING
+    section: Literal["metrics", "robustness", "comparisons"] = "metrics"
+    by_group: bool = True
+    of_scored: bool = False  # it is 0 or perfect if nobody is scored, which must not pass a gate
+    counts_flags: bool = False  # it grows with the table, so its change cannot be gated
+    caption: str = ""  # of its chart over time
+
+
+_KEPT = Use.GATE | Use.SINK
+_RATE = _KEPT | Use.DISPARITY
+_SHOWN = _KEPT | Use.TERMINAL | Use.REPORT
+_MAIN = _SHOWN | Use.HISTORY | Use.SCORER
+_OF_FLAGS: dict[str, Any] = {"direction": -1, "of_scored": True, "counts_flags": True}
+_OF_SEARCH: dict[str, Any] = {"needs": _APPROX, "of_scored": True}
+_OF_PAIRS: dict[str, Any] = {"needs": _PAIR, "section": "robustness", "by_group": False}
+_OF_GAPS: dict[str, Any] = {"needs": _REFERENCE, "section": "comparisons"}
+
+_ALL = (
+    Metric("flag_rate", "Flag rate", "share", _RATE | Use.REPORT, -1),
+    Metric("flag_rate_positive", "Flag rate among positives", "share", _RATE, -1),
+    Metric("flag_rate_negative", "Flag rate among negatives", "share", _RATE, -1),
+    Metric("positive_rate", "Share of positives", "share", _RATE),
+    Metric("consistency", "Consistency", "score", _MAIN | Use.DISPARITY, 1,
+           caption="The mean share of neighbours with the same decision."),
+    Metric("chance_consistency", "By chance", "score", _SHOWN),
+    Metric("licc", "Flagged (LICC)", "count", _MAIN, **_OF_FLAGS,
+           caption="The number of people flagged. It grows with the size of the table."),
+    Metric("licc_expected", "Mean in a lottery", "count", _KEPT, needs=_WHOLE_TIES, **_OF_FLAGS),
+    Metric("pcs", "PCS", "score", _MAIN | Use.DISPARITY, 1,
+           caption="The share of people who are not flagged."),
+    Metric("bcc", "BCC", "score", _MAIN | Use.DISPARITY, 1,
+           caption="Mean consistency when each flagged person counts as 0."),
+    Metric("bcc_penalty", "BCC with penalty", "score", _MAIN, 1,
+           caption="The same, when each flagged person counts as the penalty."),
+    Metric("rows", "People", "count", _KEPT),
+    Metric("scored", "People scored", "count", _KEPT),
+    Metric("short", "With fewer than k neighbours", "count", _KEPT, of_scored=True),
+    Metric("unscored", "With no neighbour", "count", _KEPT),
+    Metric("missed_flags", "Flags missed", "count", **_OF_SEARCH),
+    Metric("false_flags", "Flags wrongly raised", "count", **_OF_SEARCH),
+    Metric("recall", "Recall", "share", by_group=False, **_OF_SEARCH),
+    Metric("sric", "Flag changes (SRIC)", "share", **_OF_PAIRS),
+    Metric("prop_change", "Score changes", "share", **_OF_PAIRS),
+    Metric("max_change", "Largest change", "score", **_OF_PAIRS),
+    Metric("gap", "Raw gap", "points", **_OF_GAPS),
+    Metric("blind_gap", "Blind gap", "points", **_OF_GAPS),
+    Metric("adjusted_gap", "Adjusted gap", "points", **_OF_GAPS),
+)  # fmt: skip
+METRICS = {metric.name: metric for metric in _ALL}
+
+
+def names_for(use: Use) -> list[str]:
+    return [name for name, metric in METRICS.items() if use in metric.uses]
+
+
+def shown_in(use: Use, records: Sequence[Mapping[str, object]]) -> list[str]:
+    """A metric that needs a setting is left out unless some record has a value for it."""
+    return [
+        name
+        for name in names_for(use)
+        if METRICS[name].needs is NOTHING or any(one.get(name) is not None for one in records)
+    ]

@@ -1,0 +1,50 @@
+"""The shape of an explained case, as in `explain --json` and cases.parquet."""
+
+from typing import TypedDict
+
+from ifscale.summary.types import Setting
+
+
+class Value(TypedDict):
+    column: str
+    value: str | None
+
+
+class Difference(Value):
+    distance: float
+
+
+class _Row(TypedDict):
+    id: int | str
+    row: int
+
+
+class Neighbour(_Row):
+    distance: float
+    weight: float
+    positive: bool
+    decision: str
+    groups: list[Value]
+    differences: list[Difference]
+
+
+class Tie(TypedDict):
+    rows: int
+    positive: int
+    places: int
+    shown: int
+
+
+class ExplainedCase(_Row, Setting):
+    positive: bool
+    decision: str
+    consistency: float | None
+    consistency_min: float | None
+    consistency_max: float | None
+    flagged: bool | None
+    kth_distance: float | None
+    person: list[Value]
+    groups: list[Value]
+    neighbours: list[Neighbour]
+    tie: Tie
+    sentence: str

@@ -1,0 +1,345 @@
+"""The shape of summary.json, from which its JSON Schema is generated.
+
+A field that is added must be `NotRequired`, so that earlier results still load.
+"""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, NotRequired, Required, TypedDict, final
+
+from msgspec import Meta
+
+
+def _doc(description: str | None = None, **rules: object) -> Meta:
+    """The rules are published, but a result is not refused for a rounding error beyond one."""
+    return Meta(description=description, extra_json_schema=rules)
+
+
+Count = Annotated[int, _doc(minimum=0)]
+Share = Annotated[float, _doc(minimum=0, maximum=1)] | None
+Scalar = str | float | bool
+_ENDS = Meta(description="[low, high].", min_length=2, max_length=2)
+Span = Annotated[list[float], _ENDS]
+Intervals = Annotated[
+    dict[str, Annotated[list[Any], _ENDS, _doc(items={"type": ["number", "null"]})]] | None,
+    _doc("In approx and sample mode, a 95% interval for each exact value."),
+]
+
+
+def field(record: Mapping[str, object], name: str) -> Any:
+    """A field whose name comes from the catalogue. None if the record lacks it."""
+    return record.get(name)
+
+
+class Setting(TypedDict):
+    decision_column: str
+    similarity: str
+    k: Count
+
+
+class _Pair(TypedDict):
+    decision_column: str
+    a: Annotated[str, _doc("The similarity declared first.")]
+    b: str
+    k: Count
+
+
+class _Member(TypedDict):
+    column: str
+    value: Annotated[str | None, _doc("Null for the rows that have no value.")]
+
+
+class Figures(Setting):
+    delta: float
+    rows: Count
+    scored: Annotated[Count | None, _doc("Rows with at least one neighbour.")]
+    short: Annotated[Count | None, _doc("Scored rows with fewer than k neighbours.")]
+    unscored: Annotated[Count | None, _doc("Rows with no neighbour.")]
+    positive_rate: Share
+    consistency: Annotated[Share, _doc("The mean share of neighbours with the same decision.")]
+    chance_consistency: Annotated[Share, _doc("The consistency of shuffled decisions.")]
+    flag_rate: Share
+    flag_rate_positive: Share
+    flag_rate_negative: Share
+    licc: Annotated[Count | None, _doc("Rows whose consistency is below delta.")]
+    pcs: Annotated[Share, _doc("The share of scored rows that are not flagged.")]
+    bcc: Annotated[Share, _doc("Mean consistency, with a flagged row counted as 0.")]
+    bcc_penalty: Annotated[float | None, _doc("As bcc, with a flagged row counted as the penalty.")]
+    licc_expected: Annotated[float | None, _doc("The mean LICC over all ways to break ties.")]
+    consistency_bounds: Span | None
+    licc_bounds: Annotated[list[int], _ENDS] | None
+    sampled: NotRequired[Annotated[Count | None, _doc("Rows searched exactly, for the intervals.")]]
+    intervals: NotRequired[Intervals]
+    missed_flags: NotRequired[Count | None]
+    false_flags: NotRequired[Count | None]
+
+
+@final
+class Metrics(Figures):
+    """A record for each decision column, similarity and k."""
+
+    recall: NotRequired[
+        Annotated[Share, _doc("In approx mode, the share of true neighbours found.")]
+    ]
+
+
+@final
+class Group(_Member, Figures):
+    """A group smaller than min_group_size shows its rows only."""
+
+
+@final
+class Robustness(_Pair):
+    """A record for each decision column, pair of similarities and k."""
+
+    delta: float
+    scored: Count
+    sric: Share
+    prop_change: Share
+    max_change: Share
+    intervals: NotRequired[Intervals]
+    max_change_is_lower_bound: NotRequired[bool]
+
+
+class Disparity(Setting):
+    column: str
+    delta: float
+    metric: str
+    lowest: str | None
+    highest: str | None
+    difference: float
+    ratio: float | None
+
+
+class _Against(_Member):
+    reference: str | None
+
+
+@final
+class Comparison(_Against, Setting):
+    rows: Count
+    compared: Count | None
+    gap: float | None
+    blind_gap: float | None
+    adjusted_gap: float | None
+    own_rate: float | None
+    reference_rate: float | None
+    own_distance: float | None
+    reference_distance: float | None
+    interval: Annotated[Span | None, _doc("The 95% interval of adjusted_gap.")]
+    disparity: bool | None
+
+
+class Distribution(Setting):
+    deltas: list[float]
+    counts: list[Count]
+    licc: list[Count]
+    pcs: list[Share]
+    bcc: list[Share]
+
+
+class Change(_Pair):
+    deltas: list[float]
+    sric: list[Share]
+    changes: list[float]
+    counts: list[Count]
+
+
+class Condition(TypedDict, total=False):
+    column: Required[str]
+    equals: str | None
+    at_least: str | None
+    below: str | None
+
+
+class HotSpot(Setting):
+    delta: float
+    segment: str
+    conditions: list[Condition]
+    rows: Count
+    flag_rate: Share
+    lift: float
+
+
+class Approximation(TypedDict, total=False):
+    similarity: Required[str]
+    target_recall: Required[float]
+    recall: Required[Annotated[list[Share], _doc("For each k.")]]
+    degree: Count
+    rounds: Count
+    attempts: Count
+    repaired: Count
+    confirmed: Count
+    thoroughness: float
+
+
+class Subject(Setting):
+    against: Annotated[str | None, _doc("The second similarity, for a robustness metric.")]
+    group: Annotated[str | None, _doc("COLUMN=VALUE.")]
+
+
+class Verdict(Subject):
+    """A verdict for each gate and each record that it applies to."""
+
+    when: str
+    severity: Literal["fail", "warn"]
+    verdict: Literal["pass", "fail", "inconclusive"]
+    reason: str
+    metric: str
+    value: Annotated[float | None, _doc("The metric, or its change from the baseline.")]
+    interval: Span | None
+    baseline_value: float | None
+
+
+class BaselineRun(TypedDict):
+    location: str
+    run_id: str | None
+    created: str
+    rows: Count
+    mode: str
+
+
+class DecisionLabels(TypedDict):
+    decision_column: str
+    positive: str | None
+    negative: str | None
+    favourable: Annotated[str, _doc(enum=["positive", "negative"])] | None
+
+
+class Input(TypedDict, total=False):
+    """What identifies one input. The other fields depend on its kind."""
+
+    kind: Required[str]
+    path: str
+    bytes: Count
+    sha256: str
+    partition: dict[str, str | None] | None
+    columns: list[str]
+    uri: str
+    database: str
+    table: str
+    query: str
+    table_id: str
+    metadata: str
+    etag: str | None
+    version: Annotated[int | str, _doc("The Delta version, or the Iceberg snapshot as text.")]
+
+
+class DecisionKeys(TypedDict):
+    positive: list[Scalar]
+    negative: list[Scalar]
+    threshold: float | None
+    favourable: str | None
+
+
+class SimilarityKeys(TypedDict):
+    distance: str
+    features: list[str]
+    categorical: list[str]
+    bins: dict[str, list[Scalar]]
+    weights: dict[str, float]
+    ranges: dict[str, list[Scalar]]
+    ordered: dict[str, list[Scalar]]
+    max_distance: float | None
+
+
+class _OptionalKeys(TypedDict, total=False):
+    rows: str
+    report: bool
+    no_cases: bool
+    keep_input: bool
+    confirm_flags: bool
+    sample_size: Count | None
+    target_recall: float
+    time_budget: float | None
+    input_format: str
+    encoding: str
+    delimiter: str
+    sheet: str
+    decimal: str
+    date_order: str
+    earliest_year: int
+    where: str
+    query: str
+    table: str
+    header_row: Count
+    footer_rows: Count
+    missing: list[str]
+    text_columns: list[str]
+    number_columns: list[str]
+    param: dict[str, Scalar]
+
+
+class SpecKeys(_OptionalKeys):
+    """The settings in use, as keys of a spec file."""
+
+    format: Count
+    decision: list[str]
+    decisions: dict[str, DecisionKeys]
+    similarity: dict[str, SimilarityKeys]
+    input: list[str]
+    id: str | list[str] | None
+    groups: list[list[str]]
+    exclude: list[str]
+    match: list[str]
+    k: list[Count]
+    delta: float
+    penalty: float
+    ties: str
+    drop_undecided: bool
+    min_group_size: Count
+    reference: str | list[str] | None
+    mode: str
+    seed: Count
+
+
+class Forecast(TypedDict, total=False):
+    exact_seconds: float
+    approx_seconds: float
+    time_budget: float
+    reason: str
+
+
+class Work(TypedDict, total=False):
+    """The work folder, and the keys under which it keeps each similarity's index."""
+
+    folder: str
+    indexes: list[str]
+
+
+class Summary(TypedDict):
+    """Format 1. Later versions may add fields, so readers must ignore those they do not know.
+    An undefined value is null."""
+
+    format: Annotated[int, _doc(const=1)]
+    rows: Annotated[Count, _doc("Rows audited.")]
+    dropped_undecided: Annotated[Count, _doc("Rows left out for having no decision.")]
+    mode: Annotated[str, _doc("The mode that ran.", enum=["exact", "approx", "sample"])]
+    seed: Count
+    sample_size: Count | None
+    warnings: list[str]
+    guesses: Annotated[list[str], _doc("What was guessed about a text file.")]
+    files: Annotated[list[str], _doc("What this run wrote, relative to the result folder.")]
+    decisions: list[DecisionLabels]
+    metrics: Annotated[list[Metrics], Meta(min_length=1)]
+    robustness: list[Robustness]
+    groups: list[Group]
+    disparities: Annotated[list[Disparity], _doc("The highest group against the lowest.")]
+    comparisons: Annotated[list[Comparison], _doc("Each group against the reference group.")]
+    distributions: Annotated[list[Distribution], _doc("The metrics at other values of delta.")]
+    changes: Annotated[list[Change], _doc("How scores move between two similarities.")]
+    hot_spots: list[HotSpot]
+    approximation: list[Approximation]
+    gates: list[Verdict]
+    passed: Annotated[bool, _doc("False if a gate of severity fail did not pass.")]
+    baseline: BaselineRun | None
+    spec: SpecKeys
+    inputs: list[Input]
+    run_id: str | None
+    created: Annotated[str, _doc(format="date-time")]
+    versions: Annotated[dict[str, str], _doc(required=["ifscale"])]
+    timings: Annotated[dict[str, float], _doc("Seconds, by stage.", required=["total"])]
+    forecast: NotRequired[Forecast]
+    threads: NotRequired[Count]
+    work: NotRequired[Work | None]
+    engine: NotRequired[Annotated[str, _doc("What ran the search.")]]
+    resumed: NotRequired[Annotated[bool, _doc("Whether an interrupted run's work was reused.")]]
