@@ -48,7 +48,7 @@ def _person(summary: Summary, cases: list[ExplainedCase], limits: Limits) -> Per
         Column("Differs in (distance added)", _differences, numeric=False),
     ]
     values = {one["column"]: one["value"] for one in [*case.get("groups", ()), *case["person"]]}
-    fields = [(name(column), name(value)) for column, value in values.items()][: limits.fields]
+    fields = [(name(column), name(value)) for column, value in [*values.items()][: limits.fields]]
     others = [
         f"{number(one['consistency'], 2)} ({name(case_name(summary, one))})"
         for one in cases
@@ -75,6 +75,7 @@ def _differences(neighbour: Neighbour) -> str:
     largest_first = sorted(neighbour["differences"], key=lambda one: -one["distance"])
     texts = [
         f"{name(one['column'])} = {name(one['value'])} (+{one['distance']:.2g})"
-        for one in largest_first
+        for one in largest_first[:_MOST_DIFFERENCES]
     ]
+    texts += [""] * (len(largest_first) - len(texts))  # only counted, and masking a name is slow
     return listed(texts, _MOST_DIFFERENCES) or "no feature of this similarity"
