@@ -39,6 +39,7 @@ _REFERENCE = Need(
     lambda keys: keys["reference"],
     "compares groups with a reference. Give --reference COLUMN=VALUE.",
 )
+LEADS = Need(lambda keys: keys.get("leads"), "is on leads. Give --leads.")
 
 
 class Metric(NamedTuple):
@@ -82,6 +83,11 @@ _ALL = (
            caption="Mean consistency when each flagged person counts as 0."),
     Metric("bcc_penalty", "BCC with penalty", "score", _MAIN, 1,
            caption="The same, when each flagged person counts as the penalty."),
+    Metric("leads", "Leads", "count", _KEPT, -1, LEADS, counts_flags=True),
+    Metric("lead_rate", "Lead rate", "share", _RATE, -1, LEADS),
+    Metric("lead_rate_positive", "Lead rate among positives", "share", _RATE, -1, LEADS),
+    Metric("lead_rate_negative", "Lead rate among negatives", "share", _RATE, -1, LEADS),
+    Metric("explained_flags", "Flags explained", "share", _KEPT, 1, LEADS),
     Metric("rows", "People", "count", _KEPT),
     Metric("scored", "People scored", "count", _KEPT),
     Metric("short", "With fewer than k neighbours", "count", _KEPT, of_scored=True),

@@ -8,8 +8,9 @@ from typing import Any, Unpack
 from ifscale.api.result import Result, draw_report
 from ifscale.errors import SpecError
 from ifscale.gates.gatekeeper import Gatekeeper
-from ifscale.insights import hot_spots
+from ifscale.insights import hot_spots, leads
 from ifscale.insights.comparisons import compare_groups
+from ifscale.insights.concentrations import find_concentrations
 from ifscale.insights.explain import explain_rows
 from ifscale.insights.segments import band_rows
 from ifscale.pipeline.deliver import Delivery, delivery
@@ -17,7 +18,7 @@ from ifscale.pipeline.facilities import running
 from ifscale.pipeline.modes.choice import Run
 from ifscale.pipeline.prepare import Prepared, prepare
 from ifscale.pipeline.reread import keep_input
-from ifscale.pipeline.score import score_all
+from ifscale.pipeline.score import WORST_CASES, score_all
 from ifscale.pipeline.search import Searcher
 from ifscale.pipeline.summarise import summarise
 from ifscale.results.cases import CASES, cases_frame
@@ -28,7 +29,7 @@ from ifscale.spark.choice import chosen_engine, source_for
 from ifscale.spec.keys import AuditSettings
 from ifscale.spec.load import SpecSource, load_settings
 from ifscale.spec.model import Resources, Spec
-from ifscale.summary.types import Comparison
+from ifscale.summary.types import Comparison, Model
 
 
 def audit(
@@ -89,6 +90,9 @@ def run_audit(
         for warning in gatekeeper.check(spec, table, groups):
             progress.caution(warning)
 
+        models: list[Model] = []
+        if spec.leads:
+            people, models = leads.expect(spec, people, table, workers, progress)
         searcher = Searcher(workers, progress, work, engine.search if engine else None)
         indexed = searcher.indexed(table, spaces, people.summands, spec.ties)
         with progress.stage("hot_spots", "Sampling the rows"):
@@ -113,11 +117,14 @@ def run_audit(
         sample = answers.sample.rows if answers.sample else None
         del answers, indexed
         if prepared:
-            worst = [row for *_, row in reduced.worst]
+            worst = leads.least_expected(spec, people, WORST_CASES) if spec.leads else []
+            worst = list(dict.fromkeys([*worst, *(row for *_, row in reduced.worst)]))[:WORST_CASES]
             summary["comparisons"], more = _follow_up(prepared, sample, worst, outputs, searcher)
             files |= more
         summary |= {
             "warnings": progress.cautions,
+            "models": models,
+            "concentrations": find_concentrations(spec, people) if spec.leads else [],
             "forecast": forecast,
             "run_id": outputs.pending.run_id if outputs.pending else resources.run_id,
             "engine": "spark" if engine else "local",

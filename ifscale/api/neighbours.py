@@ -145,7 +145,7 @@ class Neighbours:
                     | sums[summand, size].finish(spec.penalty)
                     for similarity, sums in zip(spec.similarities, totals, strict=True)
                 ]
-        return pl.DataFrame(records, infer_schema_length=None)
+        return pl.DataFrame(records, infer_schema_length=None).drop("explained_flags")
 
 
 class _KeptIndex:

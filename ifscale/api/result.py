@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -14,6 +15,7 @@ from ifscale.results.destinations import open_destination, open_stored
 from ifscale.results.history import HistoryRecord
 from ifscale.results.rows import GAPS, ROWS, Content, naming_damage, scan_part, scan_parts
 from ifscale.results.stamps import StampedFiles
+from ifscale.runtime.progress import Progress, Silence
 from ifscale.spec import values
 from ifscale.summary.cases import ExplainedCase
 from ifscale.summary.file import records_frame
@@ -21,6 +23,7 @@ from ifscale.summary.types import Summary
 
 if TYPE_CHECKING:
     from ifscale.pipeline.prepare import Prepared
+    from ifscale.runtime.workers import Workers
 
 PathLike = str | os.PathLike[str]
 
@@ -66,6 +69,11 @@ class Result:
         return records_frame(self.summary, "hot_spots")
 
     @property
+    def concentrations(self) -> pl.DataFrame:
+        """The values of carried and group columns that have more leads than their cases explain."""
+        return records_frame(self.summary, "concentrations")
+
+    @property
     def passed(self) -> bool:
         """Whether no gate failed. The verdicts are in `summary["gates"]`."""
         return self.summary["passed"]
@@ -93,28 +101,59 @@ class Result:
     def explain(
         self, *ids: Any, worst: int | None = None, input: PathLike | Sequence[PathLike] = ()
     ) -> Explanation:
-        """Show the rows with these ids, and the `worst` flagged ones, beside their neighbours.
+        """Show the rows with these ids, and the `worst` leads or flags, beside their neighbours.
 
         The audit's input is read again, from `input` if it has moved, and must be unchanged.
         """
         from ifscale.insights.explain import explain_rows
-        from ifscale.pipeline.reread import reread
         from ifscale.pipeline.search import kept_indexes
-        from ifscale.runtime.progress import Silence
         from ifscale.runtime.workers import Workers
 
         if not ids and worst is None:
             raise SpecError("Name the ids to explain, or give --worst N.")
-        moved = values.several(values.path)("input", input)
         with Workers() as workers, naming_damage(self._files):
-            prepared = self._prepared or reread(
-                self.summary, self._files, moved, workers, Silence()
-            )
+            prepared = self._input(input, workers, needs_leads=False)
             rows = list(map(prepared.people.ids.find, ids))
             if worst is not None:
-                ranked = worst_first(self.rows, values.whole(1, 10_000)("worst", worst))
+                count = values.whole(1, 10_000)("worst", worst)
+                ranked = worst_first(self.rows, count, has_leads=prepared.spec.leads)
                 rows += prepared.table.rows_at(ranked["row"].to_numpy()).tolist()
             return Explanation(explain_rows(prepared, rows, workers, kept_indexes(self.summary)))
+
+    def review(
+        self,
+        *,
+        top: int = 200,
+        where: str | None = None,
+        decision: str | None = None,
+        similarity: str | None = None,
+        input: PathLike | Sequence[PathLike] = (),
+    ) -> pl.DataFrame:
+        """The `top` leads that meet `where`, least expected first, each before its comparators.
+
+        The audit must have had `leads=True`. Its input is read again, as for `explain`.
+        """
+        choices = {"top": top, "where": where, "decision": decision, "similarity": similarity}
+        return self._review(input, Progress(), choices)
+
+    def _review(self, input: object, progress: Progress, choices: dict[str, Any]) -> pl.DataFrame:
+        from ifscale.api.review import review_list
+
+        with naming_damage(self._files):
+            prepare = partial(self._input, input, needs_leads=True)
+            return review_list(self.summary, prepare, progress, **choices)
+
+    def _input(self, moved: object, workers: "Workers", *, needs_leads: bool) -> "Prepared":
+        from ifscale.insights.leads import with_stored
+        from ifscale.pipeline.reread import reread
+
+        paths, spec = values.several(values.path)("input", moved), self.summary["spec"]
+        if self._prepared:
+            return self._prepared
+        has_leads = needs_leads or (spec.get("leads") and spec.get("rows") != "none")
+        rows = self.rows if has_leads else None
+        prepared = reread(self.summary, self._files, paths, workers, Silence())
+        return prepared if rows is None else with_stored(prepared, rows)
 
     def report(self, *, no_cases: bool = False) -> str:
         """The report, as one HTML page. It shows people only if the audit had `report=True`."""

@@ -16,6 +16,7 @@ _GATE_FAILED = 3
 
 
 @options.common_options
+@options.lead_options
 @options.mode_option
 @options.accuracy_options
 @options.output_options

@@ -89,6 +89,14 @@ score_options = section(
     _choice("--ties", "Tied rows share places (default), or the first take them."),
     _value("--min-group-size", "N", "Smaller groups show their size only. Default: 10.", int),
 )
+lead_options = section(
+    "Leads",
+    _switch("--leads", "Find the decisions that a model of the others makes improbable."),
+    _value(
+        "--lead-below", "P", "A lead's decision is less probable than this. Default: 0.1.", float
+    ),
+    _comma_list("--carry", "Columns such as branch or month: not features, but sources of leads."),
+)
 origin_options = section(
     "Input",
     _value("--table", "NAME", "The table or view, if INPUT is a database URI."),

@@ -89,6 +89,7 @@ class _Explainer:
                 "k": k,
                 **self._decided(row, column),
                 **{name: values.item() if count else None for name, values in figures.items()},
+                **self._lead(row, column),
                 "person": person["values"],
                 "groups": person["groups"],
                 "neighbours": [
@@ -112,6 +113,11 @@ class _Explainer:
             case["sentence"] = case_sentence(case, decision, count)
             cases.append(case)
         return cases
+
+    def _lead(self, row: int, column: int) -> Record:
+        expected = float(self.people.expected[column][row]) if self.people.expected else np.nan
+        is_lead = expected < self.spec.lead_below if self.people.expected else None
+        return {"expected": None if np.isnan(expected) else expected, "lead": is_lead}
 
     def _decided(self, row: int, column: int) -> Record:
         outcomes = self.people.outcomes[column]

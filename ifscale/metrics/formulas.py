@@ -16,6 +16,7 @@ class Sums(NamedTuple):
     flagged_positive: Any
     surely_flagged: Any  # under every choice among ties
     possibly_flagged: Any
+    explained: Any  # flags whose decision the model of leads expects
     consistency: Any
     unflagged_consistency: Any
     lowest: Any
@@ -56,5 +57,6 @@ FORMULAS = {
     "bcc_penalty": _mean(
         lambda s: s.unflagged_consistency + s.penalty * s.flagged, least=lambda s: s.penalty
     ),
+    "explained_flags": Formula(lambda s: s.explained, lambda s: s.flagged),
     "licc_expected": Formula(lambda s: s.flag_chance),
 }

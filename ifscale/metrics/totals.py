@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from ifscale.metrics.formulas import FORMULAS, Sums
+from ifscale.metrics.leads import EXPLAINED_FROM
 from ifscale.metrics.scores import DELTAS, Scores, is_flagged
 from ifscale.runtime import tuning
 from ifscale.runtime.arrays import Array, Codes, Doubles, Longs, frozen
@@ -18,9 +19,11 @@ from ifscale.runtime.jit import inlined, kernel
 
 # The columns, in the order of `Sums`.
 _ROWS, _SCORED, _SHORT, _POSITIVE, _FLAGGED, _FLAGGED_POSITIVE, _FEWEST, _MOST = range(8)
+_EXPLAINED = 8
 # Each sum takes two columns, for its upper and lower 30 bits.
-_CONSISTENCY, _UNFLAGGED, _LOWEST, _HIGHEST, _FLAG_CHANCE, _BY_CHANCE = range(8, 20, 2)
-_COLUMNS = 20
+_CONSISTENCY, _UNFLAGGED, _LOWEST, _HIGHEST, _FLAG_CHANCE, _BY_CHANCE = range(9, 21, 2)
+_COLUMNS = 21
+_NO_LEADS = np.empty(0)
 
 
 @dataclass(frozen=True)
@@ -37,9 +40,11 @@ class Totals:
         delta: float,
         group_of_row: Codes,
         groups: int,
+        expected: Doubles = _NO_LEADS,
     ) -> Self:
         sums = np.zeros((groups, _COLUMNS), np.int64)
-        _add_up(scores, frozen(positive), frozen(by_chance), frozen(group_of_row), k, delta, sums)
+        by_row = frozen(positive), frozen(by_chance), frozen(expected), frozen(group_of_row)
+        _add_up(scores, *by_row, k, delta, sums)
         return cls(sums)
 
     def merge(self, other: Self) -> Self:
@@ -92,13 +97,17 @@ class Totals:
         }
 
 
-def sums_by_row(scores: Scores, positive: Array, k: int, delta: float, penalty: float) -> Sums:
+def sums_by_row(
+    scores: Scores, positive: Array, expected: Doubles, k: int, delta: float, penalty: float
+) -> Sums:
     """What each row adds to the sums, as the totals of groups of one row."""
     pieces = []
     for span in tuning.spans(len(positive), 1 << 16):
         part, size = slice(span.start, span.stop), len(span)
         some = Scores._make(one[part] for one in scores), positive[part], np.zeros(size)
-        pieces.append(Totals.of(*some, k, delta, np.arange(size, dtype=np.uint16), size).sums)
+        pieces.append(
+            Totals.of(*some, k, delta, np.arange(size, dtype=np.uint16), size, expected[part]).sums
+        )
     sums = np.concatenate(pieces).T.astype(float)
     fractions = sums[_CONSISTENCY::2] / 2**30 + sums[_CONSISTENCY + 1 :: 2] / 2**60
     return Sums._make([*sums[:_CONSISTENCY], *fractions, penalty])
@@ -116,6 +125,7 @@ def _add_up(
     scores: Scores,
     positive: Array,
     by_chance: Doubles,
+    expected: Doubles,
     group_of_row: Codes,
     k: int,
     delta: float,
@@ -132,6 +142,8 @@ def _add_up(
         sums[_POSITIVE] += positive[i]
         sums[_FLAGGED] += flagged
         sums[_FLAGGED_POSITIVE] += flagged & positive[i]
+        if len(expected):
+            sums[_EXPLAINED] += flagged & (expected[i] >= EXPLAINED_FROM)
         sums[_FEWEST] += is_flagged(scores.highest[i], delta)
         sums[_MOST] += is_flagged(scores.lowest[i], delta)
         _add_fixed(sums, _CONSISTENCY, scores.consistency[i])

@@ -19,6 +19,7 @@ _LEAF_FILL = 0.6
 _ROW_RECORD = 80
 _LINK = 55  # all that approx mode holds for one link of its graph
 _PYNNDESCENT = 500_000_000
+_TO_COUNT_LEADS = 16
 _SCIKIT_LEARN = 100_000_000
 _MODELS, _MODEL_VALUES, _TO_FIT_A_VALUE = 5, 2_000_000, 100
 
@@ -37,7 +38,9 @@ def check_fit(scan: Scan, spec: Spec, workers: Workers, *, holds_rows: bool, kee
     if spec.mode.mode == "approx":
         fix = "use --mode sample or --mode exact, which can spill to disk"
         storage.reserve(approx_memory(spec, rows), "Approx mode", fix)
-    if spec.reference:
+    if spec.leads:
+        storage.reserve(_TO_COUNT_LEADS * rows, "Finding leads", "leave out --leads")
+    if spec.reference or spec.leads:
         fitted = min(_MODEL_VALUES, (rows or _MODEL_VALUES) * len(spec.features))
         model = _SCIKIT_LEARN + min(workers.threads, _MODELS) * _TO_FIT_A_VALUE * fitted
         storage.reserve(model, "Modelling the decisions", "use fewer --threads")

@@ -36,8 +36,9 @@ class Estimator:
     ) -> None:
         """Give intervals to the record of all rows, or to the records of each group."""
         spec, positive = self._spec, self._people.outcomes[case.decision].positive[self._rows]
+        expected = self._people.expected_at(case.decision, self._rows)
         sides = [
-            sums_by_row(one[case], positive, spec.k[case.size], spec.delta, spec.penalty)
+            sums_by_row(one[case], positive, expected, spec.k[case.size], spec.delta, spec.penalty)
             for one in self._scores
         ]
         groups = np.zeros(len(self._rows)) if group_of_row is None else group_of_row[self._rows]
@@ -95,6 +96,8 @@ class Estimator:
             if formula.has_interval
             and not (is_approx and record[name] is None and not formula.among)
         }
+        if not self._people.expected:
+            del intervals["explained_flags"]
         if not spec.match and spec.similarities[case.similarity].max_distance is None:
             intervals |= {"scored": [total, total], "short": [0, 0], "unscored": [0, 0]}
             if is_approx:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from ifscale.errors import DataError, Problems, SpecError
 from ifscale.phrases import counted, suggestion
@@ -17,7 +18,7 @@ from ifscale.sources.base import Scan, Source
 from ifscale.spec.model import Spec
 from ifscale.spec.resolve import resolve, split_reference, unused_settings
 from ifscale.table.chance import chance_consistency
-from ifscale.table.columns import is_comparable
+from ifscale.table.columns import is_comparable, is_quantity
 from ifscale.table.decisions import read_decision
 from ifscale.table.groups import Grouping, group_rows
 from ifscale.table.ids import Ids
@@ -55,7 +56,13 @@ def prepare(
     for guess in scan.guesses:
         progress.note(guess)
     decisions = [decision.column for decision in spec.decisions]
-    only_id = {*spec.id} - {*spec.features, *spec.match, *spec.group_columns, *decisions}
+    only_id = {*spec.id} - {
+        *spec.features,
+        *spec.match,
+        *spec.group_columns,
+        *spec.carry,
+        *decisions,
+    }
     with progress.stage("read", "Reading", scan.rows):
         required = decisions if spec.drop_undecided else ()
         table = read_table(scan, workers, progress, uncoded=only_id, required=required)
@@ -109,6 +116,16 @@ def _check_values(table: Table, spec: Spec, workers: Workers) -> Prepared:
     for similarity in spec.similarities:
         with problems:
             spaces.append(Space.fit(table, similarity, spec.match, workers))
+    for name in spec.better:
+        is_ordered = any(name in one.ordered for one in spec.similarities)
+        if not (
+            is_ordered or is_quantity(columns[name].dtype) or columns[name].dtype == pl.Boolean
+        ):
+            problems.add(
+                SpecError(
+                    f"better.{name} needs numbers or times. Rank its values in ordered.{name}."
+                )
+            )
     unlimited = not spec.match and any(one.max_distance is None for one in spec.similarities)
     if unlimited and table.rows <= spec.k[-1]:
         problems.add(
@@ -122,7 +139,7 @@ def _check_values(table: Table, spec: Spec, workers: Workers) -> Prepared:
 
     positives = [one.positive for one in outcomes]
     stacked = positives[0][:, None] if len(positives) == 1 else np.array(positives, bool).T
-    named = {name: columns[name] for name in (*spec.id, *spec.group_columns)}
+    named = {name: columns[name] for name in (*spec.id, *spec.group_columns, *spec.carry)}
     people = People(
         replace(table, columns=named),
         spec.id,

@@ -7,14 +7,14 @@ from itertools import combinations, product
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import polars as pl
 
 from ifscale.metrics.changes import Changes
 from ifscale.metrics.scores import DELTAS, Scores, band_of, flagged, score_rows
 from ifscale.metrics.totals import Totals
 from ifscale.neighbours.shells import Found
 from ifscale.pipeline.modes.answers import Answers
-from ifscale.results.rows import Content, part_name, row_records, without_bounds
+from ifscale.pipeline.row_records import row_records
+from ifscale.results.rows import Content, part_name
 from ifscale.runtime import tuning
 from ifscale.runtime.arrays import Longs
 from ifscale.runtime.progress import Progress
@@ -24,7 +24,7 @@ from ifscale.table.people import People
 
 Keep = Callable[[str, Content], Content]
 
-_WORST_CASES = 10
+WORST_CASES = 10
 
 
 class Case(NamedTuple):
@@ -107,11 +107,12 @@ def reduce_scores(spec: Spec, people: People, rows: Longs, scored: dict[Case, Sc
             spec.k[case.size],
             spec.delta,
         )
+        expected = people.expected_at(case.decision, rows)
         bands = (band_of(scores.consistency), len(DELTAS))
-        totals[case] = [Totals.of(*common, *group) for group in (bands, *groups)]
+        totals[case] = [Totals.of(*common, *group, expected) for group in (bands, *groups)]
         if spec.wants_cases:
             at = np.flatnonzero(flagged(scores.consistency, spec.delta))
-            at = at[np.lexsort((scores.radius[at], scores.consistency[at]))[:_WORST_CASES]]
+            at = at[np.lexsort((scores.radius[at], scores.consistency[at]))[:WORST_CASES]]
             worst += zip(
                 *(a[at].tolist() for a in (scores.consistency, scores.radius, rows)), strict=True
             )
@@ -124,29 +125,7 @@ def reduce_scores(spec: Spec, people: People, rows: Longs, scored: dict[Case, Sc
 
 def _worst_of(ranked: list[tuple[float, float, int]]) -> list[tuple[float, float, int]]:
     by_row = {entry[-1]: entry for entry in sorted(ranked, reverse=True)}
-    return sorted(by_row.values())[:_WORST_CASES]
-
-
-def records(spec: Spec, people: People, rows: Longs, scored: dict[Case, Scores]) -> pl.DataFrame:
-    table = people.table
-    ids = people.ids.at(rows)
-    groups = {name: table.columns[name].values_at(rows) for name in spec.group_columns}
-    positions = table.positions(rows)
-    return pl.concat(
-        row_records(
-            positions=positions,
-            ids=ids,
-            groups=groups,
-            decision=spec.decisions[case.decision].column,
-            similarity=spec.similarities[case.similarity].name,
-            k=spec.k[case.size],
-            positive=people.outcomes[case.decision].positive.take(rows),
-            scores=scores,
-            delta=spec.delta,
-            only_flagged=spec.rows == "flagged",
-        )
-        for case, scores in scored.items()
-    )
+    return sorted(by_row.values())[:WORST_CASES]
 
 
 def score_span(
@@ -160,8 +139,8 @@ def score_span(
     rows, found = answers.at(spans[number])
     scored, kept = score_cases(spec, people, rows, found), {}
     if keep:
-        frame, name = records(spec, people, rows, scored), part_name(number)
-        kept[name] = keep(name, without_bounds(frame) if answers.mode == "approx" else frame)
+        name = part_name(number)
+        kept[name] = keep(name, row_records(spec, people, rows, scored, answers.mode))
     return reduce_scores(spec, people, rows, scored), kept
 
 
@@ -176,7 +155,8 @@ def score_all(
 ) -> tuple[Reduced, dict[str, Content]]:
     """Score the rows that have answers, handing their records to `keep`."""
     # A task holds the records of every case for its rows.
-    spans = tuning.spans(answers.size, max(1, tuning.CHUNK_ROWS // len(cases(spec))))
+    size = max(1, tuning.CHUNK_ROWS // len(cases(spec)))
+    spans = tuning.spans(answers.size, size)
     task = partial(score_span, spec, people, answers, spans, keep)
     merged, files = None, {}
     with progress.stage("score", "Scoring", answers.size):
@@ -188,5 +168,12 @@ def score_all(
             merged = reduced if merged is None else merged.merge(reduced)
             files.update(kept)
             progress.advance(len(span))
+    if keep and people.expected and answers.sample and not answers.everyone:
+        is_lead = np.minimum.reduce(people.expected) < spec.lead_below
+        is_lead[answers.sample.rows] = False
+        unsampled, unscored = np.flatnonzero(is_lead), dict.fromkeys(cases(spec))
+        for number, span in enumerate(tuning.spans(len(unsampled), size), len(spans)):
+            rows, name = unsampled[span.start : span.stop], part_name(number)
+            files[name] = keep(name, row_records(spec, people, rows, unscored, answers.mode))
     assert merged
     return merged, files

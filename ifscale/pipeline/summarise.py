@@ -13,6 +13,8 @@ import polars as pl
 
 import ifscale
 from ifscale.metrics.disparities import disparities
+from ifscale.metrics.leads import LEAD_METRICS, count_leads
+from ifscale.metrics.totals import Totals
 from ifscale.pipeline.estimate import Estimator
 from ifscale.pipeline.modes.answers import Answers
 from ifscale.pipeline.prepare import Provenance
@@ -27,6 +29,7 @@ Record = dict[str, Any]
 
 # An approximate search may not see the whole of a tie.
 _NEED_WHOLE_TIES = dict.fromkeys(["licc_expected", "consistency_bounds", "licc_bounds"])
+_WITHOUT_LEADS = dict.fromkeys([*LEAD_METRICS, "explained_flags"])
 
 
 def summarise(
@@ -93,6 +96,15 @@ class Records:
         self._estimator = Estimator(spec, people, answers) if answers.sample else None
         self._unknown = _NEED_WHOLE_TIES if answers.mode == "approx" else {}
         self._scale = people.rows / answers.size
+        groupings = [(None, 1), *((one.group_of_row, len(one.labels)) for one in people.groupings)]
+        self._leads = [  # by decision column, then for all rows and by each grouping
+            [count_leads(expected, spec.lead_below, outcomes.positive, *one) for one in groupings]
+            for expected, outcomes in zip(people.expected, people.outcomes, strict=False)
+        ]
+
+    def _figures(self, case: Case, grouping: int, totals: Totals, group: int, rows: int) -> Record:
+        leads = self._leads[case.decision][grouping][group] if self._leads else _WITHOUT_LEADS
+        return totals.finish(self._spec.penalty, group, rows) | leads | self._unknown
 
     def by_section(self) -> dict[str, list[Record]]:
         cases = list(self._reduced.totals)
@@ -118,7 +130,7 @@ class Records:
 
     def _metrics(self, case: Case) -> Record:
         totals = self._reduced.totals[case][0].pooled()
-        record = totals.finish(self._spec.penalty, 0, self._people.rows) | self._unknown
+        record = self._figures(case, 0, totals, 0, self._people.rows)
         if self._estimator:
             self._estimator.qualify_metrics(case, [record], totals, None)
         return case.names(self._spec) | record
@@ -136,10 +148,10 @@ class Records:
 
     def _groups(self, case: Case) -> Iterator[list[Record]]:
         spec = self._spec
-        by_grouping = self._reduced.totals[case][1:]
-        for grouping, totals in zip(self._people.groupings, by_grouping, strict=True):
+        for number, grouping in enumerate(self._people.groupings, 1):
+            totals = self._reduced.totals[case][number]
             records: list[Record] = [
-                totals.finish(spec.penalty, group, size) | self._unknown
+                self._figures(case, number, totals, group, size)
                 for group, size in enumerate(grouping.sizes)
             ]
             if self._estimator:

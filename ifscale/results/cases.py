@@ -11,11 +11,15 @@ from ifscale.summary.file import polars_schema
 CASES = "cases.parquet"
 
 
-def worst_first(rows: pl.LazyFrame, count: int) -> pl.DataFrame:
-    """The flagged rows of least consistency, and among equals those with the nearest neighbours."""
-    order = ["consistency", "kth_distance", "row"]
-    flagged = rows.filter("flagged").select("id", *order).sort(order)
-    return flagged.unique("row", keep="first", maintain_order=True).head(count).collect()
+def worst_first(rows: pl.LazyFrame, count: int, *, has_leads: bool) -> pl.DataFrame:
+    """The flagged rows of least consistency, and among equals those with the nearest neighbours.
+
+    With leads, those count too, and the least expected come first.
+    """
+    order = [*["expected"] * has_leads, "consistency", "kth_distance", "row"]
+    is_bad = pl.any_horizontal("flagged", *["lead"] * has_leads)
+    ranked = rows.filter(is_bad).select("id", *order).sort(order, nulls_last=True)
+    return ranked.unique("row", keep="first", maintain_order=True).head(count).collect()
 
 
 def cases_frame(cases: Sequence[ExplainedCase]) -> pl.DataFrame:

@@ -1,4 +1,4 @@
-"""The files of a result beside its summary, and the columns of the per-row ones."""
+"""The files of a result beside its summary."""
 
 import io
 import shutil
@@ -10,10 +10,8 @@ import polars as pl
 from polars.io.plugins import register_io_source
 
 from ifscale.errors import DataError
-from ifscale.metrics.scores import Scores, flagged
 from ifscale.results.cases import CASES
 from ifscale.results.prefix import StoredFile
-from ifscale.runtime.arrays import Array, Longs
 from ifscale.summary.file import damaged
 
 ROWS, GAPS, KEPT_INPUT, REPORT = "rows", "gaps", "input", "report.html"
@@ -28,50 +26,6 @@ _TELLING_COLUMNS = {
     GAPS: {"row", "id", "gap"},
     CASES: {"row", "id", "person", "neighbours", "tie", "sentence"},
 }
-
-
-def row_records(
-    *,
-    positions: Longs,
-    ids: pl.Series | None,
-    groups: Mapping[str, pl.Series],
-    decision: str,
-    similarity: str,
-    k: int,
-    positive: Array,
-    scores: Scores,
-    delta: float,
-    only_flagged: bool,
-) -> pl.DataFrame:
-    row, unscored = pl.Series("row", positions), scores.neighbours == 0
-    is_flagged = pl.Series("flagged", flagged(scores.consistency, delta))
-    some_unscored = bool(unscored.any())
-    floats = {
-        "consistency": scores.consistency,
-        "consistency_min": scores.lowest,
-        "consistency_max": scores.highest,
-        "kth_distance": scores.radius,
-    }
-    columns = [
-        row,
-        (row if ids is None else ids).alias("id"),
-        pl.repeat(decision, len(row), dtype=pl.String, eager=True).alias("decision_column"),
-        pl.repeat(similarity, len(row), dtype=pl.String, eager=True).alias("similarity"),
-        pl.repeat(k, len(row), dtype=pl.Int32, eager=True).alias("k"),
-        pl.Series("positive", positive),
-        *(pl.Series(name, values, nan_to_null=some_unscored) for name, values in floats.items()),
-        pl.Series("neighbours", scores.neighbours),
-        pl.Series("tied", scores.tied),
-        is_flagged.set(pl.Series(unscored), None) if some_unscored else is_flagged,
-        *(group.alias(f"group_{name}") for name, group in groups.items()),
-    ]
-    frame = pl.DataFrame(columns)
-    return frame.filter(is_flagged) if only_flagged else frame
-
-
-def without_bounds(frame: pl.DataFrame) -> pl.DataFrame:
-    unknown = pl.lit(None, pl.Float64)
-    return frame.with_columns(consistency_min=unknown, consistency_max=unknown)
 
 
 def part_name(number: int, folder: str = ROWS) -> str:

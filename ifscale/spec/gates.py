@@ -64,8 +64,8 @@ def _condition(key: str, value: object) -> Gate:
         raise SpecError(f"The gate {when!r} names {metric!r}, which is not a metric. {hint}")
     if is_change and METRICS[metric].counts_flags:
         raise SpecError(
-            f"The gate {when!r} is on a change in LICC, which grows with the table. "
-            "Use change(flag_rate) or change(pcs)."
+            f"The gate {when!r} is on a change in a count, which grows with the table. "
+            "Use a rate, such as change(flag_rate), change(pcs) or change(lead_rate)."
         )
     if METRICS[metric].kind != "count" and abs(threshold) > 1:
         raise SpecError(

@@ -71,6 +71,12 @@ def _weight(key: str, value: object) -> float:
     return weight
 
 
+def _lead_below(key: str, value: object) -> float:
+    if not 0 < (below := number()(key, value)) <= 0.5:
+        raise wrong(key, value, "above 0 and at most 0.5")
+    return below
+
+
 def _format(key: str, value: object) -> int:
     if value != FORMAT:
         raise SpecError(
@@ -192,6 +198,11 @@ class AuditSettings(NeighbourSettings, OriginSettings, DecisionSettings, ModeSet
     groups: Annotated[Several[str | Iterable[str]], several(several(text, least=1))]
     min_group_size: Annotated[int | None, whole(1, limits.ROWS)]
     reference: Annotated[Several[str], several(text)]
+
+    leads: Switch
+    lead_below: Annotated[float | None, _lead_below]
+    carry: Columns
+    better: Annotated[ByName[Literal["high", "low"]], by_name(choice("high", "low"))]
     out: Location
     rows: Literal["all", "flagged", "none"] | None
     report: Switch

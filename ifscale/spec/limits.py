@@ -8,6 +8,7 @@ SIMILARITIES = 32
 DECISIONS = 100
 GROUP_VALUES = 10_000
 EXTRA_ROWS = 10_000  # above or below a table in a text file
+REVIEWED = 100_000  # leads, whose records then fit one sheet
 THREADS = 1_024
 LEAST_WEIGHT = 1e-9
 GREATEST_WEIGHT = 1e9

@@ -94,6 +94,10 @@ class Spec:
     drop_undecided: bool = False
     min_group_size: int = 10
     reference: tuple[str, ...] = ()  # each COLUMN=VALUE
+    leads: bool = False
+    lead_below: float = 0.1
+    carry: tuple[str, ...] = ()
+    better: Mapping[str, str] = field(default_factory=dict)  # "high" or "low", by feature
     rows: str = "all"
     report: bool = False
     no_cases: bool = False
@@ -114,11 +118,17 @@ class Spec:
         return tuple(dict.fromkeys(name for one in self.similarities for name in one.features))
 
     @property
+    def modelled(self) -> tuple[str, ...]:
+        """The columns that the model behind leads sees."""
+        used = (n for one in self.similarities for n in one.features if one.weights.get(n, 1))
+        return tuple(n for n in dict.fromkeys([*used, *self.match]) if n not in self.group_columns)
+
+    @property
     def columns(self) -> tuple[str, ...]:
         """Every column that the audit reads."""
         decisions = [decision.column for decision in self.decisions]
         named = [*self.id, *decisions, *self.features, *self.match, *self.group_columns]
-        return tuple(dict.fromkeys(named))
+        return tuple(dict.fromkeys([*named, *self.carry]))
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ def resolve(spec: Spec, columns: Sequence[str], problems: Problems) -> Spec:
             hint = suggestion(name, columns, "The columns are")
             problems.add(SpecError(f"{key} names {name!r}, which is not a column. {hint}"))
     decisions = {decision.column for decision in spec.decisions}
-    others = {*spec.id, *decisions, *spec.group_columns, *spec.match}
+    others = {*spec.id, *decisions, *spec.group_columns, *spec.match, *spec.carry}
     default = tuple(name for name in columns if name not in others)
     resolved = replace(
         spec,
@@ -42,7 +42,21 @@ def resolve(spec: Spec, columns: Sequence[str], problems: Problems) -> Spec:
             _check_features(similarity, decisions)
     if matched := sorted(decisions.intersection(spec.match)):
         problems.add(SpecError(f"The decision {quoted(matched)} cannot be in match. Remove it."))
+    for problem in _lead_problems(resolved, known):
+        problems.add(SpecError(problem))
     return resolved
+
+
+def _lead_problems(spec: Spec, columns: set[str]) -> Iterator[str]:
+    decisions = [decision.column for decision in spec.decisions]
+    if taken := [name for name in spec.carry if name in (*decisions, *spec.features)]:
+        yield f"carry names {quoted(taken)}, but a decision or a feature is not carried. Keep one."
+    if others := [name for name in spec.better if name in columns and name not in spec.features]:
+        yield f"better names {quoted(others)}, which is not a feature. Add it there, or remove it."
+    if spec.better and not all(decision.favourable for decision in spec.decisions):
+        yield "better needs favourable, to know which decision is good for the person. Set it."
+    if spec.leads and spec.features and not spec.modelled:
+        yield "Leads need a feature that is not a group. Name one with --features."
 
 
 def unused_settings(written: Spec, resolved: Spec) -> Iterator[str]:
@@ -50,6 +64,12 @@ def unused_settings(written: Spec, resolved: Spec) -> Iterator[str]:
     for key, name in dict.fromkeys(_feature_settings(written)):
         if name not in resolved.features and name not in written.exclude:
             yield f"{key} names {name!r}, which is not a feature, so it has no effect."
+    for key, is_set in {
+        "lead_below": written.lead_below != Spec.lead_below,
+        "better": written.better,
+    }.items():
+        if is_set and not written.leads:
+            yield f"{key} has no effect without --leads."
 
 
 def split_reference(reference: str, columns: Sequence[str]) -> tuple[str, str]:
@@ -81,6 +101,8 @@ def _named_columns(spec: Spec) -> Iterator[tuple[str, str]]:
         "features": spec.features,
         "exclude": spec.exclude,
         "match": spec.match,
+        "carry": spec.carry,
+        "better": tuple(spec.better),
     }
     yield from ((key, name) for key, names in named.items() for name in names)
     yield from _feature_settings(spec)

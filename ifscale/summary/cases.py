@@ -43,6 +43,8 @@ class ExplainedCase(_Row, Setting):
     consistency_max: float | None
     flagged: bool | None
     kth_distance: float | None
+    expected: float | None
+    lead: bool | None
     person: list[Value]
     groups: list[Value]
     neighbours: list[Neighbour]

@@ -12,6 +12,7 @@ _MAY_DIFFER = {
     *("input_format", "encoding", "delimiter", "sheet", "header_row", "footer_rows"),
     *("decimal", "date_order"),  # how a file spells them
     *("format", "id", "groups", "min_group_size", "rows", "report", "no_cases", "keep_input"),
+    *("leads", "carry", "better"),
     *("exclude", "decisions", "similarity"),  # compared piece by piece
 }
 _OF_ESTIMATES = {"sample_size", "target_recall", "confirm_flags", "time_budget"}
@@ -31,12 +32,14 @@ class Difference(NamedTuple):
 
 
 def differences(now: Keys, then: Keys) -> Iterator[Difference]:
-    ignored, of_scope = set(_MAY_DIFFER), {"decision", "k", "reference"}
+    ignored, of_scope = set(_MAY_DIFFER), {"decision", "k", "reference", "lead_below"}
     if "exact" in (now["mode"], then["mode"]):
         ignored |= _OF_ESTIMATES
         of_scope.add("seed")  # it then moves only the comparisons with a reference
     if not (now.get("reference") and then.get("reference")):
         ignored |= of_scope & {"reference", "seed"}
+    if not (now.get("leads") and then.get("leads")):
+        ignored.add("lead_below")
     for one in _unequal("", now, then, ignored):
         yield one._replace(is_of_scope=one.key in of_scope)
     for name, ours, theirs in _shared(now["decisions"], then["decisions"]):

@@ -36,7 +36,7 @@ def polars_schema(record: type, **by_name: Any) -> dict[str, Any]:
 def records_frame(summary: Summary, name: str) -> pl.DataFrame:
     """One of the summary's lists. Its columns have their types even if all are null."""
     (shape,) = get_args(get_type_hints(Summary)[name])
-    records, types = field(summary, name), polars_schema(shape)
+    records, types = field(summary, name) or [], polars_schema(shape)
     usual = (key for key in types if key in shape.__required_keys__)
     names = dict.fromkeys([*usual, *(key for record in records for key in record)])
     names.pop("conditions", None)  # its records have no one shape

@@ -67,6 +67,11 @@ class Figures(Setting):
     licc_expected: Annotated[float | None, _doc("The mean LICC over all ways to break ties.")]
     consistency_bounds: Span | None
     licc_bounds: Annotated[list[int], _ENDS] | None
+    leads: NotRequired[Annotated[Count | None, _doc("Rows whose expected is below lead_below.")]]
+    lead_rate: NotRequired[Share]
+    lead_rate_positive: NotRequired[Share]
+    lead_rate_negative: NotRequired[Share]
+    explained_flags: NotRequired[Annotated[Share, _doc("Of the flags, those with expected ≥ 0.5.")]]
     sampled: NotRequired[Annotated[Count | None, _doc("Rows searched exactly, for the intervals.")]]
     intervals: NotRequired[Intervals]
     missed_flags: NotRequired[Count | None]
@@ -160,6 +165,27 @@ class HotSpot(Setting):
     lift: float
 
 
+class Model(TypedDict):
+    """How well the model behind `expected` predicts rows that it has not seen."""
+
+    decision_column: str
+    columns: Annotated[list[str], _doc("What it sees.")]
+    tested_rows: Count
+    accuracy: float
+    auc: float
+    explained: Annotated[float, _doc("The share that it removes of the log loss of a blind guess.")]
+
+
+class Concentration(_Member):
+    """A value of a carried or group column that has more leads than its cases explain."""
+
+    decision_column: str
+    rows: Count
+    leads: Count
+    expected_leads: Annotated[float, _doc("The leads that such cases get elsewhere in the table.")]
+    p_value: Annotated[float, _doc("Corrected for the number of values tried.")]
+
+
 class Approximation(TypedDict, total=False):
     similarity: Required[str]
     target_recall: Required[float]
@@ -244,6 +270,10 @@ class SimilarityKeys(TypedDict):
 
 class _OptionalKeys(TypedDict, total=False):
     rows: str
+    leads: bool
+    lead_below: float
+    carry: list[str]
+    better: dict[str, str]
     report: bool
     no_cases: bool
     keep_input: bool
@@ -338,6 +368,8 @@ class Summary(TypedDict):
     created: Annotated[str, _doc(format="date-time")]
     versions: Annotated[dict[str, str], _doc(required=["ifscale"])]
     timings: Annotated[dict[str, float], _doc("Seconds, by stage.", required=["total"])]
+    models: NotRequired[list[Model]]
+    concentrations: NotRequired[Annotated[list[Concentration], _doc("The strongest first.")]]
     forecast: NotRequired[Forecast]
     threads: NotRequired[Count]
     work: NotRequired[Work | None]

@@ -55,6 +55,11 @@ class Inputs:
 def _reader(column: Column, size: int) -> Callable[[int], Doubles]:
     if size:
         return column.levels.translator(np.arange(size, dtype=np.float64))
+    return amounts(column)
+
+
+def amounts(column: Column) -> Callable[[int], Doubles]:
+    """A function from a chunk's number to floats in the order of its values, NaN if missing."""
     if column.dtype.is_float():
         return lambda chunk: np.clip(_floats(column.chunks[chunk]), -_LARGEST, _LARGEST)
     low, _ = column.extent or (0, 0)

@@ -1,0 +1,51 @@
+"""Makes the review list of a result."""
+
+from collections.abc import Callable
+
+import polars as pl
+
+from ifscale.errors import SpecError
+from ifscale.insights.review import review_records
+from ifscale.phrases import suggestion
+from ifscale.pipeline.facilities import running
+from ifscale.pipeline.prepare import Prepared
+from ifscale.pipeline.search import Searcher
+from ifscale.runtime.progress import Progress
+from ifscale.runtime.workers import Workers
+from ifscale.spec import limits, values
+from ifscale.spec.keys import KEYS
+from ifscale.spec.model import Resources
+from ifscale.summary.types import Summary
+
+
+def review_list(
+    summary: Summary,
+    prepare: Callable[[Workers], Prepared],
+    progress: Progress,
+    *,
+    top: int,
+    where: str | None,
+    decision: str | None,
+    similarity: str | None,
+) -> pl.DataFrame:
+    """The choices are checked before `prepare` reads the input again."""
+    spec = summary["spec"]
+    if not spec.get("leads"):
+        raise SpecError("This audit did not look for leads. Run it again with --leads.")
+    top = values.whole(1, limits.REVIEWED)("top", top)
+    where = None if where is None else KEYS["where"]("where", where)
+    places = {
+        "decision": _place("decision", decision, spec["decision"]),
+        "similarity": _place("similarity", similarity, list(spec["similarity"])),
+    }
+    with running(Resources(), progress) as facilities:
+        with progress.stage("read", "Reading the input again"):
+            prepared = prepare(facilities.workers)
+        searcher = Searcher(facilities.workers, progress)
+        return review_records(prepared, searcher, top=top, where=where, **places)
+
+
+def _place(key: str, chosen: str | None, names: list[str]) -> int:
+    if chosen is not None and chosen not in names:
+        raise SpecError(f"The {key} {chosen!r} was not audited. {suggestion(str(chosen), names)}")
+    return 0 if chosen is None else names.index(chosen)

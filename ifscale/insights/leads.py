@@ -1,0 +1,92 @@
+"""How probable each row's own decision is, to a model of all the others."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from ifscale.errors import DataError
+from ifscale.insights.model.inputs import Inputs
+from ifscale.pipeline.prepare import Prepared
+from ifscale.runtime import tuning
+from ifscale.runtime.arrays import Doubles
+from ifscale.runtime.progress import Progress
+from ifscale.runtime.workers import Workers
+from ifscale.spec.model import Spec
+from ifscale.summary.types import Model
+from ifscale.table.people import People
+from ifscale.table.table import Table
+
+# The model's log-odds are shrunk by this. It is surest where it has seen least, and a false lead
+# costs a reviewer more than a borderline one that is missed.
+_CAUTION = 0.85
+_POOR = 0.25  # a model that explains less than this
+
+
+def expect(
+    spec: Spec, people: People, table: Table, workers: Workers, progress: Progress
+) -> tuple[People, list[Model]]:
+    """The people with their `expected`, and how good the model of each decision is."""
+    from ifscale.insights.model.folds import NoModelError, check_decisions, predict
+
+    for decision, outcomes in zip(spec.decisions, people.outcomes, strict=True):
+        try:
+            check_decisions(outcomes.positive)
+        except NoModelError as error:
+            raise DataError(
+                f"No model of {decision.column!r} can be fitted to find leads: {error}. "
+                "Give more rows with both decisions, or leave out --leads."
+            ) from None
+    categorical = [name for one in spec.similarities for name in one.categorical]
+    inputs = Inputs([table.columns[name] for name in spec.modelled], categorical)
+    expected, models = [], []
+    for decision, outcomes in zip(spec.decisions, people.outcomes, strict=True):
+        chances, tested, accuracy, auc, explained = predict(
+            inputs, outcomes.positive, workers, progress
+        )
+        for span in tuning.spans(people.rows, tuning.CHUNK_ROWS):
+            part = chances[span.start : span.stop]
+            odds = (part / (1 - part)) ** _CAUTION
+            part[:] = np.where(outcomes.positive[span.start : span.stop], odds, 1) / (1 + odds)
+        expected.append(chances)
+        models.append(
+            Model(
+                decision_column=decision.column,
+                columns=list(spec.modelled),
+                tested_rows=tested,
+                accuracy=accuracy,
+                auc=auc,
+                explained=explained,
+            )
+        )
+        if explained < _POOR:
+            progress.caution(
+                f"The features explain little of the decision {decision.column!r} "
+                f"({max(0, explained):.0%} of its uncertainty, AUC {auc:.2f}). Few leads then mean "
+                "little, and a lead may only have the rarer decision. Add the columns that the "
+                "decision rests on."
+            )
+    return replace(people, expected=expected), models
+
+
+def with_stored(prepared: Prepared, rows: pl.LazyFrame) -> Prepared:
+    """Gives the people the `expected` of a result's rows. It is NaN for a row that is not there."""
+    spec, people = prepared.spec, prepared.people
+    first = rows.filter(similarity=spec.similarities[0].name, k=spec.k[0])
+
+    def stored() -> Iterator[Doubles]:
+        for decision in spec.decisions:
+            own = first.filter(decision_column=decision.column).select("row", "expected").collect()
+            expected = np.full(people.rows, np.nan)
+            expected[people.table.rows_at(own["row"].to_numpy())] = own["expected"].to_numpy()
+            yield expected
+
+    return prepared._replace(people=replace(people, expected=list(stored())))
+
+
+def least_expected(spec: Spec, people: People, count: int) -> list[int]:
+    """The first leads, under any decision column."""
+    least = np.fmin.reduce(people.expected)
+    rows = np.flatnonzero(least < spec.lead_below)
+    return list(rows[np.argsort(least[rows], kind="stable")[:count]].tolist())
