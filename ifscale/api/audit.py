@@ -95,7 +95,7 @@ def run_audit(
             people, models = leads.expect(spec, people, table, workers, progress)
         searcher = Searcher(workers, progress, work, engine.search if engine else None)
         indexed = searcher.indexed(table, spaces, people.summands, spec.ties)
-        with progress.stage("hot_spots", "Sampling the rows"):
+        with progress.stage("hot_spots", "Preparing to look for hot spots"):
             spotted = table.sample(hot_spots.SAMPLE_SIZE)
             bands = band_rows(spec, table, spotted, workers)
         is_needed = frame is not None or spec.reference or spec.wants_cases or spec.keep_input

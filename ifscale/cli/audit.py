@@ -10,7 +10,6 @@ from ifscale.cli.options import settings_from
 from ifscale.cli.terminal import say_error, shown_progress
 from ifscale.errors import SpecError
 from ifscale.spec.model import Resources, Spec
-from ifscale.summary.verdicts import alerts
 
 _GATE_FAILED = 3
 
@@ -40,6 +39,7 @@ def audit_and_print(
     from ifscale.api.audit import run_audit
     from ifscale.cli.findings import show_findings
     from ifscale.summary.file import to_json
+    from ifscale.summary.verdicts import alerts
 
     with shown_progress(quiet=quiet) as progress:
         result = run_audit(None, spec, resources, progress, in_memory=False)

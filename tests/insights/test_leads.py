@@ -121,6 +121,18 @@ def test_no_row_is_predicted_by_a_model_that_saw_it():
     assert any("Few leads then mean little" in warning for warning in result.warnings)
 
 
+def test_a_rare_decision_keeps_its_chance_in_a_sample(monkeypatch):
+    monkeypatch.setattr("ifscale.insights.model.folds._FITTED_ROWS", (100, 2000))
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=60_000)
+    chance = 1 / (1 + np.exp(6 - 1.5 * x))
+    table = pl.DataFrame({"x": x, "y": rng.random(len(x)) < chance})
+    rows = ifscale.audit(table, decision="y", leads=True, lead_below=0.01).rows.collect()
+    cautious = 1 / (1 + (1 / chance - 1) ** 0.85)
+    found = rows.select(pl.when("positive").then("expected").otherwise(1 - pl.col("expected")))
+    assert found.to_series().mean() == pytest.approx(cautious.mean(), rel=0.3)
+
+
 def test_equal_rows_teach_each_other():
     cells = [(a, b, (a + b) % 2 == 0) for a in range(3) for b in range(3)] * 100
     table = pl.DataFrame([*cells, (1, 1, False)], ["a", "b", "y"], orient="row")

@@ -162,6 +162,10 @@ def _fit(
     def training(fold: int) -> tuple[Doubles, Longs, Array]:
         return matrix[~held[fold]], sizes, positive[~held[fold]]
 
+    def logits_of(learners: Iterable[Additive | Trees], rows: Doubles) -> Doubles:
+        oversampling = np.log(weights[-1] / weights[0])  # of the positive rows
+        return np.column_stack([learner.logits(rows) - oversampling for learner in learners])
+
     additive = list(each(lambda fold: Additive.fit(*training(fold)), range(folds)))
 
     def with_trees(fold: int, most: int = _MOST_TREES) -> list[Any]:
@@ -169,14 +173,14 @@ def _fit(
 
     def trees_pay(fold: int) -> bool:
         own = held[fold]
-        logits = _logits(with_trees(fold, _PILOT_TREES), matrix[own])
+        logits = logits_of(with_trees(fold, _PILOT_TREES), matrix[own])
         alone, both = (_Blend.fit(logits[:, :n], positive[own], weights[own]).loss for n in (1, 2))
         return both < (1 - _LEAST_GAIN) * alone
 
     grows_trees = any(list(each(trees_pay, range(2))))
     learners = list(each(with_trees if grows_trees else lambda n: [additive[n]], range(folds)))
     logits, chances = np.empty((len(matrix), len(learners[0]))), np.empty(len(matrix))
-    found = each(lambda fold: _logits(learners[fold], matrix[held[fold]]), range(folds))
+    found = each(lambda fold: logits_of(learners[fold], matrix[held[fold]]), range(folds))
     for own, some in zip(held, found, strict=True):
         logits[own] = some
 
@@ -184,13 +188,9 @@ def _fit(
         own = held[fold]
         blend = _Blend.fit(logits[~own], positive[~own], weights[~own])
         chances[own] = blend.chances(logits[own])
-        return lambda rows: blend.chances(_logits(learners[fold], rows))
+        return lambda rows: blend.chances(logits_of(learners[fold], rows))
 
     return list(each(model, range(folds))), chances
-
-
-def _logits(learners: Iterable[Additive | Trees], matrix: Doubles) -> Doubles:
-    return np.column_stack([learner.logits(matrix) for learner in learners])
 
 
 def _loss(chances: Doubles, positive: Array, weights: Doubles) -> float:
@@ -200,27 +200,25 @@ def _loss(chances: Doubles, positive: Array, weights: Doubles) -> float:
 class _Blend(NamedTuple):
     """How far to trust each learner, and how often a decision goes against all of them."""
 
-    parameters: Doubles  # the learners' weights, an intercept, and the logit of twice that rate
+    parameters: Doubles  # the learners' weights, and the logit of twice that rate
     loss: float = 0.0
 
     @classmethod
     def fit(cls, logits: Doubles, positive: Array, weights: Doubles) -> Self:
         learners = logits.shape[1]
-        start = np.r_[np.full(learners, 1 / learners), 0, -6]
-        stiffness = np.r_[np.ones(learners + 1), 0.1]  # keeps a few rows from saying too much
+        start = np.r_[np.full(learners, 1 / learners), -6]
+        stiffness = np.r_[np.ones(learners), 0.1]  # keeps a few rows from saying too much
 
         def penalised(parameters: Doubles) -> float:
             loss = _loss(cls(parameters).chances(logits), positive, weights)
             return loss + float(stiffness @ np.square(parameters - start))
 
-        bounds = [*[(0, None)] * learners, (None, None), (-16, 0)]
+        bounds = [*[(0, None)] * learners, (-16, 0)]
         best = optimize.minimize(penalised, start, method="L-BFGS-B", bounds=bounds)
         return cls(best.x, best.fun)
 
     def chances(self, logits: Doubles) -> Doubles:
-        *weights, intercept, slip = self.parameters
+        *weights, slip = self.parameters
         slip = special.expit(slip) / 2
-        total = sum(
-            (weight * own for weight, own in zip(weights, logits.T, strict=True)), intercept
-        )
+        total = sum(weight * own for weight, own in zip(weights, logits.T, strict=True))
         return np.asarray(slip + (1 - 2 * slip) * special.expit(total))
