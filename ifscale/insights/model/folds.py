@@ -68,8 +68,9 @@ def predict(inputs: Inputs, positive: Array, workers: Workers, progress: Progres
 
         return workers.stream(serially, numbers)
 
-    # The libraries' own threads would add in an order of their own.
-    with controller.limit(limits=1, user_api="blas"), warnings.catch_warnings():
+    # The libraries' own threads would add in an order of their own. Warnings are recorded as well
+    # as ignored, since scikit-learn resets the filters for a moment, which other threads can see.
+    with controller.limit(limits=1, user_api="blas"), warnings.catch_warnings(record=True):
         warnings.simplefilter("ignore")  # held-out rows judge a fit, whether or not it converged
         with progress.stage("model", "Modelling the decisions"):
             sample = _Sample.draw(inputs, positive, workers)
