@@ -1,5 +1,6 @@
-"""Adds the report, or makes it again, from a saved result alone."""
+"""Writes what people read from a saved result: the report, and the review list."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from ifscale.api.result import load
@@ -7,8 +8,9 @@ from ifscale.connections.stores import is_store_uri
 from ifscale.errors import OutputError
 from ifscale.results.destinations import open_stored
 from ifscale.results.prefix import StoredFile
-from ifscale.results.rows import REPORT
+from ifscale.results.rows import GAPS, KEPT_INPUT, REPORT, ROWS
 from ifscale.results.targets import PAGE, Target
+from ifscale.runtime.progress import Progress
 from ifscale.summary.file import SUMMARY
 
 
@@ -30,3 +32,38 @@ def write_report(folder: str, out: str | None, *, no_cases: bool) -> str:
     if isinstance(place, StoredFile):
         return str(place)
     return str(Path(folder, REPORT))
+
+
+def write_review(
+    folder: str,
+    out: str,
+    progress: Progress,
+    *,
+    top: int = 200,
+    where: str | None = None,
+    decision: str | None = None,
+    similarity: str | None = None,
+    input: Sequence[str] = (),
+) -> str:
+    """Gives a sentence that says what was written, and where."""
+    from ifscale.results.review.files import ReviewFile
+    from ifscale.results.review.guide import Selection
+
+    result = load(folder)
+    spec, root = result.summary["spec"], folder.removesuffix(f"/{SUMMARY}")
+    parts = (f"{root}/{name}" for name in (ROWS, GAPS, KEPT_INPUT))
+    file = ReviewFile(out, [*spec["input"], *input, *parts])
+    choices = {"top": top, "where": where, "decision": decision, "similarity": similarity}
+    records = result._review(input, progress, choices)
+    selection = Selection(
+        result.summary,
+        decision or spec["decision"][0],
+        similarity or next(iter(spec["similarity"])),
+        where,
+        cases=records["case"].n_unique(),
+        lacks_expected=records["expected"].has_nulls(),
+    )
+    file.write(records, selection, progress)
+    if gap := selection.gap():
+        progress.note(gap)
+    return f"Wrote {Path(out)}: {selection.extent()}."

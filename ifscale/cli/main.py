@@ -22,6 +22,7 @@ from ifscale.cli.history import history
 from ifscale.cli.init import init
 from ifscale.cli.options import debug_option
 from ifscale.cli.report import report
+from ifscale.cli.review import review
 from ifscale.cli.streams import guard_streams, json_log, lost_output, start_json_log
 from ifscale.cli.terminal import say, say_error
 from ifscale.errors import IfscaleError
@@ -32,7 +33,7 @@ _STOPPED_BY = {signal.SIGINT: "Interrupted.", signal.SIGTERM: "Terminated."}
 
 
 @click.group(
-    commands=[audit, compare, demo, explain, history, init, report],
+    commands=[audit, compare, demo, explain, history, init, report, review],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(ifscale.__version__, prog_name="ifscale")

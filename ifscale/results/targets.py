@@ -18,6 +18,8 @@ class Kind:
     suffixes: tuple[str, ...]
     is_earlier: Callable[[Path], bool]  # whether ifscale wrote this file, as one of this kind
     any_place: bool = False  # it may have another suffix, and its folders are made
+    proviso: str = ""  # what else must hold of an earlier file
+    is_table: bool = False  # so it would be read as data, if it were among the inputs
 
 
 def starts_like(pattern: bytes) -> Callable[[Path], bool]:
@@ -85,8 +87,12 @@ class Target:
             )
         if file in self._in_use or _is_of_a_result(file):
             raise self._refusal("it is an input, or part of a result")
+        if kind.is_table and (is_inside or any(file.match(str(one)) for one in self._in_use)):
+            raise self._refusal("it would be read as part of the input or of the result")
         if file.is_dir() or (file.exists() and file.stat().st_size and not kind.is_earlier(file)):
-            raise self._refusal(f"it exists, and is not {kind.noun} that ifscale wrote")
+            raise self._refusal(
+                f"it exists, and is not {kind.noun} that ifscale wrote{kind.proviso}"
+            )
         folder = next(one for one in file.parents if one.exists() or not kind.any_place)
         if not (folder.is_dir() and os.access(folder, os.W_OK)):
             raise self._refusal(f"{folder} is not a folder that can be written to")

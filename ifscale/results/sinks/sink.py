@@ -48,19 +48,22 @@ class Sink:
                 database.append(table, [pl.DataFrame(schema=table.columns)])
 
     @contextmanager
-    def writing(self, summary: Summary, flagged: Iterable[pl.DataFrame]) -> Iterator[None]:
+    def writing(
+        self, summary: Summary, flagged: Iterable[pl.DataFrame], leads: Iterable[pl.DataFrame] = ()
+    ) -> Iterator[None]:
         """Replace the rows of the summary's run, and commit if the block then succeeds."""
         run_id = str(summary["run_id"])
-        rows = {t.name: [t.shaped(t.rows(summary), run_id)] for t in tables.TABLES if t.rows}
-        every = {**rows, tables.FLAGGED_ROWS.name: flagged}
-        wanted = {t.name: part for t in tables.TABLES if (part := t.filled(every[t.name]))}
+        wanted = [part for table in tables.TABLES if (part := table.foreseen(summary["spec"]))]
         with transaction(self._uri) as database:
             marker = database.dialect.placeholder(1)
-            for name in reversed(migrate(database, wanted.values())):
+            for name in reversed(migrate(database, wanted)):
                 database.run(f"DELETE FROM {name} WHERE run_id = {marker}", run_id)
-            for name in filter(wanted.__contains__, rows):
-                database.append(wanted[name], rows[name])
-            database.append(wanted[tables.FLAGGED_ROWS.name], flagged)
+            for table in wanted:
+                if table.rows:
+                    database.append(table, [table.shaped(table.rows(summary), run_id)])
+            database.append(tables.FLAGGED_ROWS, flagged)
+            if tables.LEAD_ROWS in wanted:
+                database.append(tables.LEAD_ROWS, leads)
             yield
             database.commit()
 
@@ -90,10 +93,11 @@ class Sink:
 
 
 class Spool:
-    """Holds flagged rows on disk until the audit ends, so that the transaction is short."""
+    """Holds a table's rows on disk until the audit ends, so that the transaction is short."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        folder.mkdir()
 
     def add(self, name: str, frame: pl.DataFrame) -> None:
         """Set a part aside, from any thread."""
@@ -103,7 +107,7 @@ class Spool:
             write_content(frame, self._folder / Path(name).name)
         except OSError as error:
             raise OutputError(
-                f"Cannot hold the flagged rows in {self._folder.parent}: {error.strerror}. "
+                f"Cannot hold the sink's rows in {self._folder.parents[1]}: {error.strerror}. "
                 "Free some space, or set TMPDIR to another folder."
             ) from error
 
@@ -114,18 +118,20 @@ class Spool:
 class PendingRun:
     """An audit under way, on its way to a sink."""
 
-    def __init__(self, sink: Sink, run_id: str, spool: Spool) -> None:
-        self._sink, self.run_id, self._spool = sink, run_id, spool
+    def __init__(self, sink: Sink, run_id: str, folder: Path) -> None:
+        self._sink, self.run_id = sink, run_id
+        self._flagged, self._leads = Spool(folder / "flagged"), Spool(folder / "leads")
 
     def add_rows(self, name: str, records: pl.DataFrame) -> None:
-        """Take the flagged ones among a part's records, from any thread."""
-        self._spool.add(name, tables.flagged_rows(records, self.run_id))
+        """Take the flags and leads among a part's records, from any thread."""
+        self._flagged.add(name, tables.flagged_rows(records, self.run_id))
+        self._leads.add(name, tables.lead_rows(records, self.run_id))
 
     def other_runs(self) -> list[PastRun]:
         return [run for run in self._sink.runs() if run.run_id != self.run_id]
 
     def written(self, summary: Summary) -> AbstractContextManager[None]:
-        return self._sink.writing(summary, self._spool)
+        return self._sink.writing(summary, self._flagged, self._leads)
 
 
 @contextmanager
@@ -140,7 +146,7 @@ def open_sink(
         tempfile.TemporaryDirectory(prefix="ifscale-sink-") as folder,
         on_abort(partial(shutil.rmtree, folder)),
     ):
-        yield PendingRun(sink, run_id, Spool(Path(folder)))
+        yield PendingRun(sink, run_id, Path(folder))
 
 
 def _iso(created: dt.datetime | str) -> str:

@@ -1,19 +1,19 @@
 """The sink's tables, and a result as their rows. Names and types here are permanent.
 
 A sink starts with the tables and columns of version 0.1.0. It gains a later one only when a run
-has something to put there, so other runs need no right to alter it.
+has the setting that fills it, so other runs need no right to alter it.
 """
 
 import datetime as dt
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
 
 import polars as pl
 
-from ifscale.catalogue import METRICS, Need, Use, names_for
+from ifscale.catalogue import LEADS, METRICS, Need, Use, names_for
 from ifscale.summary.file import polars_schema, records_frame
 from ifscale.summary.types import Figures, Summary
 from ifscale.table.literals import as_text
@@ -46,17 +46,9 @@ class Table:
         """The part of the table that a run with these settings may fill."""
         if self.needs and not self.needs.is_met(keys):
             return None
-        return self._without([name for name, need in self.later.items() if not need.is_met(keys)])
-
-    def filled(self, frames: Iterable[pl.DataFrame]) -> Self | None:
-        """The part of the table that these rows fill. They are read more than once."""
-        if self.needs and not any(map(len, frames)):
-            return None
-        return self._without([n for n in self.later if not any(one[n].count() for one in frames)])
-
-    def _without(self, names: list[str]) -> Self:
+        unmet = {name for name, need in self.later.items() if not need.is_met(keys)}
         return replace(
-            self, columns={n: kind for n, kind in self.columns.items() if n not in names}
+            self, columns={n: kind for n, kind in self.columns.items() if n not in unmet}
         )
 
 
@@ -84,6 +76,11 @@ def _metric_rows(section: str, summary: Summary) -> pl.DataFrame:
             for place, end in enumerate(("min", "max"))
         )
     )
+
+
+def _concentration_rows(summary: Summary) -> pl.DataFrame:
+    names = {"rows": "row_count", "column": "column_name", "value": "column_value"}
+    return records_frame(summary, "concentrations").rename(names)
 
 
 def _metric_table(name: str, section: str, **group: pl.DataType) -> Table:
@@ -135,9 +132,39 @@ FLAGGED_ROWS = Table(
     },
     frozenset(["consistency_min", "consistency_max"]),
 )
-TABLES = (RUNS, RUN_METRICS, GROUP_METRICS, FLAGGED_ROWS)
+LEAD_ROWS = Table(
+    "ifscale_leads",
+    {
+        **dict.fromkeys(["run_id", "decision_column", "id"], TEXT),
+        "row_position": INTEGER,
+        "positive": BOOLEAN,
+        "expected": FLOAT,
+    },
+    needs=LEADS,
+)
+CONCENTRATIONS = Table(
+    "ifscale_concentrations",
+    {
+        **dict.fromkeys(["run_id", "decision_column", "column_name", "column_value"], TEXT),
+        **dict.fromkeys(["row_count", "leads"], INTEGER),
+        **dict.fromkeys(["expected_leads", "p_value"], FLOAT),
+    },
+    frozenset(["column_value"]),
+    rows=_concentration_rows,
+    needs=LEADS,
+)
+TABLES = (RUNS, RUN_METRICS, GROUP_METRICS, FLAGGED_ROWS, LEAD_ROWS, CONCENTRATIONS)
 
 
 def flagged_rows(records: pl.DataFrame, run_id: str) -> pl.DataFrame:
-    flagged = records.filter("flagged").rename({"row": "row_position"})
-    return FLAGGED_ROWS.shaped(flagged.with_columns(as_text(flagged["id"])), run_id)
+    return _of_people(FLAGGED_ROWS, records.filter("flagged"), run_id)
+
+
+def lead_rows(records: pl.DataFrame, run_id: str) -> pl.DataFrame:
+    """A part has all the records of its rows, which repeat a lead for each similarity and k."""
+    leads = records.filter("lead").unique(["decision_column", "row"], maintain_order=True)
+    return _of_people(LEAD_ROWS, leads, run_id)
+
+
+def _of_people(table: Table, records: pl.DataFrame, run_id: str) -> pl.DataFrame:
+    return table.shaped(records.with_columns(as_text(records["id"]), row_position="row"), run_id)

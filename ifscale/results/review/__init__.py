@@ -1,0 +1,1 @@
+"""Writes a review list as a workbook, CSV or Parquet."""
