@@ -16,7 +16,7 @@ from ifscale.spec.values import Scalar
 from ifscale.table.columns import Column
 
 TRUTH_WORDS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-_FARTHEST_DAY = 90_000_000  # from 1970; beyond it, calendars end and sentinels begin
+FARTHEST_DAY = 90_000_000  # from 1970; beyond it, calendars end and sentinels begin
 _PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
@@ -68,7 +68,7 @@ def written(column: Column, value: Any) -> Scalar:
         return Decimal(value) / _PER_SECOND[column.dtype.time_unit]
     logical = column.logical(pl.Series([value], dtype=column.physical_type))
     is_date = isinstance(column.dtype, pl.Date | pl.Datetime)
-    if is_date and abs(value) * physical_unit(column.dtype) > _FARTHEST_DAY * 86_400:
+    if is_date and abs(value) * physical_unit(column.dtype) > FARTHEST_DAY * 86_400:
         raise DataError(
             f"The column {column.name!r} has an infinite time. "
             "Make it missing, or leave the column out with --exclude."

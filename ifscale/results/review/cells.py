@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from ifscale.table.literals import as_text, physical_unit
+from ifscale.table.literals import FARTHEST_DAY, as_text, physical_unit
 
 _DIGITS = 15  # a spreadsheet rounds away any more
 _DAY = 86_400
@@ -21,21 +21,22 @@ class Cells(NamedTuple):
 
 def plain(column: pl.Series) -> pl.Series:
     """Numbers and truth values as they are, and all else as text."""
-    return column if column.dtype.is_numeric() or column.dtype == pl.Boolean else as_text(column)
+    return column if column.dtype.is_numeric() or column.dtype == pl.Boolean else _texts(column)
 
 
-def cells(column: pl.Series, *, is_name: bool = False) -> Cells:
+def cells(column: pl.Series) -> Cells:
     """The whole column is text if a spreadsheet would change any of its values."""
-    dtype, texts = column.dtype, as_text(column)
+    dtype, texts = column.dtype, _texts(column)
     width = _longest(texts)
     if dtype == pl.Boolean:
         return Cells(column, "General", width + 1)
     if dtype.is_float() and column.is_finite().all():
         numbers = texts.cast(pl.Float64)  # through text, so that a float32 0.7 stays 0.7
         places = _longest(texts.str.extract(r"\.(\d*[1-9])"))
-        if is_name or places > 4 or texts.str.contains("e").any():
+        if places > 4 or texts.str.contains("e").any():
             return Cells(numbers, "General", min(width, 11))
-        return Cells(numbers, _decimals(places), _longest(texts.str.extract(r"[^.]*", 0)) + 6)
+        digits = _longest(texts.str.extract(r"[^.]*", 0))
+        return Cells(numbers, _decimals(places), digits * 4 // 3 + places + 1)
     is_exact = dtype.is_integer() or dtype.is_decimal()
     if is_exact and _longest(texts.str.replace_all(r"\D", "")) <= _DIGITS:
         scale = dtype.scale if isinstance(dtype, pl.Decimal) else 0
@@ -48,6 +49,15 @@ def cells(column: pl.Series, *, is_name: bool = False) -> Cells:
             shown = "yyyy-mm-dd" if dtype == pl.Date else "yyyy-mm-dd hh:mm:ss"
             return Cells(days, shown, len(shown))
     return Cells(texts, TEXT, width)
+
+
+def _texts(column: pl.Series) -> pl.Series:
+    if not isinstance(column.dtype, pl.Date | pl.Datetime):
+        return as_text(column)
+    days = column.to_physical() * float(physical_unit(column.dtype) / _DAY)
+    endless = (days.abs() > FARTHEST_DAY).fill_null(False)  # as databases write an open end
+    texts = as_text(pl.select(pl.when(~endless).then(column)).to_series())
+    return texts.set(endless & (days > 0), "infinity").set(endless & (days < 0), "-infinity")
 
 
 def _decimals(places: int) -> str:

@@ -22,11 +22,11 @@ CASES_SHEET = "Cases"
 
 _INK, _BAND, _RULE = "#1F3864", "#EAF0F8", "#8496B0"
 _HEADER = {"bold": True, "font_color": "#FFFFFF", "bg_color": _INK}
-_MARK = {"bg_color": "#FFE9A8", "italic": True}  # italic, for a printer without colour
+_MARK = {"bg_color": "#FFF3CD", "italic": True}  # italic, for a printer without colour
 _LEAD = {"bold": True, "top": 1, "top_color": _INK}
 _BLANK = {"bg_color": "#FFFFFF", "border": 1, "border_color": _RULE, "text_wrap": True}
 _FROZEN = BEFORE.index("decision") + 1
-_WIDEST, _GUIDE_WIDTH, _PAGE_WIDTH = 40, 100, 260  # characters
+_WIDEST, _GUIDE_WIDTH, _PAGE_WIDTH = 40, 110, 320  # characters
 _CELL_BYTES, _CUT = 2 * 32_767, " [cut short]"  # in UTF-16
 _A4 = 9
 
@@ -52,7 +52,7 @@ def workbook(records: pl.DataFrame, selection: Selection, progress: Progress) ->
 def _write_guide(sheet: Any, style: Style, selection: Selection) -> None:
     sheet.hide_gridlines(2)
     sheet.set_column(0, 0, 20)
-    sheet.set_column(1, 1, _GUIDE_WIDTH)
+    sheet.set_column(1, 1, _GUIDE_WIDTH - 5)  # in digits, which are wider than most letters
     sheet.set_row(0, 28)
     sheet.write_string(0, 0, "Review list", style(bold=True, font_size=18, font_color=_INK))
     sheet.write_string(
@@ -81,16 +81,21 @@ def _write_guide(sheet: Any, style: Style, selection: Selection) -> None:
 
 
 def _write_cases(sheet: Any, style: Style, records: pl.DataFrame, progress: Progress) -> None:
-    columns = {one.name: cells(one, is_name=one.name == "id") for one in records}
+    columns = {one.name: cells(one) for one in records}
+    if records["id"].dtype.is_float():  # its separators would hide it from a search
+        columns["id"] = cells(records["id"].cast(pl.String).str.strip_suffix(".0"))
     columns["expected"] = Cells(records["expected"], "0.00%", 7)
     columns["distance"] = Cells(records["distance"], "0.000", 7)
     columns["verdict"] = columns["verdict"]._replace(width=max(map(len, VERDICTS)) + 2)
     columns["note"] = columns["note"]._replace(width=_WIDEST)
+    sheet.set_row(0, 22)
     # A header shares its cell with the filter's button.
-    widths = [min(_WIDEST, max(one.width + 2, len(name) + 4)) for name, one in columns.items()]
+    widths = [min(_WIDEST, max(one.width + 3, len(name) + 4)) for name, one in columns.items()]
     for place, (name, width) in enumerate(zip(columns, widths, strict=True)):
         sheet.set_column(place, place, width)
-        _write(sheet, 0, place, name, style(**_HEADER, align="center", num_format=TEXT))
+        side = ("left", 1) if columns[name].number_format == TEXT else ("right", 2)
+        header = style(**_HEADER, align=side[0], indent=side[1], valign="vcenter", num_format=TEXT)
+        _write(sheet, 0, place, name, header)
 
     @functools.cache
     def look(name: str, is_lead: bool, is_banded: bool, differs: bool) -> Any:
@@ -119,6 +124,7 @@ def _write_cases(sheet: Any, style: Style, records: pl.DataFrame, progress: Prog
     sheet.freeze_panes(1, _FROZEN)
     sheet.ignore_errors({"number_stored_as_text": "A1:XFD1048576"})
     sheet.set_landscape()
+    sheet.print_across()
     sheet.repeat_rows(0)
     sheet.repeat_columns(0, _FROZEN - 1)
     _set_up_printing(sheet, pages_wide=math.ceil(sum(widths) / _PAGE_WIDTH))

@@ -33,7 +33,7 @@ def metric_rows(summary):
 LATER_METRICS = replace(
     tables.RUN_METRICS,
     columns={**tables.RUN_METRICS.columns, "extra": tables.INTEGER},
-    later={"extra": NEED},
+    later={**tables.RUN_METRICS.later, "extra": NEED},
     rows=metric_rows,
 )
 NOTES = tables.Table(
@@ -80,6 +80,14 @@ def test_a_released_sink_is_migrated_only_for_a_run_that_needs_it(audit, release
     assert shape(released).keys() - before.keys() == {"ifscale_notes"}
     earlier = "SELECT * FROM ifscale_metrics WHERE run_id NOT IN ('plain', 'new')"
     assert sql(released, earlier) == [(*row, None) for row in rows]
+
+
+def test_leads_migrate_a_released_sink(audit, released, sql):
+    before, rows = shape(released), sql(released, "SELECT * FROM ifscale_metrics")
+    audit(sink=released, run_id="new", leads=True)
+    assert shape(released).keys() - before.keys() == {"ifscale_leads", "ifscale_concentrations"}
+    earlier = sql(released, "SELECT * FROM ifscale_metrics WHERE run_id <> 'new'")
+    assert earlier == [(*row, *[None] * 5) for row in rows]
 
 
 def test_a_migrated_sink_takes_both_kinds_of_run_and_their_retries(audit, sink, sql):

@@ -20,7 +20,8 @@ from tests.servers import cutting_proxy
 @pytest.fixture
 def contents(sql):
     def read(uri):
-        columns = {t.name: ", ".join(c for c in t.columns if c != "created") for t in TABLES}
+        plain = filter(None, (table.foreseen({}) for table in TABLES))
+        columns = {t.name: ", ".join(c for c in t.columns if c != "created") for t in plain}
         found = {name: sql(uri, f"SELECT {columns[name]} FROM {name}") for name in columns}
         return {name: sorted(rows, key=repr) for name, rows in found.items()}
 
