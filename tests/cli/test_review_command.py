@@ -213,6 +213,7 @@ def saved_again(file):
     [
         ("a.xlsx", with_note),
         ("a.xlsx", saved_again),
+        ("a.xlsx", lambda file: edit_workbook(file, "docProps/app.xml", b"Microsoft", b"Other")),
         ("a.csv", lambda file: pl.read_csv(file).with_columns(verdict=1).write_csv(file)),
         ("a.csv", lambda file: pl.read_csv(file).with_columns(mine=1).write_csv(file)),
         ("a.parquet", lambda f: pl.read_parquet(f).with_columns(note=1).write_parquet(f)),

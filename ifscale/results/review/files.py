@@ -76,9 +76,10 @@ class ReviewFile:
 def _was_saved_again(content: bytes) -> bool:
     """Work on a workbook may also be in comments, colours or further sheets."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        properties = archive.read("docProps/core.xml")
+        properties, program = archive.read("docProps/core.xml"), archive.read("docProps/app.xml")
     times = re.findall(rb"<dcterms:(?:created|modified)[^>]*>([^<]*)", properties)
-    return len(times) != 2 or times[0] != times[1]
+    # XlsxWriter signs as Excel, which itself would change the time.
+    return len(times) != 2 or times[0] != times[1] or b"Microsoft Excel" not in program
 
 
 def _csv(records: pl.DataFrame) -> bytes:

@@ -80,8 +80,8 @@ def guide(selection: Selection) -> dict[str, dict[str, str | None]]:
         "How to read a case": {
             "lead": "The person to review, in bold. A model of the other decisions gives theirs a "
             f"probability below {spec.get('lead_below', 0) * 100:g}%.",
-            "nearest": "Comparators: up to three of the most similar people who got the other decision, and are "
-            "not leads. A lead stands alone if there is nobody to compare with.",
+            "nearest": "Comparators: up to three of the most similar people who got the other "
+            "decision, and are not leads. A lead stands alone if there is nobody to compare with.",
             "dominant": "The most similar person who got the favourable decision while no better "
             "in anything counted as better, or the unfavourable one while no worse. It may repeat "
             "a nearest row, and is left out if there is none."
@@ -99,9 +99,9 @@ def guide(selection: Selection) -> dict[str, dict[str, str | None]]:
         "What a lead is not": {
             "Not proof": "It is a reason to read the file, and no finding of error or "
             "discrimination.",
-            "Not the whole story": "A rule that treats a whole group badly through a feature has no "
-            "leads: the model learns the rule, and expects its decisions. A short list clears "
-            "nobody.",
+            "Not the whole story": "A rule that treats a whole group badly through a feature "
+            "has no leads: the model learns the rule, and expects its decisions. A short list "
+            "clears nobody.",
             "Not always right": "A legitimate factor that is missing from the table makes false "
             "leads.",
         },

@@ -99,9 +99,13 @@ def _write_cases(sheet: Any, style: Style, records: pl.DataFrame, progress: Prog
 
     @functools.cache
     def look(name: str, is_lead: bool, is_banded: bool, differs: bool) -> Any:
-        properties: dict[str, Any] = {"num_format": columns[name].number_format, "valign": "top"}
-        is_text = properties["num_format"] == TEXT
-        properties |= {"align": "left" if is_text else "right", "indent": 1}
+        shown = columns[name].number_format
+        properties: dict[str, Any] = {"valign": "top"}
+        if shown == TEXT:
+            properties |= {"num_format": TEXT, "align": "left", "indent": 1}
+        else:  # LibreOffice draws a right indent unevenly, so the format leaves the space
+            padding = "_W" * (shown != "General")
+            properties |= {"num_format": shown + padding, "align": "right"}
         properties |= {"bg_color": _BAND} if is_banded else {}
         properties |= _LEAD if is_lead else _MARK if differs else {}
         return style(**properties | (_BLANK | {"bold": False} if is_lead and name in AFTER else {}))
