@@ -24,18 +24,28 @@ def explain(
 ) -> None:
     """Show people from the audit in DIR beside the people they were compared with."""
     from ifscale.api.result import load
+    from ifscale.cli.findings import show_headlines
+    from ifscale.summary import sentences
     from ifscale.summary.file import to_json
 
-    cases = load(folder).explain(*ids, worst=worst, input=input).cases
+    result = load(folder)
+    summary, cases = result.summary, result.explain(*ids, worst=worst, input=input).cases
     if as_json:
         click.echo(to_json({"cases": cases}), nl=False)
         return
+    if sentences.has_leads(summary):
+        show_headlines(summary)
+        show()
     shown = None
     for case in cases:
         _show_case(case, with_person=shown != (case["row"], case["person"]))
         shown = case["row"], case["person"]
     if not cases:
-        show("Nobody is flagged.")
+        show(sentences.nobody_to_show(summary))
+    elif sentences.has_leads(summary):
+        show(" ".join(sentences.caution(summary)))
+    else:
+        show(sentences.leads_hint())
 
 
 def _show_case(case: "ExplainedCase", *, with_person: bool) -> None:

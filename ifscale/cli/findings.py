@@ -1,5 +1,6 @@
 """Prints the result of an audit for a person to read."""
 
+import shlex
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -9,15 +10,33 @@ from ifscale.phrases import counted, duration
 from ifscale.summary.file import SUMMARY
 from ifscale.summary.sentences import (
     case_name,
+    caution,
     caveats,
     comparison,
     direction,
     finding,
+    has_leads,
+    headlines,
+    lead_meaning,
+    lead_notes,
+    leads_hint,
+    no_concentration,
     number,
+    p_value,
     percent,
+    rare_percent,
+    times_its_share,
     value_text,
 )
-from ifscale.summary.types import Robustness, Setting, SpecKeys, Summary, Verdict, field
+from ifscale.summary.types import (
+    Concentration,
+    Robustness,
+    Setting,
+    SpecKeys,
+    Summary,
+    Verdict,
+    field,
+)
 from ifscale.summary.verdicts import scope, tripped
 
 _MOST_GROUPS = 30
@@ -34,6 +53,9 @@ def show_findings(summary: Summary, out: str | None, sink: str | None) -> None:
         show(f"These are estimates from a sample of {counted(summary['sample_size'] or 0, 'row')}.")
     _show_features(spec)
     show()
+    if has_leads(summary):
+        _show_leads(summary)
+        show()
     for record in summary["metrics"]:
         if record["k"] == spec["k"][0]:
             name = case_name(summary, record)
@@ -53,7 +75,9 @@ def show_findings(summary: Summary, out: str | None, sink: str | None) -> None:
         show()
         _show_gates(summary)
     show()
-    show("A flag is a lead for review, not proof of discrimination.")
+    if not has_leads(summary):
+        show(leads_hint())
+    show(" ".join(caution(summary)))
     if out:
         folders = dict.fromkeys(
             name.split("/")[0] + "/" * ("/" in name) for name in summary["files"]
@@ -63,6 +87,84 @@ def show_findings(summary: Summary, out: str | None, sink: str | None) -> None:
         show(f"Wrote the run {summary['run_id']} to {sink}")
     elif not out:
         show("Add --out DIR to save each person's score.")
+    _show_next_step(summary, out)
+
+
+def show_headlines(summary: Summary) -> None:
+    for record, headline in headlines(summary):
+        show(headline, style="bold")
+        for note in lead_notes(summary, record):
+            show(f"  {note}")
+    show(lead_meaning(summary))
+
+
+def _show_leads(summary: Summary) -> None:
+    show_headlines(summary)
+    if not any(record.get("leads") for record in summary["metrics"]):
+        return
+    show()
+    _show_concentrations(summary)
+    if summary["groups"]:
+        show()
+        _show_lead_rates(summary)
+
+
+def _show_concentrations(summary: Summary) -> None:
+    if not (records := summary["concentrations"]):
+        show(no_concentration(summary))
+        return
+    rows = [
+        [
+            one["column"],
+            value_text(one["value"]),
+            number(one["rows"]),
+            number(one["leads"]),
+            f"{one['expected_leads']:,.1f}",
+            times_its_share(one) or "-",
+            p_value(one["p_value"]),
+        ]
+        for one in records[:_MOST_GROUPS]
+    ]
+    show("Where leads concentrate (a share is what equally clear cases get elsewhere):")
+    headers = ["column", "value", "rows", "leads", "its share", "times", "p"]
+    _show_by_decision(summary, records[:_MOST_GROUPS], headers, rows, 2)
+    _show_left_out(len(records) - _MOST_GROUPS, "concentrations")
+
+
+def _show_lead_rates(summary: Summary) -> None:
+    records = _of_first_case(summary, summary["groups"])
+    rates = ["lead_rate", "lead_rate_positive", "lead_rate_negative"]
+    rows = [
+        [
+            one["column"],
+            value_text(one["value"]),
+            number(one["rows"]),
+            number(one.get("leads")),
+            *(rare_percent(field(one, name)) for name in rates),
+        ]
+        for one in records[:_MOST_GROUPS]
+    ]
+    show("Leads by group:")
+    headers = ["group", "value", "rows", "leads", "rate", "of positives", "of negatives"]
+    _show_by_decision(summary, records[:_MOST_GROUPS], headers, rows, 2)
+    _show_left_out(len(records) - _MOST_GROUPS, "groups")
+
+
+def _show_next_step(summary: Summary, out: str | None) -> None:
+    columns = [one["decision_column"] for one in summary["metrics"] if one.get("leads")]
+    if not columns:
+        return
+    if not out or summary["spec"].get("rows") == "none":
+        show("For a list of the leads to review, audit with --out DIR and without --rows none.")
+        return
+    choice = ["--decision", columns[0]] * (len(summary["decisions"]) > 1)
+    show("To set each lead beside people who got the other decision, run:")
+    show(f"  {shlex.join(['ifscale', 'review', out, *choice, '--out', 'review.xlsx'])}", "bold")
+
+
+def _show_left_out(count: int, things: str) -> None:
+    if count > 0:
+        show(f"{count:,} more {things} are in {SUMMARY}, and in --json.")
 
 
 def _show_features(spec: SpecKeys) -> None:
@@ -77,7 +179,7 @@ def _show_features(spec: SpecKeys) -> None:
 
 def _show_by_decision(
     summary: Summary,
-    records: Sequence[Setting | Robustness],
+    records: Sequence[Setting | Robustness | Concentration],
     headers: list[str],
     rows: list[list[str]],
     text_columns: int,
@@ -131,8 +233,7 @@ def _show_groups(summary: Summary) -> None:
     show("By group ({similarity}, k = {k}):".format_map(records[0]))
     headers = ["rows", "positive", "flagged", "of positives", "of negatives", "consistency"]
     _show_by_decision(summary, records[:_MOST_GROUPS], ["group", "value", *headers], rows, 2)
-    if len(records) > _MOST_GROUPS:
-        show(f"{len(records) - _MOST_GROUPS:,} more groups are in {SUMMARY}, and in --json.")
+    _show_left_out(len(records) - _MOST_GROUPS, "groups")
 
 
 def _show_gates(summary: Summary) -> None:
@@ -143,8 +244,7 @@ def _show_gates(summary: Summary) -> None:
         for one in worst_first[:_MOST_VERDICTS]
     ]
     show_table(["gate", "for", "verdict", "value"], rows, 3)
-    if len(verdicts) > _MOST_VERDICTS:
-        show(f"{len(verdicts) - _MOST_VERDICTS:,} more verdicts are in {SUMMARY}, and in --json.")
+    _show_left_out(len(verdicts) - _MOST_VERDICTS, "verdicts")
     failed, warned = (len(tripped(verdicts, severity)) for severity in ("fail", "warn"))
     tally = f"{len(verdicts) - failed - warned:,} passed, {warned:,} warned, {failed:,} failed"
     show(f"Gates: {tally}.", style="bold red" if failed else "bold")

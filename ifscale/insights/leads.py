@@ -14,6 +14,7 @@ from ifscale.runtime.arrays import Doubles
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
 from ifscale.spec.model import Spec
+from ifscale.summary.sentences import POOR_MODEL
 from ifscale.summary.types import Model
 from ifscale.table.people import People
 from ifscale.table.table import Table
@@ -21,7 +22,6 @@ from ifscale.table.table import Table
 # The model's log-odds are shrunk by this. It is surest where it has seen least, and a false lead
 # costs a reviewer more than a borderline one that is missed.
 _CAUTION = 0.85
-_POOR = 0.25  # a model that explains less than this
 
 
 def expect(
@@ -60,7 +60,7 @@ def expect(
                 explained=explained,
             )
         )
-        if explained < _POOR:
+        if explained < POOR_MODEL:
             progress.caution(
                 f"The features explain little of the decision {decision.column!r} "
                 f"({max(0, explained):.0%} of its uncertainty, AUC {auc:.2f}). Few leads then mean "

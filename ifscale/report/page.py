@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from ifscale.phrases import listed
-from ifscale.report import evidence, settings
+from ifscale.report import evidence, leads, settings
 from ifscale.report.charts import Figure
 from ifscale.report.figures import change_figures, score_figures
 from ifscale.report.groups import Grouping, groupings
 from ifscale.report.history import created, history_of
 from ifscale.report.people import people
 from ifscale.report.render import render_page
-from ifscale.report.tables import Limits, grouped, matching, name
+from ifscale.report.tables import Limits, Table, grouped, matching, name
 from ifscale.results.history import HistoryRecord
 from ifscale.summary import sentences
 from ifscale.summary.cases import ExplainedCase
@@ -27,6 +27,9 @@ class Decision:
     """One decision column, under the first similarity and the smallest k."""
 
     first: Metrics
+    headline: str  # empty without leads, as are the next two
+    lead_notes: Sequence[str]
+    lead_rates: Sequence[Table]
     finding: str
     direction: str
     sides: Sequence[tuple[str, float]]
@@ -57,7 +60,10 @@ def _content(
         "source": listed([settings.input_name(one) for one in summary["inputs"]], 2),
         "created": f"{created(summary):%Y-%m-%d %H:%M} UTC",
         "decisions": [_decision(summary, one, limits) for one in by_decision[: limits.decisions]],
-        "anyone_flagged": any(record["licc"] for record in summary["metrics"]),
+        "has_cases": any(one["licc"] or one.get("leads") for one in summary["metrics"]),
+        "has_leads": sentences.has_leads(summary),
+        "any_lead": any(record.get("leads") for record in summary["metrics"]),
+        "concentrations": leads.concentrations(summary, limits.rows),
         "verdicts": Counter(gate["verdict"] for gate in summary["gates"]),
         "gates": evidence.gates(summary, limits.rows),
         "scores": evidence.scores(summary, limits.rows),
@@ -83,8 +89,12 @@ def _decision(summary: Summary, records: list[Metrics], limits: Limits) -> Decis
         (sentences.outcome(summary, first, positive=side), rate) for side, rate in rates.items()
     ]
     hot_spots = matching(summary["hot_spots"], first)
+    has_leads = sentences.has_leads(summary)
     return Decision(
         first,
+        sentences.headline(summary, first) if has_leads else "",
+        sentences.lead_notes(summary, first) if has_leads else [],
+        leads.lead_rates(summary, first, limits.rows),
         sentences.finding(first),
         sentences.direction(summary, first) if first["licc"] else "",
         sorted(sides, key=lambda side: -side[1]),

@@ -30,8 +30,10 @@ def people(summary: Summary, cases: Sequence[ExplainedCase], limits: Limits) -> 
 
 
 def _person(summary: Summary, cases: list[ExplainedCase], limits: Limits) -> Person:
-    """Shown under the setting that scores them lowest."""
-    case = min(cases, key=lambda one: (one["consistency"] is None, one["consistency"]))
+    """Shown under the setting that scores them lowest, for a decision that is a lead if one is."""
+    case = min(
+        cases, key=lambda one: (not one.get("lead"), one["consistency"] is None, one["consistency"])
+    )
 
     def decision(neighbour: Neighbour) -> Cell:
         differs = neighbour["positive"] != case["positive"]

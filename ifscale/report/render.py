@@ -46,6 +46,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.globals["sentences"] = sentences
     environment.filters.update(
         name=name, whole=whole, number=sentences.number, percent=sentences.percent, counted=counted
     )

@@ -17,6 +17,8 @@ def settings(summary: Summary, limits: Limits) -> list[tuple[str, str]]:
     hidden = _LISTED_ELSEWHERE | _ABOUT_OUTPUT
     if summary["mode"] == "exact":
         hidden |= MODE_KEYS.keys() - {"mode", "seed"}
+    if not summary["spec"].get("leads"):
+        hidden |= {"lead_below"}
     values = {
         "decisions": {
             one["decision_column"]: _without(one, "decision_column") for one in summary["decisions"]

@@ -1,12 +1,159 @@
 """Says in plain words what a summary found."""
 
-from ifscale.phrases import counted
+import math
+
+from ifscale.phrases import counted, listed
 from ifscale.spec.model import Decision
 from ifscale.summary.cases import ExplainedCase
-from ifscale.summary.types import Comparison, DecisionLabels, Figures, Metrics, Setting, Summary
+from ifscale.summary.types import (
+    Comparison,
+    Concentration,
+    DecisionLabels,
+    Figures,
+    Metrics,
+    Model,
+    Setting,
+    Summary,
+)
 
 # Ties leave a count wide open when they could move it by this share of itself.
 _WIDE_OPEN = 0.25
+POOR_MODEL = 0.25  # one that explains less than this
+
+_NOT_A_LEAD = (
+    "A legitimate factor that is missing from the table makes false leads, and a rule that treats "
+    "a whole group badly through a feature makes none."
+)
+
+
+def has_leads(summary: Summary) -> bool:
+    """Whether the audit looked for leads. It may have found none."""
+    return bool(summary["spec"].get("leads"))
+
+
+def caution(summary: Summary) -> tuple[str, str]:
+    """What the findings do not prove, and why."""
+    if has_leads(summary):
+        return "A lead is no proof of discrimination, and nor is a flag.", _NOT_A_LEAD
+    return "A flag is no proof of discrimination.", (
+        "A decision may rest on good reasons that the table does not hold, and a rule that treats "
+        "a whole group badly can be perfectly consistent."
+    )
+
+
+def leads_hint(option: str = "--leads") -> str:
+    return (
+        f"Even a sound rule has flags near its boundary. Audit with {option} to find the "
+        "decisions that the rest of the table makes improbable."
+    )
+
+
+def headline(summary: Summary, record: Metrics) -> str:
+    """The flags, the leads and their strongest concentration, in an audit that has leads."""
+    leads = record.get("leads")
+    parts = [_explained(summary, record), counted(leads, "lead") if leads else "no leads"]
+    parts += map(_excess, concentrations_of(summary, record)[:1])
+    return f"{'; '.join(parts)}."
+
+
+def headlines(summary: Summary) -> list[tuple[Metrics, str]]:
+    """One for each decision column, at its first setting. None without leads."""
+    firsts: dict[str, Metrics] = {}
+    for record in summary["metrics"] if has_leads(summary) else ():
+        firsts.setdefault(record["decision_column"], record)
+    return [
+        (record, f"{column}: " * (len(firsts) > 1) + headline(summary, record))
+        for column, record in firsts.items()
+    ]
+
+
+def _explained(summary: Summary, record: Metrics) -> str:
+    is_estimate, flagged = "intervals" in record, record["licc"]
+    if not record["scored"]:
+        return "Nobody scored"
+    if not flagged:
+        return "No flags found" if is_estimate else "Nobody flagged"
+    flags = f"{'About ' * is_estimate}{flagged:,} flagged"
+    # What a poor model expects is little more than the commoner decision.
+    if (share := record.get("explained_flags")) is None or _is_poor(_model(summary, record)):
+        return flags
+    explained = round(share * flagged)
+    count = f"{'about ' * is_estimate}{explained:,}" if explained else "none"
+    verb = "are" if explained > 1 else "is"
+    return f"{flags}, of which {count} {verb} explained by the rule's boundary"
+
+
+def concentrations_of(summary: Summary, record: Setting) -> list[Concentration]:
+    found = summary.get("concentrations", [])
+    return [one for one in found if one["decision_column"] == record["decision_column"]]
+
+
+def _excess(record: Concentration) -> str:
+    source = f"{record['column']} = {value_text(record['value'])}"
+    if times := times_its_share(record):
+        return f"{source} has {times} times its share"
+    return f"{source} has {record['leads']:,} of them, where its share is less than one"
+
+
+def times_its_share(record: Concentration) -> str:
+    """Empty if less than one lead was due: a ratio to so little is mostly noise."""
+    if record["expected_leads"] < 1:
+        return ""
+    times = record["leads"] / record["expected_leads"]
+    return f"{times:,.{int(times < 9.95)}f}"
+
+
+def lead_meaning(summary: Summary) -> str:
+    return (
+        "A lead is a decision, flagged or not, to which a model of the other rows gives a "
+        f"probability below {100 * summary['spec']['lead_below']:g}%."
+        + " Leads are counted over every row, and are not estimates."
+        * (summary["mode"] != "exact")
+    )
+
+
+def lead_notes(summary: Summary, record: Metrics) -> list[str]:
+    """Which decision the leads fall on, and how far their model can be trusted."""
+    rates = {True: record.get("lead_rate_positive"), False: record.get("lead_rate_negative")}
+    first, second = (
+        f"{rare_percent(rates[side])} of those who got {outcome(summary, record, positive=side)}"
+        for side in sorted(rates, key=lambda side: -(rates[side] or 0))
+    )
+    notes = [f"Leads fall on {first}, and on {second}."] if record.get("leads") else []
+    model = _model(summary, record)
+    quality = (
+        f"On rows that it had not seen, the model got {model['accuracy']:.1%} of the decisions "
+        f"right, and removed {max(0, model['explained']):.1%} of the uncertainty about them "
+        f"(AUC {model['auc']:.2f})."
+    )
+    poor = " That is poor: few leads mean little, and a lead may only have the rarer decision."
+    return [*notes, quality + poor * _is_poor(model)]
+
+
+def no_concentration(summary: Summary) -> str:
+    """What to say when the summary lists none."""
+    spec = summary["spec"]
+    columns = [*spec.get("carry", []), *(name for group in spec["groups"] for name in group)]
+    if not columns:
+        return "To see where leads come from, name a column such as the branch with --carry."
+    return (
+        f"No value of {listed(list(dict.fromkeys(columns)))} has clearly more leads than its "
+        "cases explain."
+    )
+
+
+def nobody_to_show(summary: Summary) -> str:
+    among = " in the sample" * (summary["mode"] == "sample")
+    return f"Nobody{among} is flagged{', and there are no leads' * has_leads(summary)}."
+
+
+def _model(summary: Summary, record: Setting) -> Model:
+    column = record["decision_column"]
+    return next(one for one in summary["models"] if one["decision_column"] == column)
+
+
+def _is_poor(model: Model) -> bool:
+    return model["explained"] < POOR_MODEL
 
 
 def finding(record: Metrics) -> str:
@@ -132,15 +279,26 @@ def case_sentence(case: ExplainedCase, decision: Decision, neighbours: int) -> s
     plain = f"{decision.column}{_link(decision.threshold)}{case['decision']}"
     got = _judged(plain, case["positive"], decision.favourable)
     if case["consistency"] is None:
-        return f"This person got {got}, and has nobody to be compared with."
+        return f"This person got {got}, and has nobody to be compared with.{_probability(case)}"
     agreeing = case["consistency"] * neighbours
     is_whole = abs(agreeing - round(agreeing)) < 1e-9
     count = (str(round(agreeing) or "none")) if is_whole else f"on average {agreeing:.1f}"
     return (
         f"This person got {got}, as did {count} of the {counted(neighbours, 'person', 'people')} "
         f"most like them: consistency {case['consistency']:.2f}, "
-        f"{'flagged' if case['flagged'] else 'not flagged'}."
+        f"{'flagged' if case['flagged'] else 'not flagged'}.{_probability(case)}"
     )
+
+
+def _probability(case: ExplainedCase) -> str:
+    if case.get("lead") is None:
+        return ""
+    verdict = "a lead" if case["lead"] else "not a lead"
+    if (expected := case["expected"]) is None:  # the audit did not keep this row
+        return f" The decision is {verdict}."
+    # Rounded down, so that a lead never shows the limit that it is below.
+    chance = f"{math.floor(1000 * expected) / 1000:.1%}" if expected >= 0.001 else "under 0.1%"
+    return f" The model gives that decision a probability of {chance}: {verdict}."
 
 
 def tie_note(case: ExplainedCase) -> str:
@@ -182,3 +340,14 @@ def number(value: float | None, digits: int = 3) -> str:
 
 def percent(value: float | None) -> str:
     return "-" if value is None else f"{value:z.1%}"
+
+
+def rare_percent(value: float | None) -> str:
+    """A rate of leads, which is often far below 1%."""
+    if value is None:
+        return "-"
+    return "under 0.01%" if 0 < value < 0.0001 else f"{value:.2%}"
+
+
+def p_value(value: float) -> str:
+    return "< 0.001" if value < 0.001 else f"{value:.3f}"
