@@ -1,7 +1,8 @@
 """A synthetic loan book with two planted faults for an audit to find.
 
 The lender follows a sensible rule with a little noise, except that it marks women down and
-decides business loans in the North by the toss of a coin.
+decides business loans in the North by the toss of a coin. `branch_applications` adds a third:
+one branch refuses some of those whom the rule approves.
 """
 
 from collections.abc import Mapping
@@ -14,6 +15,10 @@ from numpy.typing import NDArray
 PENALISED_SEX = "female"
 ERRATIC_REGION = "North"
 ERRATIC_PURPOSE = "business"
+HARSH_BRANCH = "b07"
+
+_BRANCHES = [f"b{number:02}" for number in range(1, 13)]
+_WRONGLY_REFUSED = 0.25  # of those whom the harsh branch should approve
 
 # Both in points of the lender's merit score, whose standard deviation is about 3.
 _PENALTY = 0.7
@@ -62,6 +67,14 @@ def loan_applications(rows: int, seed: int = 0) -> pl.DataFrame:
         _sometimes_missing("income", 0.015, rng, rows),
         _sometimes_missing("housing", 0.01, rng, rows),
     )
+
+
+def branch_applications(rows: int, seed: int = 0) -> pl.DataFrame:
+    """The same applications, each with the `branch` that decided it, which is not a feature."""
+    rng = np.random.default_rng([seed, 1])
+    branch = pl.Series(_BRANCHES).gather(rng.integers(len(_BRANCHES), size=rows))
+    wronged = (branch == HARSH_BRANCH) & pl.Series(rng.random(rows) < _WRONGLY_REFUSED)
+    return loan_applications(rows, seed).with_columns(pl.col("approved") & ~wronged, branch=branch)
 
 
 def _applicants(rng: np.random.Generator, rows: int) -> pl.DataFrame:
