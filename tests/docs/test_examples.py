@@ -18,7 +18,7 @@ from click.testing import CliRunner
 
 import ifscale
 from ifscale.cli.main import main
-from ifscale.sources.demo import loan_applications
+from ifscale.sources.demo import branch_applications
 from ifscale.spec.keys import KEYS
 
 ROOT = Path(__file__).parents[2]
@@ -79,7 +79,7 @@ def test_examples_are_found():
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("POLARS_MAX_THREADS", "2")  # --threads sets it, and this undoes that
-    loan_applications(1500).write_parquet("loans.parquet")
+    branch_applications(1500).write_parquet("loans.parquet")
     names = {}
     for language, text in examples(page):
         if language == "python":
