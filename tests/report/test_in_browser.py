@@ -70,7 +70,9 @@ def test_markup_in_the_data_stays_text(visit, marked_up):
 def test_markup_in_gates_warnings_and_history_stays_text(visit, marked_up):
     run = {"run_id": SCRIPT, "similarity": SCRIPT, "created": "2026-01-01T00:00:00+00:00"}
     history = [marked_up.summary["metrics"][0] | run]
-    gates = [{"when": SCRIPT, "verdict": "fail", "reason": SCRIPT, "group": SCRIPT}]
+    gate = {"when": SCRIPT, "verdict": "fail", "reason": SCRIPT, "group": SCRIPT}
+    gate |= {"severity": "fail", "value": None, "against": None}
+    gates = [marked_up.summary["metrics"][0] | gate]
     summary = marked_up.summary | {"warnings": [SCRIPT], "gates": gates}
     assert_stays_text(visit(render_report(summary, [], history)), "#gates", "#warnings", "#history")
     assert_stays_text(visit(render_history(history)), ".legend", "table")
