@@ -107,6 +107,6 @@ def _mask_uris(text: str) -> str:
 
 
 def _masked(text: str, secrets: set[str]) -> str:
-    for secret in sorted(secrets, key=len, reverse=True):
+    for secret in sorted(filter(text.__contains__, secrets), key=len, reverse=True):
         text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", MASK, text)
     return text

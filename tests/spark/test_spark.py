@@ -62,7 +62,12 @@ def executors():
 
 
 @pytest.mark.parametrize(
-    "options", [{"ties": "first", "k": [2, 5]}, {"mode": "sample", "sample_size": 300}]
+    "options",
+    [
+        {"ties": "first", "k": [2, 5]},
+        {"mode": "sample", "sample_size": 300},
+        {"leads": True, "carry": "region"},
+    ],
 )
 def test_every_row_equals_the_local_engines(spark, loans, tmp_path, options):
     options = {**ROLES, **options, "similarity": ["gower", "hamming"]}

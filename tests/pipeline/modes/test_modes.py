@@ -35,6 +35,15 @@ def assert_pinned(found, exact):
                 assert record["intervals"][name] == pytest.approx([truth[name]] * 2), name
 
 
+def test_approx_changes_no_lead(loans, poor_effort):
+    roles = {"decision": "approved", "id": "application_id", "leads": True}
+    exact, approx = (ifscale.audit(loans, **roles, mode=mode) for mode in ("exact", "approx"))
+    assert_frame_equal(*(one.rows.select("expected", "lead") for one in (exact, approx)))
+    found, truth = approx.summary["metrics"][0], exact.summary["metrics"][0]
+    assert found["leads"] == truth["leads"] > 0
+    assert found["intervals"]["explained_flags"] == pytest.approx([truth["explained_flags"]] * 2)
+
+
 def test_approx_meets_its_target_and_repeats_itself(wide):
     first, second = (ifscale.audit(wide, **ROLES, mode="approx", seed=3) for _ in range(2))
     assert_frame_equal(first.rows, second.rows)
