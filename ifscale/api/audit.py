@@ -10,7 +10,6 @@ from ifscale.errors import SpecError
 from ifscale.gates.gatekeeper import Gatekeeper
 from ifscale.insights import hot_spots, leads
 from ifscale.insights.comparisons import compare_groups
-from ifscale.insights.concentrations import find_concentrations
 from ifscale.insights.explain import explain_rows
 from ifscale.insights.segments import band_rows
 from ifscale.pipeline.deliver import Delivery, delivery
@@ -29,7 +28,7 @@ from ifscale.spark.choice import chosen_engine, source_for
 from ifscale.spec.keys import AuditSettings
 from ifscale.spec.load import SpecSource, load_settings
 from ifscale.spec.model import Resources, Spec
-from ifscale.summary.types import Comparison, Model
+from ifscale.summary.types import Comparison
 
 
 def audit(
@@ -90,9 +89,9 @@ def run_audit(
         for warning in gatekeeper.check(spec, table, groups):
             progress.caution(warning)
 
-        models: list[Model] = []
-        if spec.leads:
-            people, models = leads.expect(spec, people, table, workers, progress)
+        people, models, concentrations = (
+            leads.expect(spec, people, table, workers, progress) if spec.leads else (people, [], [])
+        )
         searcher = Searcher(workers, progress, work, engine.search if engine else None)
         indexed = searcher.indexed(table, spaces, people.summands, spec.ties)
         with progress.stage("hot_spots", "Preparing to look for hot spots"):
@@ -124,7 +123,7 @@ def run_audit(
         summary |= {
             "warnings": progress.cautions,
             "models": models,
-            "concentrations": find_concentrations(spec, people) if spec.leads else [],
+            "concentrations": concentrations,
             "forecast": forecast,
             "run_id": outputs.pending.run_id if outputs.pending else resources.run_id,
             "engine": "spark" if engine else "local",

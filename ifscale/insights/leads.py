@@ -15,7 +15,7 @@ from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
 from ifscale.spec.model import Spec
 from ifscale.summary.sentences import POOR_MODEL
-from ifscale.summary.types import Model
+from ifscale.summary.types import Concentration, Model
 from ifscale.table.people import People
 from ifscale.table.table import Table
 
@@ -26,8 +26,9 @@ _CAUTION = 0.85
 
 def expect(
     spec: Spec, people: People, table: Table, workers: Workers, progress: Progress
-) -> tuple[People, list[Model]]:
-    """The people with their `expected`, and how good the model of each decision is."""
+) -> tuple[People, list[Model], list[Concentration]]:
+    """The people with their `expected`, how good each model is, and where leads concentrate."""
+    from ifscale.insights.concentrations import find_concentrations
     from ifscale.insights.model.folds import NoModelError, check_decisions, predict
 
     for decision, outcomes in zip(spec.decisions, people.outcomes, strict=True):
@@ -67,7 +68,9 @@ def expect(
                 "little, and a lead may only have the rarer decision. Add the columns that the "
                 "decision rests on."
             )
-    return replace(people, expected=expected), models
+    people = replace(people, expected=expected)
+    with progress.stage("model", "Looking for concentrations of leads"):
+        return people, models, find_concentrations(spec, people, inputs, workers, progress)
 
 
 def with_stored(prepared: Prepared, rows: pl.LazyFrame) -> Prepared:

@@ -137,8 +137,8 @@ def no_concentration(summary: Summary) -> str:
     if not columns:
         return "To see where leads come from, name a column such as the branch with --carry."
     return (
-        f"No value of {listed(list(dict.fromkeys(columns)))} has clearly more leads than its "
-        "cases explain."
+        f"No value of {listed(list(dict.fromkeys(columns)))} is shown to have more leads than its "
+        f"cases explain. Those with under {spec['min_group_size']:,} rows were not tested."
     )
 
 

@@ -78,11 +78,16 @@ def written(column: Column, value: Any) -> Scalar:
 
 
 def as_text(values: pl.Series) -> pl.Series:
+    # Polars takes a name such as ^a.*$ for a pattern.
+    return _unnamed_as_text(values.alias("")).alias(values.name)
+
+
+def _unnamed_as_text(values: pl.Series) -> pl.Series:
     if values.dtype == pl.Struct:  # an id of several columns, as a JSON array
         parts = (one if one.dtype.is_integer() else as_text(one) for one in values.struct.unnest())
         encoded = (one.alias("").to_frame("v").to_struct().struct.json_encode() for one in parts)
         joined = pl.concat_str([one.str.slice(5).str.head(-1) for one in encoded], separator=",")
-        return pl.select(pl.format("[{}]", joined).alias(values.name)).to_series()
+        return pl.select(pl.format("[{}]", joined)).to_series()
     if values.dtype == pl.Binary:
         return values.bin.encode("hex")
     if values.dtype == pl.Time:

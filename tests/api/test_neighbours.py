@@ -14,11 +14,18 @@ from ifscale.api import scorer as scorers
 METRICS = {"consistency": 1, "pcs": 1, "bcc": 1, "bcc_penalty": 1, "licc": -1}
 
 
+def neighbour_metrics(result):
+    return [
+        {name: value for name, value in one.items() if not name.startswith(("lead", "explained"))}
+        for one in result.summary["metrics"]
+    ]
+
+
 def test_scores_equal_an_audits_on_the_first_search_and_later(people, ties, limits, shrink_chunks):
     shrink_chunks(search_points=4)
     table = people.select("age", "job", "shop", "approved", odd=pl.col("id") % 2)
     settings = {**limits, "ties": ties, "k": [1, 4], "delta": 0.6}
-    expected = ifscale.audit(table, decision=["approved", "odd"], **settings).summary["metrics"]
+    expected = neighbour_metrics(ifscale.audit(table, decision=["approved", "odd"], **settings))
     neighbours = ifscale.Neighbours(table, exclude=["approved", "odd"], **settings)
     for _ in range(2):
         assert neighbours.score(table.select("approved", "odd")).to_dicts() == expected
@@ -129,7 +136,7 @@ def test_an_audits_spec_gives_its_scores(loans, tmp_path, absent):
         'decision = "approved"\nid = "application_id"\ngroups = ["sex+region"]\nk = 3\n'
         'reference = "sex=male"\nexclude = ["age"]\nweights.income = 3\n'
     )
-    (expected,) = ifscale.audit(loans, spec=spec, delta=0.7).summary["metrics"]
+    (expected,) = neighbour_metrics(ifscale.audit(loans, spec=spec, delta=0.7))
     table, decided = loans.drop(absent), loans.select("approved")
     assert ifscale.Neighbours(table, spec=spec, delta=0.7).score(decided).to_dicts() == [expected]
     scorer = ifscale.scorer("pcs", spec=spec, delta=0.7)

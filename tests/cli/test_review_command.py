@@ -151,11 +151,12 @@ def test_text_stays_text(table, tmp_path):
         assert "2 cases" in write(folder, tmp_path / name, top=2)
 
 
-def test_every_type_is_written(table, tmp_path):
-    columns = [pl.Series(name, [one[0]] * ROWS, one[1]) for name, one in TYPED.items()]
-    folder = audited(
-        table.with_columns(columns), tmp_path / "out", carry=list(TYPED), id=["key", "bytes"]
-    )
+@pytest.mark.parametrize("naming", ["{}", "^{}.*$"])
+def test_every_type_is_written(table, tmp_path, naming):
+    typed = {naming.format(name): one for name, one in TYPED.items()}
+    columns = [pl.Series(name, [one[0]] * ROWS, one[1]) for name, one in typed.items()]
+    key = ["key", naming.format("bytes")]
+    folder = audited(table.hstack(columns), tmp_path / "out", carry=list(typed), id=key)
     for name in ("a.xlsx", "a.csv", "a.parquet") * 2:
         write(folder, tmp_path / name, top=1)
     records = ifscale.load(folder).review(top=1)
@@ -165,7 +166,7 @@ def test_every_type_is_written(table, tmp_path):
         (sheet(tmp_path / "a.xlsx").row(0, named=True), 2),
         (csv_records(tmp_path / "a.csv")[0], 3),
     ]:
-        assert {name: held[name] for name in TYPED} == {n: one[place] for n, one in TYPED.items()}
+        assert {name: held[name] for name in typed} == {n: one[place] for n, one in typed.items()}
         assert held["id"] == key
     assert re.search(r",-5,.*,-1\.50,", (tmp_path / "a.csv").read_text())
 

@@ -80,6 +80,33 @@ def test_a_blind_rule_names_no_branch_or_group(scenario):
         assert record["explained_flags"] > 0.9
 
 
+def test_a_repeated_application_neither_clears_itself_nor_counts_twice():
+    table = bank("flipped", 3000)
+    once = (pl.col("wronged").cum_sum() == 1) & pl.col("wronged")
+    table = table.with_columns(
+        branch=pl.when(once | (pl.col("id") < 5)).then(pl.lit("small")).otherwise("branch")
+    )
+    result = audit(pl.concat([table] * 3).with_columns(id=pl.int_range(pl.len())), leads=True)
+    is_lead = result.rows.collect()["lead"].head(len(table))
+    assert is_lead.filter(table["wronged"]).mean() > 0.8
+    assert is_lead.filter(table.select(once).to_series()).item()
+    assert result.summary["concentrations"] == []
+
+
+def test_a_desk_with_a_product_of_its_own_is_not_blamed_for_its_rule():
+    is_bridge = pl.col("id") < 25
+    table = bank("clean", 3000, seed=1).with_columns(
+        product=pl.when(is_bridge).then(pl.lit("bridge")).otherwise("product"),
+        branch=pl.when(is_bridge).then(pl.lit("desk")).otherwise("branch"),
+        decision=pl.when(is_bridge).then(pl.col("years_employed") >= 8).otherwise("decision"),
+    )
+    result = audit(table, leads=True)
+    assert result.summary["concentrations"] == []
+    (warning,) = result.warnings
+    assert warning.startswith("branch = desk has")
+    assert "'product' that hardly occurs elsewhere" in warning
+
+
 def test_a_branch_of_doubtful_cases_is_not_blamed_for_them():
     rng = np.random.default_rng(0)
     merit = rng.normal(0, 6, 20_000)

@@ -2,7 +2,8 @@
 
 The rows, sorted by a hash of their content, are sampled at even steps and dealt to the folds in
 turn. Rows of equal content are thus spread over the folds, and all of them are predicted as the
-first one is: any of them could be the copy that its model did not see.
+first one is: any of them could be the copy that its model did not see. But copies that
+chance would not make are a repeated application, and share a fold lest they vouch for each other.
 """
 
 import warnings
@@ -27,6 +28,7 @@ _MOST_FOLDS = 5
 _FITTED_ROWS, _FITTED_VALUES = (5_000, 120_000), 5_000_000  # that one model learns from
 _PILOT_TREES, _MOST_TREES = 40, 400
 _LEAST_GAIN = 0.01  # the share of the loss that trees must remove to be worth their time
+_MOST_REPEATS, _BEYOND_CHANCE = 10, 1e-4
 _SIEVE_SHIFT = np.uint64(40)
 
 T = TypeVar("T")
@@ -144,6 +146,19 @@ class _Sample:
     def positive(self) -> Array:
         return self.picked < np.uint64(1 << 63)
 
+    def deal(self) -> Longs:
+        """The fold of each sampled row."""
+        places, first = np.arange(len(self.picked)), np.searchsorted(self.picked, self.picked)
+        copies = np.bincount(first)[first]
+        rows = np.flatnonzero((copies > 1) & (copies <= _MOST_REPEATS))
+        twins = np.full(len(rows), float(len(self.hashes)))  # that independent columns would give
+        for values in self.matrix.T if len(rows) else ():
+            _, kinds, counts = np.unique(values, return_inverse=True, return_counts=True)
+            twins *= counts[kinds[rows]] / len(values)
+        repeats = rows[twins < _BEYOND_CHANCE]
+        places[repeats] = first[repeats]
+        return places % self.folds
+
     def find(self, span: slice) -> tuple[Longs, Longs]:
         """The rows of a span whose content was sampled, and the place of its first copy."""
         hashes = self.hashes[span]
@@ -158,7 +173,8 @@ def _fit(
 ) -> tuple[list[Callable[[Doubles], Doubles]], Doubles]:
     """The model of each fold, and the out-of-fold chances of the sample."""
     matrix, positive, weights, folds = sample.matrix, sample.positive, sample.weights, sample.folds
-    held = [np.arange(len(matrix)) % folds == fold for fold in range(folds)]
+    dealt = sample.deal()
+    held = [dealt == fold for fold in range(folds)]
 
     def training(fold: int) -> tuple[Doubles, Longs, Array]:
         return matrix[~held[fold]], sizes, positive[~held[fold]]

@@ -21,11 +21,14 @@ class Cells(NamedTuple):
 
 def plain(column: pl.Series) -> pl.Series:
     """Numbers and truth values as they are, and all else as text."""
-    return column if column.dtype.is_numeric() or column.dtype == pl.Boolean else _texts(column)
+    if column.dtype.is_numeric() or column.dtype == pl.Boolean:
+        return column
+    return _texts(column.alias("")).alias(column.name)
 
 
 def cells(column: pl.Series) -> Cells:
     """The whole column is text if a spreadsheet would change any of its values."""
+    column = column.alias("")  # Polars takes a name such as ^a.*$ for a pattern
     dtype, texts = column.dtype, _texts(column)
     width = _longest(texts)
     if dtype == pl.Boolean:

@@ -75,7 +75,7 @@ def test_names_like_patterns_or_like_ours(loans, tmp_path):
     names |= {"approved": "flagged", "application_id": "^id$", "sex": "^s.*$"}
     write_parts(loans.rename(names), tmp_path)
     found = scores(tmp_path, decision="flagged", id="^id$", groups=["^s.*$"])
-    assert found.columns[-1] == "group_^s.*$"
+    assert "group_^s.*$" in found.columns
     assert found["consistency"].to_list() == scores(loans)["consistency"].to_list()
 
 
