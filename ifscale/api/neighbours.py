@@ -68,7 +68,7 @@ def _without_roles(spec: Spec, columns: list[str], *, excludes_any: bool) -> Spe
     if not all(one.features for one in similarities):  # which would otherwise mean all columns
         exclude = tuple(columns)
     kept = {key: getattr(spec, key) for key in ("match", "k", "delta", "penalty", "ties")}
-    return Spec((), similarities, exclude=exclude, **kept)
+    return Spec((), similarities, reading=spec.reading, exclude=exclude, **kept)
 
 
 def _in_keywords(text: str) -> str:

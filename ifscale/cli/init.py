@@ -1,6 +1,6 @@
 """`ifscale init`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +18,7 @@ from ifscale.spec.values import table
 
 if TYPE_CHECKING:
     from ifscale.insights.roles import Proposal
+    from ifscale.similarity.misreadings import Misreading
 
 _ADVICE = """
 k = [5]          # numbers of neighbours
@@ -49,8 +50,8 @@ def init(input: tuple[str, ...], **flags: Any) -> None:
     keys = table(READING_KEYS | ORIGIN_KEYS)("", given(flags))
     origin, reading = take_fields(Origin, keys), take_fields(Reading, keys)
     with shown_progress(quiet=False) as progress, Workers() as workers:
-        proposal = propose(lambda: open_input(input, reading, origin), workers, progress)
-    reading_keys = {"input": input, **given(asdict(origin)), **given(asdict(reading))}
+        proposal = propose(lambda one: open_input(input, one, origin), reading, workers, progress)
+    reading_keys = {"input": input, **given(asdict(origin)), **given(asdict(proposal.reading))}
     click.echo("\n".join(_lines(proposal, reading_keys)).encode())  # TOML is UTF-8 everywhere
 
 
@@ -80,29 +81,60 @@ def _lines(proposal: "Proposal", reading_keys: Mapping[str, object]) -> Iterator
     yield "\nformat = 1"
     if (shown := redact(reading_keys)) != reading_keys:
         yield f"# Replace {MASK} with a variable, such as ${{DB_PASSWORD}}."
-    yield from (f"{key} = {_toml(value)}" for key, value in shown.items())
+    yield from _reasons(proposal, lambda one: not _is_code(one))
+    for key, value in shown.items():
+        if key in ("missing", "recode") and isinstance(value, Mapping):
+            yield from (f"{key}.{_toml(name)} = {_toml(one)}" for name, one in value.items())
+        else:
+            yield f"{key} = {_toml(value)}"
     yield from _decision_lines(proposal)
     if proposal.undecided:
         yield f"drop_undecided = true   # leaves out {proposal.undecided:,} rows"
     yield '# favourable = "positive"   # or "negative": the decision that is good for the person'
     yield from (f"id = {_toml(name)}" for name in proposal.named("id"))
     yield f"groups = {_toml(proposal.named('group'))}"
-    if features := proposal.named("feature"):
+    if proposal.candidates and not proposal.decision:
+        yield f"\nexclude = {_toml(proposal.named('excluded'))}   # the others are features"
+    elif features := proposal.named("feature"):
         yield "\nfeatures = ["
         yield from (f"    {_toml(name)}," for name in features)
         yield "]"
     else:
         yield '\n# features = ["COLUMN"]   # none was found: name the columns to compare people by'
+    codes = [c.name for c in proposal.columns if any(map(_is_code, c.misreadings))]
+    if codes:
+        yield from _reasons(proposal, _is_code)
+        yield f"categorical = {_toml(codes)}"
     yield _ADVICE
+
+
+def _is_code(misreading: "Misreading") -> bool:
+    return misreading.listed_in == "categorical"
+
+
+def _reasons(proposal: "Proposal", is_wanted: Callable[["Misreading"], bool]) -> Iterator[str]:
+    for column in proposal.columns:
+        for one in filter(is_wanted, column.misreadings):
+            advice = (
+                "Check the fix below." if one.listed_in or one.missing or one.recode else one.advice
+            )
+            yield _comment(f"As stored, {column.name!r} {one.cause}. {advice}")
 
 
 def _decision_lines(proposal: "Proposal") -> Iterator[str]:
     decision = proposal.decision
     if decision is None:
-        yield '\n# decision = "COLUMN"   # none was found: name it, and take it out of the features'
+        if proposal.candidates:
+            yield "\n# Which of these is the decision? Remove the # before it."
+            yield from (f"# decision = {_toml(name)}" for name in proposal.candidates)
+        else:
+            advice = "name it, and take it out of the features"
+            yield f'\n# decision = "COLUMN"   # none was found: {advice}'
+        if len(proposal.columns) == 1:
+            yield "# If a text file has more than this one column, give --delimiter, such as space."
         yield '# positive = ["VALUE"]   # or, for a score: threshold = 0.5'
         return
-    doubt = "   # a guess: it has two values" if proposal.is_guess else ""
+    doubt = "   # a guess: it has two values" if proposal.candidates else ""
     yield f"\ndecision = {_toml(decision.column)}{doubt}"
     if decision.positive:
         yield f"positive = {_toml(decision.positive)}   # a guess"

@@ -36,6 +36,15 @@ def _by_name(context: object, option: object, pairs: tuple[str, ...]) -> dict[st
     return values or None
 
 
+def _edges(context: object, option: object, pairs: tuple[str, ...]) -> dict[str, list[str]] | None:
+    bands: dict[str, list[str]] = {}
+    for name, _, edges in (pair.rpartition("=") for pair in pairs):
+        if not name or name in bands:
+            raise SpecError("--bands takes COLUMN=EDGES once a column, as in --bands age=25,45,65.")
+        bands[name] = _split(context, option, (edges,))
+    return bands or None
+
+
 def exact_number(text: str) -> float:
     return int(text) if text.lstrip("+-").isdecimal() else float(text)
 
@@ -66,6 +75,7 @@ role_options = section(
     _repeated("--decision", "COL", "The column of decisions."),
     _repeated("--id", "COL", "The column that names each row.", _once_each),
     _repeated("--group groups", "COL", "Give metrics by this column, or by A+B."),
+    _repeated("--bands", "COL=N,N", "Cut a group of numbers at these edges.", _edges),
     _repeated("--positive", "VALUE", "A value that is a positive decision."),
     _repeated("--negative", "VALUE", "A value that is a negative decision."),
     _value("--threshold", "T", "The decision is a score: positive when at least T.", exact_number),
@@ -108,16 +118,17 @@ reading_options = section(
     "Reading files",
     _choice("--input-format", "Default: from the file's name and content."),
     _value("--encoding", "NAME", "Default: UTF-8, UTF-16 or Windows-1252."),
-    _value("--delimiter", "MARK", "What separates CSV fields: ';', tab, ..."),
+    _value("--delimiter", "MARK", "What separates CSV fields: ';', tab, space, ..."),
     _value("--sheet", "NAME", "The sheet of a workbook that has several."),
-    _value("--header-row", "N", "The row with the column names, counting from 1.", int),
+    _value("--header-row", "N", "The row with the column names, from 1. 0: none.", int),
     _value("--footer-rows", "N", "Rows to skip at the end, such as totals.", int),
     _repeated("--missing", "TEXT", "Means missing, instead of NA, ? and so on."),
     _choice("--decimal", "The decimal mark: it settles 1.234 and 1,234."),
     _choice("--date-order", "Day or month first, as in 01/02/2024."),
     _value("--earliest-year", "YEAR", "Two-digit years start here. Default: 1969.", int),
     _comma_list("--text-columns", "Columns to keep as text, whatever they look like."),
-    _comma_list("--number-columns", "Columns of numbers, even with leading zeros."),
+    _comma_list("--number-columns", "Columns of amounts, even 007, 36 months or 25-34."),
+    _comma_list("--date-columns", "Columns of dates or months that are stored as text."),
 )
 mode_option = section("Modes", _choice("--mode", "How to find neighbours. Default: exact."))
 accuracy_options = section(

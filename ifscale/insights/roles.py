@@ -2,18 +2,22 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from ifscale.errors import DataError, IfscaleError
+from ifscale.insights.mending import changes_reading, examine, examine_unreadable, mended
 from ifscale.insights.usable_columns import read_usable
 from ifscale.phrases import counted
-from ifscale.runtime.progress import Progress
+from ifscale.runtime.arrays import Array
+from ifscale.runtime.progress import Progress, Silence
 from ifscale.runtime.workers import Workers
-from ifscale.similarity.checks import looks_like_identifier
+from ifscale.similarity.checks import SAMPLE, determines, gaps, is_row_index, looks_like_identifier
+from ifscale.similarity.misreadings import Misreading
 from ifscale.sources.base import Source
-from ifscale.spec.model import Decision
+from ifscale.spec.model import Decision, Reading
 from ifscale.table import literals
 from ifscale.table.columns import Column, is_quantity
 from ifscale.table.decisions import read_decision
@@ -28,6 +32,7 @@ _DECISION_WORDS = (
     "label|target|class|y",
 )
 _OUTCOME_WORDS = "|".join([*_DECISION_WORDS, "prob|proba|probability"])
+_HINT_WORDS = "|".join([*_DECISION_WORDS[:-1], "action|status"])
 _GROUP_WORDS = "sex|gender|race|ethnic.*|religion|disab.*|nationality|group"
 _POSITIVE_WORDS = "y|yes|true|approved?|accept(ed)?|grant(ed)?|hired?|admit(ted)?|pass(ed)?"
 _MOST_GROUPS = 50
@@ -41,6 +46,7 @@ class Profile:
     description: str
     role: str  # id, decision, group, feature or excluded
     reason: str = ""
+    misreadings: Sequence[Misreading] = ()
 
 
 @dataclass(frozen=True)
@@ -48,19 +54,41 @@ class Proposal:
     rows: int
     columns: list[Profile]
     decision: Decision | None
-    is_guess: bool  # the decision was chosen for its values alone
+    candidates: list[str]  # for the decision, if no name settles it
     undecided: int
+    reading: Reading  # with the fixes
 
     def named(self, role: str) -> list[str]:
         return [column.name for column in self.columns if column.role == role]
 
 
-def propose(open_source: Callable[[], Source], workers: Workers, progress: Progress) -> Proposal:
-    """A messy table is read several times, and a database source can be read only once."""
-    with closing(open_source()) as source:
-        names = source.columns
-        table, left_out = read_usable(source, open_source, workers, progress)
-    decision, is_guess = _choose_decision(table)
+def propose(
+    open_source: Callable[[Reading], Source], reading: Reading, workers: Workers, progress: Progress
+) -> Proposal:
+    names, table, left_out = read_usable(partial(open_source, reading), workers, progress)
+    decision, _ = _choose_decision(table)
+    fresh = {
+        **examine(table, reading),
+        **examine_unreadable(open_source, reading, left_out, workers),
+    }
+    findings: dict[str, list[Misreading]] = {name: [] for name in names}
+    for _ in range(2):  # text that becomes numbers may show a sentinel next
+        fresh = {n: some for n, some in fresh.items() if not (decision and n == decision.column)}
+        fixes = {name: list(filter(changes_reading, some)) for name, some in fresh.items()}
+        if not any(fixes.values()):
+            break
+        for name, some in fixes.items():
+            findings[name] += some
+        reading = mended(reading, fixes)
+        del table  # two at once might not fit
+        names, table, left_out = read_usable(partial(open_source, reading), workers, Silence())
+        fresh = dict(examine(table, reading))
+    for name, some in fresh.items():
+        findings[name] += [one for one in some if not changes_reading(one)]
+
+    decision, candidates = _choose_decision(table)
+    rows = table.sample(SAMPLE)
+    positive = _positives(table, decision, rows)
     profiles, has_id = [], False
     for name in names:
         if name in left_out:
@@ -70,10 +98,33 @@ def propose(open_source: Callable[[], Source], workers: Workers, progress: Progr
         column = table.columns[name]
         is_decision = decision and name == decision.column
         role = ("decision", "") if is_decision else _role(table, column, has_id)
+        if (
+            role[0] == "feature"
+            and positive is not None
+            and determines(gaps(column, column.take(rows), ()), positive)
+        ):
+            role = "excluded", "its gaps give the decision away"
         has_id |= role[0] == "id"
-        profiles.append(Profile(name, _describe(column), *role))
+        profiles.append(
+            Profile(
+                name,
+                _describe(column),
+                *role,
+                [one for one in findings[name] if changes_reading(one) or role[0] == "feature"],
+            )
+        )
     undecided = table.columns[decision.column].missing if decision else 0
-    return Proposal(table.rows, profiles, decision, is_guess, undecided)
+    return Proposal(table.rows, profiles, decision, candidates, undecided, reading)
+
+
+def _positives(table: Table, decision: Decision | None, rows: Array) -> Array | None:
+    """The decisions of these rows, if every row of the table has one."""
+    with suppress(IfscaleError):
+        if decision:
+            return (
+                read_decision(table.columns[decision.column], decision).positive[rows].astype(int)
+            )
+    return None
 
 
 def _has_word(name: str, words: str) -> bool:
@@ -94,8 +145,8 @@ def _describe(column: Column) -> str:
     return f"{kind}, {values}, {column.missing:,} missing"
 
 
-def _choose_decision(table: Table) -> tuple[Decision | None, bool]:
-    """The likeliest decision, and whether nothing in its name speaks for it."""
+def _choose_decision(table: Table) -> tuple[Decision | None, list[str]]:
+    """The decision if one stands out, and the candidates unless a name speaks for it."""
     sample = table.sample(1000)
     columns = list(reversed(table.columns.values()))  # a decision usually comes last
     few = [
@@ -115,11 +166,14 @@ def _choose_decision(table: Table) -> tuple[Decision | None, bool]:
         if _has_word(c.name, words)
     ]
     if named:
-        return _with_values(named[0]), False
+        return _with_values(named[0]), []
     if scores:
-        return Decision(scores[0].name, threshold=0.5), False
+        return Decision(scores[0].name, threshold=0.5), []
+    hinted = [c for c in few if kinds[c.name] > 1 and _has_word(c.name, _HINT_WORDS)]
     unnamed = [c for c in binary if not _has_word(c.name, _GROUP_WORDS)]
-    return (_with_values(unnamed[0]) if unnamed else None), True
+    candidates = list(dict.fromkeys(c.name for c in (*hinted, *unnamed)))
+    is_alone = len(candidates) == len(unnamed) == 1
+    return (_with_values(unnamed[0]) if is_alone else None), candidates
 
 
 def _folded(spelling: str) -> str:
@@ -171,7 +225,9 @@ def _role(table: Table, column: Column, has_id: bool) -> tuple[str, str]:
         return "excluded", "constant"
     if column.infinite:
         return "excluded", "has infinite values"
-    if looks_like_identifier(column, column.take(table.sample(10_000))):
+    if looks_like_identifier(column, column.take(table.sample(SAMPLE))):
+        if is_row_index(column.name):
+            return "excluded", "a leftover row index"
         is_id = not has_id and _is_valid_id(table, column)
         return ("id", "") if is_id else ("excluded", "looks like an identifier")
     if _has_word(column.name, _GROUP_WORDS) and _distinct(column) <= _MOST_GROUPS:

@@ -11,6 +11,8 @@ from ifscale.sources.base import Source
 from ifscale.table.columns import is_comparable
 from ifscale.table.table import Table, read_table
 
+UNREADABLE = "unreadable"
+
 
 class LeftOut(NamedTuple):
     description: str
@@ -18,10 +20,10 @@ class LeftOut(NamedTuple):
 
 
 def read_usable(
-    first: Source, open_source: Callable[[], Source], workers: Workers, progress: Progress
-) -> tuple[Table, dict[str, LeftOut]]:
+    open_source: Callable[[], Source], workers: Workers, progress: Progress
+) -> tuple[list[str], Table, dict[str, LeftOut]]:
+    """A messy table is read several times, and a database source can be read only once."""
     left_out: dict[str, LeftOut] = {}
-    columns = first.columns
 
     def read(source: Source, names: list[str], shown: Progress) -> Table | None:
         if not (names := [name for name in names if name not in left_out]):
@@ -47,7 +49,7 @@ def read_usable(
         """Halve the columns that failed together, until those at fault stand alone."""
         if len(names) == 1:
             reason = " ".join(str(error).split())
-            left_out[names[0]] = LeftOut("unreadable", reason)
+            left_out[names[0]] = LeftOut(UNREADABLE, reason)
             return
         for half in (names[: len(names) // 2], names[len(names) // 2 :]):
             try:
@@ -55,12 +57,15 @@ def read_usable(
             except (DataError, SpecError) as narrower:
                 blame(half, narrower)
 
+    first = open_source()
     try:
-        table = read(first, columns, progress)
+        with closing(first):
+            columns = first.columns
+            table = read(first, columns, progress)
     except (DataError, SpecError) as error:
         blame(columns, error)
         if (table := read_anew(columns, progress)) is None:
             raise  # the fault is the whole input's
     if table is None:
         raise DataError("No column can be compared. Give a table of numbers, text or dates.")
-    return table, left_out
+    return columns, table, left_out

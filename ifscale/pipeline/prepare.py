@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from ifscale.errors import DataError, Problems, SpecError
-from ifscale.phrases import counted, suggestion
+from ifscale.phrases import counted, quoted, suggestion
 from ifscale.pipeline.budget import check_fit
 from ifscale.runtime.arrays import frozen
 from ifscale.runtime.progress import Progress
@@ -16,13 +16,15 @@ from ifscale.similarity.checks import find_warnings
 from ifscale.similarity.space import Space
 from ifscale.sources.base import Scan, Source
 from ifscale.spec.model import Spec
-from ifscale.spec.resolve import resolve, split_reference, unused_settings
+from ifscale.spec.resolve import is_pandas_index, resolve, split_reference, unused_settings
+from ifscale.table.bands import banded
 from ifscale.table.chance import chance_consistency
-from ifscale.table.columns import is_comparable, is_quantity
+from ifscale.table.columns import Column, is_comparable, is_quantity
 from ifscale.table.decisions import read_decision
 from ifscale.table.groups import Grouping, group_rows
 from ifscale.table.ids import Ids
 from ifscale.table.literals import find_levels
+from ifscale.table.months import find_months
 from ifscale.table.people import People
 from ifscale.table.table import Table, read_table
 
@@ -39,6 +41,7 @@ class Prepared(NamedTuple):
 class Provenance(NamedTuple):
     guesses: list[str]
     fingerprints: list[dict[str, Any]]
+    missing_values: dict[str, int]  # by feature
 
 
 def prepare(
@@ -53,7 +56,13 @@ def prepare(
     with progress.stage("read", "Opening the input"):
         spec, scan = _start_scan(source, written)
     check_fit(scan, spec, workers, holds_rows=holds_rows, keeps=keeps_work)
-    for guess in scan.guesses:
+    guesses = list(scan.guesses)
+    named = {*spec.columns, *spec.exclude}
+    if not all(one.features for one in written.similarities) and (
+        index := [name for name in source.columns if is_pandas_index(name) and name not in named]
+    ):
+        guesses.append(f"Left out {quoted(index)}, the row index that pandas saved (--features).")
+    for guess in guesses:
         progress.note(guess)
     decisions = [decision.column for decision in spec.decisions]
     only_id = {*spec.id} - {
@@ -66,6 +75,10 @@ def prepare(
     with progress.stage("read", "Reading", scan.rows):
         required = decisions if spec.drop_undecided else ()
         table = read_table(scan, workers, progress, uncoded=only_id, required=required)
+    if months := {one.name: one for one in find_months(table, spec, scan.untyped)}:
+        table = replace(table, columns=table.columns | months)
+        guesses.append(f"Read the months in {quoted(months)} as dates (--text-columns).")
+        progress.note(guesses[-1])
     with progress.stage("encode", "Checking the columns"):
         fingerprints = workers.start(source.fingerprints)
         prepared = _check_values(table, spec, workers)
@@ -73,7 +86,8 @@ def prepare(
             zip(decisions, (o.positive for o in prepared.people.outcomes), strict=True)
         )
         warnings = list(find_warnings(table, spec, positives, prepared.spaces))
-        provenance = Provenance(list(scan.guesses), fingerprints())
+        missing = {name: table.columns[name].missing for name in spec.features}
+        provenance = Provenance(guesses, fingerprints(), missing)
     if len(table.dropped):
         warnings.append(f"Left out {counted(len(table.dropped), 'row')} with no decision.")
     for warning in [*warnings, *scan.warnings, *unused_settings(written, spec)]:
@@ -110,9 +124,13 @@ def _check_values(table: Table, spec: Spec, workers: Workers) -> Prepared:
     for decision in spec.decisions:
         with problems:
             outcomes.append(read_decision(columns[decision.column], decision))
+    named = {name: columns[name] for name in (*spec.id, *spec.group_columns, *spec.carry)}
+    for name, edges in spec.bands.items():
+        with problems:
+            named[name] = banded(columns[name], edges)
     for group in spec.groups:
         with problems:
-            groupings.append(group_rows([columns[name] for name in group]))
+            groupings.append(group_rows([named[name] for name in group]))
     for similarity in spec.similarities:
         with problems:
             spaces.append(Space.fit(table, similarity, spec.match, workers))
@@ -135,11 +153,10 @@ def _check_values(table: Table, spec: Spec, workers: Workers) -> Prepared:
             )
         )
     problems.raise_any()
-    references = [_find_reference(one, spec, table, groupings) for one in spec.reference]
+    references = [_find_reference(one, spec, named, groupings) for one in spec.reference]
 
     positives = [one.positive for one in outcomes]
     stacked = positives[0][:, None] if len(positives) == 1 else np.array(positives, bool).T
-    named = {name: columns[name] for name in (*spec.id, *spec.group_columns, *spec.carry)}
     people = People(
         replace(table, columns=named),
         spec.id,
@@ -154,11 +171,11 @@ def _check_values(table: Table, spec: Spec, workers: Workers) -> Prepared:
 
 
 def _find_reference(
-    written: str, spec: Spec, table: Table, groupings: list[Grouping]
+    written: str, spec: Spec, columns: dict[str, Column], groupings: list[Grouping]
 ) -> tuple[Grouping, int]:
     name, value = split_reference(written, spec.group_columns)
     grouping = groupings[spec.groups.index((name,))]
-    (group,) = find_levels(table.columns[name], [value], "reference")
+    (group,) = find_levels(columns[name], [value], "reference")
     if group is None:
         hint = suggestion(value, filter(None, grouping.labels), "Its values are")
         raise SpecError(f"reference names {value!r}, which no row has in {name!r}. {hint}")

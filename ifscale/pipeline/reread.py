@@ -56,8 +56,9 @@ def reread(
         names = tuple(map(str, moved)) or spec.input
         # Version 0.1.0 read the partitions that `where` rules out too, and took types from them.
         listed = [field(one, "partition") for one in summary["inputs"]]
+        converts = "missing_values" in summary  # version 0.1.0 applied options to text files only
         try:
-            source = open_input(names, spec.reading, spec.origin, spared=listed)
+            source = open_input(names, spec.reading, spec.origin, spared=listed, converts=converts)
         except DataError as error:
             raise error.reworded(f"{error} {_ADVICE}") from error
         _check_same(summary["inputs"], source.fingerprints())

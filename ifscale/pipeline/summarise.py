@@ -46,6 +46,7 @@ def summarise(
         "sample_size": len(answers.sample.rows) if answers.sample else None,
         "warnings": [],
         "guesses": provenance.guesses,
+        "missing_values": provenance.missing_values,
         "files": [],
         "decisions": [
             {

@@ -9,20 +9,29 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from ifscale.phrases import counted, quoted
 from ifscale.runtime.arrays import Array
 from ifscale.similarity.features import Category, Feature
+from ifscale.similarity.misreadings import (
+    FEWEST_ROWS,
+    ID_NAME,
+    Misreading,
+    find_misreadings,
+    is_named_as_code,
+    markers_in,
+    spellings,
+)
 from ifscale.similarity.space import Space
 from ifscale.spec.model import Spec
+from ifscale.spec.resolve import is_pandas_index
 from ifscale.table.columns import Column, is_quantity
 from ifscale.table.table import Table
 
-_SAMPLE = 10_000
-_FEWEST_ROWS = 30  # in a smaller table, any pattern may be chance
+SAMPLE = 10_000
 _FEWEST_EXCEPTIONS = 10
+_MOST_GROUP_VALUES = 20
 _NEARLY_ALL = 0.95
 _HIDES = "People are then compared mostly within their group, which hides unequal treatment of it."
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|no|nr|num|number|uuid|index|ref))$|[a-z]I[Dd]$")
+_ROW_INDEX = re.compile(r"(?i)unnamed: ?\d+|level_\d|row_?(nr|num|number|names?|id)|\.\.\.1")
 
 
 def find_warnings(
@@ -34,9 +43,13 @@ def find_warnings(
                 f"The decision {name!r} is the same for every row, so every consistency is 1 "
                 "and says nothing."
             )
-    for name in dict.fromkeys([*spec.features, *spec.match, *spec.group_columns]):
-        yield from _spelling(table.columns[name])
-    rows = table.sample(_SAMPLE)
+    rows = table.sample(SAMPLE)
+    for name in dict.fromkeys([*spec.match, *spec.group_columns]):
+        if name not in spec.features:
+            yield from (_worded(name, one) for one in spellings(table.columns[name]))
+    for name in spec.group_columns:
+        if name not in spec.bands:
+            yield from _unbanded(table.columns[name])
     decided = {name: _with_the_rare(rows, positive) for name, positive in positives.items()}
     grouped = {name: _ranks(table.columns[name].take(rows)) for name in spec.group_columns}
     features: dict[str, list[Feature]] = {}
@@ -54,12 +67,41 @@ def find_warnings(
             continue
         if name in grouped:
             yield f"{subject} is also a group. {_HIDES}"
-        if len(rows) < _FEWEST_ROWS:
+        sample, as_amount = column.take(rows), is_feature and _is_amount(column, spec)
+        is_identifier = (
+            len(rows) >= FEWEST_ROWS and is_feature and looks_like_identifier(column, sample)
+        )
+        as_stated = name in spec.reading.text_columns or _has_treatment(name, spec)
+        misread = (
+            find_misreadings(
+                column,
+                sample,
+                spec.reading,
+                as_amount=as_amount and not is_identifier,
+                as_stated=as_stated,
+            )
+            if name in spec.features
+            else []
+        )
+        yield from (_worded(name, one) for one in misread)
+        if len(rows) < FEWEST_ROWS:
             continue
-        sample = column.take(rows)
-        ranks = _ranks(sample)
+        ranks, markers = _ranks(sample), [one for found in misread for one in found.missing]
+        if is_feature and (share := gaps(column, sample, markers).mean()) > 0.5:
+            about = "about " * (len(rows) < table.rows)
+            yield (
+                f"{subject} has no value in {about}{share:.0%} of the rows, which all count as "
+                "alike in it. If that says nothing about them, use --exclude."
+            )
         for decision, (chosen, positive) in decided.items():
-            if _reveals(column, ranks if chosen is rows else _ranks(column.take(chosen)), positive):
+            if determines(gaps(column, column.take(chosen), markers), positive):
+                yield (
+                    f"{subject} is missing for just one outcome, so its gaps give the decision "
+                    f"{decision!r} away, which makes it look consistent. Use --exclude."
+                )
+            elif _reveals(
+                column, ranks if chosen is rows else _ranks(column.take(chosen)), positive
+            ):
                 yield (
                     f"{subject} alone gives the decision {decision!r} away, which makes it look "
                     "consistent. If it is a score or an outcome, use --exclude."
@@ -67,17 +109,67 @@ def find_warnings(
         for group, codes in grouped.items():
             if name not in grouped and _reveals(column, ranks, codes):
                 yield f"{subject} mirrors the group {group!r}. {_HIDES}"
-        if is_feature and looks_like_identifier(column, sample):
+        if is_identifier and not any(one.listed_in for one in misread):
+            what = "a leftover row index" if is_row_index(name) else "an identifier"
             yield (
-                f"{subject} looks like an identifier: nearly every row has its own value. "
+                f"{subject} looks like {what}: nearly every row has its own value. "
                 "Give it as --id, or leave it out with --exclude."
             )
-        if any(
-            s.distance == "gower" and name not in {*s.ranges, *s.bins, *s.ordered, *s.categorical}
-            for s in spec.similarities
-            if is_feature and is_quantity(column.dtype) and name in s.features
+        if (
+            as_amount
+            and not misread
+            and not all(
+                name in s.ranges
+                for s in spec.similarities
+                if name in s.features and s.distance == "gower"
+            )
         ):
             yield from _stretched(column, sample)
+
+
+def _worded(name: str, misreading: Misreading) -> str:
+    return f"The column {name!r} {misreading.cause}. {misreading.advice}"
+
+
+def _is_amount(column: Column, spec: Spec) -> bool:
+    return is_quantity(column.dtype) and any(
+        one.distance == "gower" and column.name not in {*one.bins, *one.ordered, *one.categorical}
+        for one in spec.similarities
+        if column.name in one.features
+    )
+
+
+def _has_treatment(name: str, spec: Spec) -> bool:
+    """Whether every similarity is told what to make of this text."""
+    return all(
+        name in (*one.ordered, *one.categorical) or one.distance == "hamming"
+        for one in spec.similarities
+        if name in one.features
+    )
+
+
+def _unbanded(column: Column) -> Iterator[str]:
+    if is_quantity(column.dtype) and not is_named_as_code(column.name):
+        values = len(column.levels.counts) - bool(column.missing)  # the grouping has counted them
+        if values > _MOST_GROUP_VALUES:
+            yield (
+                f"The group {column.name!r} has {values:,} values, and each is a group of its own. "
+                f"To join them in bands, give edges with --bands {column.name}=EDGE,EDGE."
+            )
+
+
+def gaps(column: Column, sample: pl.Series, markers: Sequence[object]) -> Array:
+    """1 for each of the sample's rows that has no value, or a marker for none."""
+    absent = sample.is_null()
+    if markers := [*markers, *markers_in(column)]:
+        values = column.logical(sample)
+        values = values.cast(pl.Float64) if values.dtype.is_numeric() else values.str.strip_chars()
+        absent |= values.is_in(pl.Series(markers, dtype=values.dtype).implode())
+    return absent.to_numpy().astype(np.int64)
+
+
+def is_row_index(name: str) -> bool:
+    return is_pandas_index(name) or bool(_ROW_INDEX.fullmatch(name))
 
 
 def _ranks(sample: pl.Series) -> Array:
@@ -93,35 +185,22 @@ def _with_the_rare(rows: Array, positive: Array) -> tuple[Array, Array]:
     return rows, positive[rows].astype(np.int64)
 
 
-def _spelling(column: Column) -> Iterator[str]:
-    if column.labels is None:
-        return
-    labels = column.labels.drop_nulls()
-    folded = labels.str.to_lowercase().str.replace_all(r"\s+", "")
-    alike = pl.DataFrame({"folded": folded, "label": labels}).filter(folded.is_duplicated())
-    if len(alike):
-        # The values of a nearly unique column may name people, and this goes in the summary.
-        is_personal = len(labels) > max(_FEWEST_ROWS, column.rows / 10)
-        examples = "" if is_personal else f": {quoted(alike.sort(pl.all())['label'], 6)}"
-        yield (
-            f"The column {column.name!r} has {counted(len(alike), 'value')} that differ only in "
-            f"case or spacing, and count as different{examples}."
-        )
-
-
 def looks_like_identifier(column: Column, sample: pl.Series) -> bool:
     present = sample.drop_nulls()
     distinct = present.n_unique()
     if not column.extent or distinct < _NEARLY_ALL * len(present):
         return False
-    is_named, is_enough = bool(_ID_NAME.search(column.name)), len(present) >= _FEWEST_ROWS
+    is_named, is_enough = (
+        bool(ID_NAME.search(column.name)) or is_row_index(column.name),
+        len(present) >= FEWEST_ROWS,
+    )
     if not column.dtype.is_integer():
         return not is_quantity(column.dtype) and (is_named or is_enough)
     is_serial = column.extent[1] - column.extent[0] < 1.05 * column.rows or present.is_sorted()
     return is_named or (is_enough and distinct == len(present) and is_serial)
 
 
-def _determines(codes: Array, target: Array) -> bool:
+def determines(codes: Array, target: Array) -> bool:
     """Whether knowing a row's code removes nearly all errors in guessing its target."""
     sizes = np.bincount(codes)
     blind_errors = len(target) - np.bincount(target).max()
@@ -144,7 +223,7 @@ def _separates(ranks: Array, positive: Array) -> bool:
 
 def _reveals(column: Column, ranks: Array, target: Array) -> bool:
     is_binary = target.max() - target.min() == 1
-    return _determines(ranks, target) or (
+    return determines(ranks, target) or (
         is_binary and is_quantity(column.dtype) and _separates(ranks, target - target.min())
     )
 
@@ -152,7 +231,7 @@ def _reveals(column: Column, ranks: Array, target: Array) -> bool:
 def _stretched(column: Column, sample: pl.Series) -> Iterator[str]:
     assert column.extent
     values = sample.drop_nulls().sort()
-    if len(values) < _FEWEST_ROWS:
+    if len(values) < FEWEST_ROWS:
         return
     tail = max(1, len(values) // 100)
     bulk, whole = values[-1 - tail] - values[tail], column.extent[1] - column.extent[0]

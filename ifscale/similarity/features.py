@@ -1,21 +1,20 @@
 """One column as a fitted similarity knows it: a category, or an amount with a range."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from ifscale.errors import DataError, SpecError, about
+from ifscale.errors import DataError, about
 from ifscale.phrases import counted, quoted
 from ifscale.runtime.arrays import Longs
 from ifscale.spec.model import Similarity
 from ifscale.spec.values import Scalar
 from ifscale.table import literals
+from ifscale.table.bands import binned
 from ifscale.table.columns import Column, is_quantity
 
 LARGEST = 1e300
@@ -84,7 +83,8 @@ def treated(column: Column, similarity: Similarity) -> Column:
             "Make them missing, or leave the column out with --exclude."
         )
     if name in similarity.bins:
-        return _binned(column, similarity.bins[name])
+        _require_quantity(column, "bins")
+        return binned(column, similarity.bins[name], f"bins.{name}")
     return _positions(column, similarity.ordered[name]) if name in similarity.ordered else column
 
 
@@ -103,25 +103,6 @@ def _ends(column: Column, fixed: Sequence[Scalar]) -> tuple[Fraction, Fraction]:
     if low > high:
         raise about(key, f"must be [low, high], but {fixed[0]} is above {fixed[1]}.")
     return low, high
-
-
-def _binned(column: Column, written: Sequence[Scalar]) -> Column:
-    _require_quantity(column, "bins")
-    if column.extent is None:
-        return column
-    key = f"bins.{column.name}"
-    edges = [literals.physical(column, edge, key) for edge in written]
-    if any(a >= b for a, b in pairwise(edges)):
-        raise SpecError(f"The edges in {key} must be ascending, not {quoted(written)}.")
-    kind, (low, high) = column.physical_type, column.extent
-    inner = [float(e) if kind.is_float() else math.ceil(e) for e in edges if low < e <= high]
-    cuts, first = pl.Series(inner, dtype=kind), sum(edge <= low for edge in edges)
-
-    def bins(chunk: pl.Series) -> pl.Series:
-        places = cuts.search_sorted(chunk.cast(kind), side="right") + first
-        return places.set(chunk.is_null(), None).shrink_dtype()
-
-    return Column(column.name, pl.Int64(), [bins(chunk) for chunk in column.chunks])
 
 
 def _positions(column: Column, order: Sequence[Scalar]) -> Column:

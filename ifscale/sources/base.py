@@ -1,7 +1,7 @@
 """What the rest of ifscale needs from any input."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ class Scan:
     rows: int | None = None  # if known beforehand
     guesses: list[str] = field(default_factory=list)  # how the input was understood
     warnings: list[str] = field(default_factory=list)  # why the result may mislead
+    untyped: Collection[str] = ()  # columns whose type neither the input nor an option states
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class PartsScan:
     batches: Iterator[tuple[int, pl.DataFrame]]
     rows: int | None = None
     guesses: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 class Parts(ABC):
@@ -48,6 +50,9 @@ class Parts(ABC):
 
 
 class Source(ABC):
+    file_format: str | None = None
+    parsed: Collection[str] = ()  # the columns of text files, whose reader applies the options
+
     @property
     @abstractmethod
     def columns(self) -> list[str]: ...
@@ -67,6 +72,27 @@ class Source(ABC):
     def paths(self) -> list[Path]:
         """The local files and folders that hold the input."""
         return []
+
+
+class Layer(Source):
+    """Another source, with something done to its scans."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+
+    @property
+    def columns(self) -> list[str]:
+        return self._source.columns
+
+    def fingerprints(self) -> list[dict[str, Any]]:
+        return self._source.fingerprints()
+
+    def close(self) -> None:
+        self._source.close()
+
+    @property
+    def paths(self) -> list[Path]:
+        return self._source.paths
 
 
 def distinct(names: list[str]) -> list[str]:

@@ -4,7 +4,8 @@ import glob
 import os
 import re
 import sys
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,7 @@ from ifscale.connections.stores import STORE_SCHEMES, is_store_uri
 from ifscale.errors import DataError, SpecError
 from ifscale.redaction import is_secret_name, redact
 from ifscale.sources.base import Source
+from ifscale.sources.column_options import ConvertedSource
 from ifscale.sources.files.local import FileSource, PartitionedSource
 from ifscale.sources.files.objects import Location, ObjectFile, locate
 from ifscale.sources.files.partitions import Pruning
@@ -31,6 +33,8 @@ from ifscale.sources.lakes import (
 )
 from ifscale.sources.where import Condition, FilteredSource
 from ifscale.spec.model import Origin, Reading, Spec
+
+OpenFiles = Callable[[Pruning], PartitionedSource]
 
 URI_FORM = "postgresql://USER:PASSWORD@HOST:PORT/DATABASE or sqlite:///loans.db"
 
@@ -48,7 +52,7 @@ def open_source(frame: object, spec: Spec) -> Source:
     if frame is None:
         return open_input(spec.input, spec.reading, spec.origin, order_matters=spec.ties == "first")
     condition = _condition(spec.origin)
-    return _filtered(_open_frame(frame, spec.columns), condition)
+    return _filtered(ConvertedSource(_open_frame(frame, spec.columns), spec.reading), condition)
 
 
 def open_input(
@@ -58,38 +62,74 @@ def open_input(
     *,
     order_matters: bool = False,
     spared: Sequence[Mapping[str, str]] = (),
+    converts: bool = True,
 ) -> Source:
-    """The `spared` partitions are opened even if `where` rules them out."""
+    """The `spared` partitions are opened even if `where` rules them out.
+
+    Unless it `converts`, only the readers of text files apply the options for columns.
+    """
+
+    def converted(source: Source) -> Source:
+        return ConvertedSource(source, reading) if converts else source
+
+    def lake(snapshot: Snapshot) -> Source:
+        if condition and (reading.replaces_markers or reading.named.intersection(condition.named)):
+            return _filtered(converted(SnapshotSource(snapshot, None)), condition)
+        return converted(SnapshotSource(snapshot, condition))
+
     _check_inputs(inputs)
     first, origin = inputs[0], origin or Origin()
     if is_sql_uri(first):
         from ifscale.sources.sql.source import SqlSource  # loads PyArrow
 
-        return SqlSource(first, origin, order_matters=order_matters)
+        return converted(SqlSource(first, origin, order_matters=order_matters))
     condition = _condition(origin)
     if first.startswith(CATALOG_SCHEME):
-        return SnapshotSource(open_iceberg(first), condition)
-    pruning = Pruning(condition, spared)
+        return lake(open_iceberg(first))
+    pruning = Pruning(condition, spared, reading=reading)
     if not is_store_uri(first):
         for name in inputs:
             _refuse_mistyped_address(name)
         if len(inputs) == 1 and (snapshot := _local_snapshot(first)):
-            return SnapshotSource(snapshot, condition)
-        return _pruned(partial(FileSource, inputs, reading), pruning)
+            return lake(snapshot)
+        return _files(partial(FileSource, inputs, reading), pruning, converted)
     locations = [locate(uri) for uri in inputs]
     if len(inputs) == 1 and (snapshot := _stored_snapshot(locations[0])):
-        return SnapshotSource(snapshot, condition)
+        return lake(snapshot)
     from ifscale.sources.files.remote import StoreSource
 
-    return _pruned(partial(StoreSource, locations, reading), pruning)
+    return _files(partial(StoreSource, locations, reading), pruning, converted)
 
 
-def _pruned(open_files: Callable[[Pruning], PartitionedSource], pruning: Pruning) -> Source:
+def _files(
+    open_files: OpenFiles, pruning: Pruning, converted: Callable[[Source], Source]
+) -> Source:
+    if (condition := pruning.condition) is None:
+        return converted(open_files(pruning))
+
+    @contextmanager
+    def blaming_the_condition() -> Iterator[None]:
+        """A mistyped condition rules nothing out, and so runs into files that it should skip."""
+        try:
+            yield
+        except DataError:
+            for place in (0, -1):
+                with suppress(DataError), closing(open_files(replace(pruning, only=place))) as one:
+                    FilteredSource(converted(one), condition).scan(one.columns[:1])
+                    break
+            raise
+
+    with blaming_the_condition():
+        source = _pruned(open_files, pruning)
+    return FilteredSource(converted(source), condition, blaming_the_condition)
+
+
+def _pruned(open_files: OpenFiles, pruning: Pruning) -> Source:
     source, condition = open_files(pruning), pruning.condition
     if condition and (stored := source.stored_partitions.intersection(condition.named)):
         source.close()
         source = open_files(replace(pruning, stored=stored))
-    return _filtered(source, condition)
+    return source
 
 
 def _check_inputs(inputs: Sequence[str]) -> None:

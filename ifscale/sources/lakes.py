@@ -3,11 +3,13 @@
 import gzip
 import os
 import re
+import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import polars as pl
 from polars.io.plugins import register_io_source
@@ -44,6 +46,7 @@ class Snapshot:
     frame: pl.LazyFrame
     fingerprint: dict[str, Any]
     notes: list[str] = field(default_factory=list)
+    links: tempfile.TemporaryDirectory[str] | None = None  # through which the frame reads
 
 
 class SnapshotSource(Source):
@@ -74,6 +77,10 @@ class SnapshotSource(Source):
         with self._failures:
             yield from frame.collect_batches(chunk_size=tuning.CHUNK_ROWS, lazy=True)
 
+    def close(self) -> None:
+        if self._snapshot.links:
+            self._snapshot.links.cleanup()
+
     def fingerprints(self) -> list[dict[str, Any]]:
         return [redact({**self._snapshot.fingerprint, "path": self._snapshot.uri})]
 
@@ -86,7 +93,8 @@ def open_delta(uri: str) -> Snapshot:
     deltalake = import_extra("deltalake", "delta", "Reading a Delta table")
     options = _s3_options(uri)
     with Failures("open the Delta table", uri, f"{_ADVICE} {_FEATURE_ADVICE}"):
-        table = deltalake.DeltaTable(uri, storage_options=options)
+        links = None if "://" in uri else _plainly_named(Path(uri).resolve())
+        table = deltalake.DeltaTable(links.name if links else uri, storage_options=options)
         protocol = table.protocol()
         features = set(protocol.reader_features or ())
         if protocol.min_reader_version == 2 or features - _FEATURES_POLARS_READS:
@@ -95,7 +103,18 @@ def open_delta(uri: str) -> Snapshot:
             frame = pl.scan_delta(table, storage_options=options, credential_provider=None)
         version, identity = table.version(), table.metadata().id
     fingerprint = {"kind": "delta", "version": version, "table_id": identity}
-    return Snapshot(uri, frame, fingerprint, [f"Reading version {version} of the Delta table."])
+    notes = [f"Reading version {version} of the Delta table."]
+    return Snapshot(uri, frame, fingerprint, notes, links)
+
+
+def _plainly_named(folder: Path) -> tempfile.TemporaryDirectory[str] | None:
+    """deltalake takes `%20` in a path for a space, even in a URI or behind a link to the folder."""
+    if unquote(str(folder)) == str(folder):
+        return None
+    links = tempfile.TemporaryDirectory(prefix="ifscale-")
+    for entry in folder.iterdir():
+        Path(links.name, entry.name).symlink_to(entry, entry.is_dir())
+    return links
 
 
 def _query_delta(deltalake: Any, table: Any) -> pl.LazyFrame:

@@ -4,16 +4,15 @@ import datetime as dt
 import operator
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
-from typing import Any
 
 import polars as pl
 
 from ifscale.errors import DataError, Problems, SpecError
 from ifscale.phrases import suggestion
-from ifscale.sources.base import Scan, Source
+from ifscale.sources.base import Layer, Scan, Source
 from ifscale.spec.model import Origin
 from ifscale.spec.values import Scalar
 
@@ -74,7 +73,7 @@ class Parameters:
     def mark(self, sql: str) -> str:
         """`sql` with markers for its parameters, and without a closing semicolon."""
 
-        def replace(token: re.Match[str]) -> str:
+        def marked(token: re.Match[str]) -> str:
             if token["name"]:
                 self._names.append(token["name"])
                 return self._marker(len(self._names))
@@ -82,7 +81,7 @@ class Parameters:
                 raise SpecError("--query and --where take one statement. Remove the semicolon.")
             return "" if token["end"] else token[0]
 
-        return self._tokens.sub(replace, sql)
+        return self._tokens.sub(marked, sql)
 
     def values(self) -> list[Scalar]:
         """The values as written. One that nothing uses is an error, since a filter is missing."""
@@ -188,17 +187,20 @@ def check_matched(batches: Iterator[pl.DataFrame], where: str | None) -> Iterato
         raise DataError(f"No row meets where {where!r}, so there is nothing to audit.")
 
 
-class FilteredSource(Source):
-    def __init__(self, source: Source, condition: Condition) -> None:
-        self._source, self._condition = source, condition
-
-    @property
-    def columns(self) -> list[str]:
-        return self._source.columns
+class FilteredSource(Layer):
+    def __init__(
+        self,
+        source: Source,
+        condition: Condition,
+        guard: Callable[[], AbstractContextManager[None]] = nullcontext,
+    ) -> None:
+        super().__init__(source)
+        self._condition, self._guard = condition, guard
 
     def scan(self, columns: Sequence[str]) -> Scan:
         tested = self._condition.columns(self.columns) or [columns[0]]
-        scan = self._source.scan(list(dict.fromkeys([*columns, *tested])))
+        with self._guard():
+            scan = self._source.scan(list(dict.fromkeys([*columns, *tested])))
         self._condition.apply(pl.LazyFrame(schema={name: scan.schema[name] for name in tested}))
 
         def batches() -> Iterator[pl.DataFrame]:
@@ -210,14 +212,4 @@ class FilteredSource(Source):
 
         schema = pl.Schema({name: scan.schema[name] for name in columns})
         matched = self._condition.check_matched(batches())
-        return Scan(schema, matched, None, scan.guesses, scan.warnings)
-
-    def fingerprints(self) -> list[dict[str, Any]]:
-        return self._source.fingerprints()
-
-    def close(self) -> None:
-        self._source.close()
-
-    @property
-    def paths(self) -> list[Path]:
-        return self._source.paths
+        return replace(scan, schema=schema, batches=matched, rows=None)

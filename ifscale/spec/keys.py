@@ -19,6 +19,7 @@ from ifscale.spec.values import (
     path,
     scalar,
     several,
+    spelled,
     switch,
     table,
     text,
@@ -95,10 +96,25 @@ def _encoding(key: str, value: object) -> str:
 
 
 def _delimiter(key: str, value: object) -> str:
-    mark = "\t" if value in ("tab", "\\t") else text(key, value)
+    mark = {"tab": "\t", "\\t": "\t", "space": " "}.get(text(key, value), str(value))
     if len(mark) != 1 or not mark.isascii() or mark.isalnum() or mark in '"\r\n':
-        raise wrong(key, value, "one ASCII punctuation mark, a space or the word tab")
+        raise wrong(key, value, "one ASCII punctuation mark, or the word tab or space")
     return mark
+
+
+def _cell(key: str, value: object) -> str:
+    return spelled(scalar(key, value))
+
+
+def _missing(key: str, value: object) -> tuple[str, ...] | dict[str, tuple[str, ...]]:
+    markers = several(_cell, repeats=True)
+    return by_name(markers)(key, value) if isinstance(value, Mapping) else markers(key, value)
+
+
+def _new_values(key: str, value: object) -> dict[str, Scalar]:
+    if not isinstance(value, Mapping) or not value:
+        raise wrong(key, value, 'a table of new values, as in {"old" = "new"}')
+    return {_cell(key, old): "" if new is None else scalar(key, new) for old, new in value.items()}
 
 
 def _filled(key: str, value: object) -> str:
@@ -130,14 +146,16 @@ class ReadingSettings(TypedDict, total=False):
     encoding: Annotated[str | None, _encoding]
     delimiter: Annotated[str | None, _delimiter]
     sheet: Text
-    header_row: Annotated[int | None, whole(1, limits.EXTRA_ROWS)]
+    header_row: Annotated[int | None, whole(0, limits.EXTRA_ROWS)]
     footer_rows: Annotated[int | None, whole(0, limits.EXTRA_ROWS)]
-    missing: Annotated[Several[str], several(text, repeats=True)]
+    missing: Annotated[Several[Scalar] | ByName[Several[Scalar]], _missing]
     decimal: Literal["point", "comma"] | None
     date_order: Literal["dmy", "mdy"] | None
     earliest_year: Annotated[int | None, whole(1000, 9900)]
     text_columns: Columns
     number_columns: Columns
+    date_columns: Columns
+    recode: Annotated[ByName[Mapping[Any, Scalar | None]], by_name(_new_values)]
 
 
 class OriginSettings(TypedDict, total=False):
@@ -196,6 +214,7 @@ class AuditSettings(NeighbourSettings, OriginSettings, DecisionSettings, ModeSet
     drop_undecided: Switch
     id: Columns
     groups: Annotated[Several[str | Iterable[str]], several(several(text, least=1))]
+    bands: ValuesByColumn
     min_group_size: Annotated[int | None, whole(1, limits.ROWS)]
     reference: Annotated[Several[str], several(text)]
 

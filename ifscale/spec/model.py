@@ -12,20 +12,47 @@ EARLIEST_YEAR = 1969  # of those written with two digits, as in POSIX
 
 @dataclass(frozen=True)
 class Reading:
-    """How to read an input file. None means: guess it, and say what was guessed."""
+    """How to read an input. None means: guess it, and say what was guessed."""
 
     input_format: str | None = None
     encoding: str | None = None
     delimiter: str | None = None
     sheet: str | None = None
-    header_row: int | None = None
+    header_row: int | None = None  # 0 if there is no header
     footer_rows: int | None = None
-    missing: tuple[str, ...] | None = None
+    missing: tuple[str, ...] | Mapping[str, tuple[str, ...]] | None = None
     decimal: str | None = None
     date_order: str | None = None
     earliest_year: int | None = None
     text_columns: tuple[str, ...] = ()
     number_columns: tuple[str, ...] | None = None
+    date_columns: tuple[str, ...] | None = None
+    recode: Mapping[str, Mapping[str, Scalar]] | None = None
+
+    @property
+    def replaces_markers(self) -> bool:
+        """A list for all columns replaces the usual markers. One column's list adds to them."""
+        return isinstance(self.missing, tuple)
+
+    def markers(self, column: str) -> tuple[str, ...]:
+        if isinstance(self.missing, Mapping):
+            return self.missing.get(column, ())
+        return self.missing or ()
+
+    @property
+    def columns_by_key(self) -> dict[str, tuple[str, ...]]:
+        return {
+            "text_columns": self.text_columns,
+            "number_columns": self.number_columns or (),
+            "date_columns": self.date_columns or (),
+            "recode": tuple(self.recode or ()),
+            "missing": tuple(self.missing) if isinstance(self.missing, Mapping) else (),
+        }
+
+    @property
+    def named(self) -> set[str]:
+        """The columns that have an option of their own."""
+        return {name for names in self.columns_by_key.values() for name in names}
 
 
 @dataclass(frozen=True)
@@ -85,6 +112,7 @@ class Spec:
     origin: Origin = field(default_factory=Origin)
     id: tuple[str, ...] = ()
     groups: tuple[tuple[str, ...], ...] = ()
+    bands: Mapping[str, tuple[Scalar, ...]] = field(default_factory=dict)  # edges, by group
     exclude: tuple[str, ...] = ()
     match: tuple[str, ...] = ()
     k: tuple[int, ...] = (5,)

@@ -1,6 +1,7 @@
 """Fits a spec to a table's column names, and writes it out again."""
 
 import datetime as dt
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from decimal import Decimal
@@ -16,6 +17,11 @@ from ifscale.spec.model import Similarity, Spec
 _BY_FEATURE = ("categorical", "bins", "weights", "ranges", "ordered")
 
 
+def is_pandas_index(name: str) -> bool:
+    """Whether this is what pandas calls an index without a name, when it saves one."""
+    return bool(re.fullmatch(r"__index_level_\d+__", name))
+
+
 def resolve(spec: Spec, columns: Sequence[str], problems: Problems) -> Spec:
     """Give each similarity its features, and note every name that the table lacks."""
     spec = replace(spec, groups=tuple(_split_plus(group, columns) for group in spec.groups))
@@ -27,10 +33,12 @@ def resolve(spec: Spec, columns: Sequence[str], problems: Problems) -> Spec:
     for key, name in _named_columns(spec):
         if name not in known:
             hint = suggestion(name, columns, "The columns are")
+            if len(columns) == 1:
+                hint += " If a text file has more columns, give --delimiter, such as space."
             problems.add(SpecError(f"{key} names {name!r}, which is not a column. {hint}"))
     decisions = {decision.column for decision in spec.decisions}
     others = {*spec.id, *decisions, *spec.group_columns, *spec.match, *spec.carry}
-    default = tuple(name for name in columns if name not in others)
+    default = tuple(name for name in columns if name not in others and not is_pandas_index(name))
     resolved = replace(
         spec,
         similarities=tuple(
@@ -42,6 +50,10 @@ def resolve(spec: Spec, columns: Sequence[str], problems: Problems) -> Spec:
             _check_features(similarity, decisions)
     if matched := sorted(decisions.intersection(spec.match)):
         problems.add(SpecError(f"The decision {quoted(matched)} cannot be in match. Remove it."))
+    for name in (name for name in spec.bands if name in known - {*spec.group_columns}):
+        problems.add(SpecError(f"bands names {name!r}, which is not a group. Add --group {name}."))
+    if banded := [name for name in spec.id if name in spec.bands]:
+        problems.add(SpecError(f"The id {quoted(banded)} cannot be in bands. Remove it there."))
     for problem in _lead_problems(resolved, known):
         problems.add(SpecError(problem))
     return resolved
@@ -63,7 +75,9 @@ def unused_settings(written: Spec, resolved: Spec) -> Iterator[str]:
     """Warnings of settings for columns that turned out not to be features."""
     for key, name in dict.fromkeys(_feature_settings(written)):
         if name not in resolved.features and name not in written.exclude:
-            yield f"{key} names {name!r}, which is not a feature, so it has no effect."
+            is_group = key == "bins" and name in resolved.group_columns
+            advice = f" A group takes bands.{name}." if is_group else ""
+            yield f"{key} names {name!r}, which is not a feature, so it has no effect.{advice}"
     for key, is_set in {
         "lead_below": written.lead_below != Spec.lead_below,
         "better": written.better,
@@ -98,6 +112,7 @@ def _named_columns(spec: Spec) -> Iterator[tuple[str, str]]:
         "decision": [decision.column for decision in spec.decisions],
         "id": spec.id,
         "groups": spec.group_columns,
+        "bands": tuple(spec.bands),
         "features": spec.features,
         "exclude": spec.exclude,
         "match": spec.match,

@@ -52,6 +52,13 @@ def scalar(key: str, value: Any) -> Scalar:
     return value
 
 
+def spelled(value: Scalar) -> str:
+    """As a cell of a text file would have it."""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
 def choice(*choices: str) -> Check[str]:
     def check(key: str, value: object) -> str:
         if not isinstance(value, str) or value not in choices:

@@ -12,13 +12,13 @@ _MAY_DIFFER = {
     *("input_format", "encoding", "delimiter", "sheet", "header_row", "footer_rows"),
     *("decimal", "date_order"),  # how a file spells them
     *("format", "id", "groups", "min_group_size", "rows", "report", "no_cases", "keep_input"),
-    *("leads", "carry", "better"),
+    *("leads", "carry", "better", "bands"),  # a band's label holds its edges
     *("exclude", "decisions", "similarity"),  # compared piece by piece
 }
 _OF_ESTIMATES = {"sample_size", "target_recall", "confirm_flags", "time_budget"}
 _BY_COLUMN = {"bins": None, "ordered": None, "weights": 1.0, "ranges": None}
 _UNORDERED = {"decision", "positive", "negative", "features", "categorical", "match"}
-_UNORDERED |= {"missing", "text_columns", "number_columns", "reference"}
+_UNORDERED |= {"missing", "text_columns", "number_columns", "date_columns", "reference"}
 _COLUMN_NAMES = _UNORDERED - {"positive", "negative", "missing"}
 
 
@@ -75,6 +75,8 @@ def _unequal(prefix: str, now: Keys, then: Keys, ignored: set[str]) -> Iterator[
 
 def _is_same(key: str, one: Any, other: Any) -> bool:
     """Whether two summaries' values of a key mean the same, however they were written."""
+    if key == "missing" and isinstance(one, Mapping) and isinstance(other, Mapping):
+        return all(_is_same(key, one.get(name, []), other.get(name, [])) for name in {*one, *other})
     if key not in _COLUMN_NAMES:  # "1" and "01" are two columns
         one, other = _meaning(one), _meaning(other)
     if key in _UNORDERED and isinstance(one, list) and isinstance(other, list):

@@ -293,9 +293,12 @@ class _OptionalKeys(TypedDict, total=False):
     table: str
     header_row: Count
     footer_rows: Count
-    missing: list[str]
+    missing: list[str] | dict[str, list[str]]
     text_columns: list[str]
     number_columns: list[str]
+    date_columns: list[str]
+    recode: dict[str, dict[str, Scalar]]
+    bands: dict[str, list[Scalar]]
     param: dict[str, Scalar]
 
 
@@ -368,6 +371,7 @@ class Summary(TypedDict):
     created: Annotated[str, _doc(format="date-time")]
     versions: Annotated[dict[str, str], _doc(required=["ifscale"])]
     timings: Annotated[dict[str, float], _doc("Seconds, by stage.", required=["total"])]
+    missing_values: NotRequired[Annotated[dict[str, Count], _doc("Rows without one, by feature.")]]
     models: NotRequired[list[Model]]
     concentrations: NotRequired[Annotated[list[Concentration], _doc("The strongest first.")]]
     forecast: NotRequired[Forecast]

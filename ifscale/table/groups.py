@@ -55,5 +55,5 @@ def _check_size(name: str, groups: int) -> None:
     if groups > limits.GROUP_VALUES:
         raise DataError(
             f"The group {name!r} has {groups:,} values, and the limit is "
-            f"{limits.GROUP_VALUES:,}. Group by a coarser column, such as bands."
+            f"{limits.GROUP_VALUES:,}. Group by a coarser column, or give --bands."
         )

@@ -68,8 +68,14 @@ def open_part(file: Path, kind: str) -> Part:
 
             metadata = parquet.footer(file)
             schema = from_arrow(metadata.schema.to_arrow_schema().empty_table()).schema
-            return Part(str(file), schema, metadata.num_rows, partial(_read_by_page, file))
+            return Part(
+                str(file), schema, parquet.stated_rows(file, metadata), partial(_read_by_page, file)
+            )
         part = Part.of_frame(str(file), parquet.scan(file))
+        if not part.rows and (metadata := parquet.footer(file)):  # it will never be read
+            parquet.stated_rows(file, metadata)
+        if parquet.splits_decimals(file, part.schema):
+            return replace(part, read=partial(_read_by_page, file))
         if part.rows * len(part.schema) < tuning.LARGE_FILE_VALUES or not parquet.footer(file):
             return part
 
@@ -139,9 +145,12 @@ class ColumnarParts(Parts):
 
     def _batches(self, schema: pl.Schema) -> Iterator[tuple[int, pl.DataFrame]]:
         for number, part in self._parts.items():
+            rows = 0
             for batch in part.read(schema.names()):
+                rows += batch.height
                 columns = {s.name: _widened(s, schema[s.name], part) for s in batch.get_columns()}
                 yield number, pl.DataFrame(columns)
+            parquet.check_rows(part.name, part.rows, rows)
 
 
 def _widened(series: pl.Series, dtype: pl.DataType, part: Part) -> pl.Series:

@@ -36,6 +36,19 @@ _UNREAD_MAGIC = {
     ".lz4": rb"\x04\x22\x4d\x18",
 }
 
+_OTHER_FORMATS = {
+    "ARFF": (".arff",),
+    "Stata": (".dta",),
+    "SPSS": (".sav", ".zsav", ".por"),
+    "SAS": (".sas7bdat", ".xpt"),
+    "R": (".rds", ".rda", ".rdata"),
+    "pickle": (".pkl", ".pickle"),
+    "HDF5": (".h5", ".hdf5"),
+    "ORC": (".orc",),
+    "Avro": (".avro",),
+    "old Excel": (".xls",),
+}
+
 SUMMARY = "summary.json"
 
 _DOCUMENT = re.compile(
@@ -108,9 +121,16 @@ def one_kind(files: Iterable[Path], head: Head) -> str:
             _refuse_compressed(file)
         by_kind.setdefault(found or kind_by_name(file), []).append(file)
     if unknown := by_kind.get(None):
+        for name, suffixes in _OTHER_FORMATS.items():
+            if _suffix(unknown[0]) in suffixes:
+                raise DataError(
+                    f"{unknown[0]} is in the {name} format, which cannot be read. Convert it to "
+                    "Parquet or CSV. If it is one of those already, say so with --input-format."
+                )
         raise DataError(
             f"Cannot tell the format of {quoted(unknown, 3)}. If it is one of "
-            f"{', '.join(_SUFFIXES)}, say which with --input-format."
+            f"{', '.join(_SUFFIXES)}, say which with --input-format. "
+            "Otherwise convert it to Parquet or CSV."
         )
     if len(by_kind) > 1:
         kinds = [

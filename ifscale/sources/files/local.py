@@ -23,7 +23,8 @@ class PartitionedSource(Source):
     def __init__(
         self, parts: Parts, partitions: Partitions, skipped: Sequence[object], kind: str
     ) -> None:
-        self._parts, self._partitions = parts, partitions
+        self._parts, self._partitions, self.file_format = parts, partitions, kind
+        self.parsed = () if isinstance(parts, ColumnarParts) else parts.columns
         self._guesses, self._warnings = skipped_notes(skipped, kind), skipped_warnings(skipped)
 
     @cached_property
@@ -60,7 +61,7 @@ class PartitionedSource(Source):
             self._check_unchanged()
 
         schema = pl.Schema({name: types[name] for name in columns})
-        return Scan(schema, batches(), scan.rows, guesses, self._warnings)
+        return Scan(schema, batches(), scan.rows, guesses, self._warnings + scan.warnings)
 
     def _check_unchanged(self) -> None:
         """Raise if the files were changed while they were read."""

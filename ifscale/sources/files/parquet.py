@@ -8,6 +8,8 @@ from typing import Any
 
 import polars as pl
 
+from ifscale.errors import DataError
+from ifscale.phrases import counted
 from ifscale.runtime import tuning
 
 _FIXED_OFFSET = re.compile(rb"[+-]\d\d:\d\d\0")
@@ -28,6 +30,33 @@ def footer(file: Path) -> Any:
         return pq.read_metadata(file)
     except NotImplementedError:
         return None
+
+
+def splits_decimals(file: Path, schema: pl.Schema) -> bool:
+    """Polars cannot decode BYTE_STREAM_SPLIT in values of a fixed length."""
+    if not any(isinstance(one, pl.Decimal | pl.Float16) for one in schema.values()):
+        return False
+    metadata = footer(file)
+    groups = map(metadata.row_group, range(metadata.num_row_groups)) if metadata else ()
+    return any(
+        chunk.physical_type == "FIXED_LEN_BYTE_ARRAY" and "BYTE_STREAM_SPLIT" in chunk.encodings
+        for group in groups
+        for chunk in map(group.column, range(group.num_columns))
+    )
+
+
+def stated_rows(name: object, metadata: Any) -> int:
+    held = sum(metadata.row_group(at).num_rows for at in range(metadata.num_row_groups))
+    check_rows(name, metadata.num_rows, held)
+    return int(held)
+
+
+def check_rows(name: object, stated: int, held: int) -> None:
+    if stated != held:
+        raise DataError(
+            f"The footer of {name} says {counted(stated, 'row')}, but its row groups hold "
+            f"{held:,}. Write the file again."
+        )
 
 
 def scan(file: Path) -> pl.LazyFrame:

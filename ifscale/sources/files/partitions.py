@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from urllib.parse import unquote
 
@@ -11,6 +11,7 @@ import polars as pl
 
 from ifscale.errors import DataError, SpecError
 from ifscale.sources.where import Condition
+from ifscale.spec.model import Reading
 
 _MISSING = "__HIVE_DEFAULT_PARTITION__"
 _WHOLE = r"-?(0|[1-9][0-9]*)"  # a leading zero marks a code
@@ -75,19 +76,27 @@ class Pruning:
     condition: Condition | None = None
     spared: Sequence[Mapping[str, str]] = ()  # partitions to read whatever the condition says
     stored: Collection[str] = ()  # columns in the files, which win over a folder's name
+    reading: Reading = field(default_factory=Reading)  # `where` sees what its options make
+    only: int | None = None  # the place of the one folder that is wanted
 
     def ruled_out(self, files: Sequence[Path], root: Path) -> set[Path]:
         if not self.condition:
             return set()
+        if self.only is not None:
+            folders = sorted({file.parent for file in files})
+            return {file for file in files if file.parent != folders[self.only]}
         every = Partitions(files, root)
         names = {*self.condition.named}.intersection(every.columns).difference(self.stored)
+        names -= self.reading.named
         if not names:
             return set()
         spared = {frozenset(at.items()) for at in self.spared}
         tested = [
             file
             for file, at in zip(files, every.by_file, strict=True)
-            if names <= at.keys() and frozenset(at.items()) not in spared
+            if names <= at.keys()
+            and frozenset(at.items()) not in spared
+            and not any(at[name] in self.reading.markers(name) for name in names)
         ]
         partitions = Partitions(tested, root, files)
         values = pl.DataFrame({name: partitions.values(name) for name in names})

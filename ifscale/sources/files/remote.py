@@ -21,6 +21,7 @@ from ifscale.sources.files.discovery import Matches, choose_data, refuse_repeats
 from ifscale.sources.files.formats import HEAD_BYTES, kind_by_name, one_kind
 from ifscale.sources.files.local import PartitionedSource, open_parts
 from ifscale.sources.files.objects import Location, ObjectFile, StoredObject
+from ifscale.sources.files.parquet import stated_rows
 from ifscale.sources.files.partitions import Partitions, Pruning
 from ifscale.spec.model import Reading
 
@@ -144,4 +145,4 @@ def _parquet_part(stored: StoredObject) -> Part:
             for batch in file.iter_batches(columns=columns):
                 yield from_arrow(batch.select(columns))
 
-    return Part(stored.uri, schema, metadata.num_rows, read)
+    return Part(stored.uri, schema, stated_rows(stored.uri, metadata), read)

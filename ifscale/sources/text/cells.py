@@ -44,7 +44,7 @@ class Occurrences:
     examples: list[str] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
 
-    def add(self, count: int, examples: Sequence[str], file: Path) -> None:
+    def add(self, count: int, examples: Sequence[str], file: Path | str) -> None:
         self.count += count
         self.examples = list(dict.fromkeys([*self.examples, *examples]))[:MOST_EXAMPLES]
         if str(file) not in self.files[-1:]:

@@ -90,7 +90,7 @@ class DelimitedFile:
     def _rows(self, blocks: Iterator[bytes]) -> Iterator[pl.DataFrame]:
         top = _Lines(b"", blocks)
         self._line = 0  # how many have been read
-        for _ in islice(self._records(top, strict=False), self._grid.header_row):
+        for _ in islice(self._records(top, strict=False), self._grid.rows_above):
             pass
         for block in filter(None, chain([top.rest()], blocks)):
             batch = self._parse_regular(block)

@@ -10,6 +10,7 @@ import polars as pl
 from ifscale.errors import DataError
 from ifscale.phrases import counted, listed, quoted
 from ifscale.sources.text.cells import STORED_NUMBER, Occurrences
+from ifscale.sources.text.headers import check_header
 from ifscale.spec.model import Reading
 
 HEAD_ROWS = 200  # in which the header is looked for
@@ -51,36 +52,56 @@ class Grid:
         self.guesses: list[str] = []
         if not any(map(_filled, head)):
             raise DataError(f"{path} is empty: it has no header.")
-        self.header_row = reading.header_row or _guess_header(head) + 1
-        if self.header_row > len(head) or not _filled(head[self.header_row - 1]):
-            raise DataError(f"Row {self.header_row} of {path} is empty. Check --header-row.")
-        if not reading.header_row and any(map(_filled, head[: self.header_row - 1])):
-            self.guesses.append(f"Took row {self.header_row} as the header (--header-row).")
-        self.names = [name.strip().lstrip(STORED_NUMBER) for name in head[self.header_row - 1]]
+        row = self.rows_above = reading.header_row or _guess_header(head) + 1
+        if row > len(head) or not _filled(head[row - 1]):
+            raise DataError(f"Row {row} of {path} is empty. Check --header-row.")
+        self.names = [name.strip().lstrip(STORED_NUMBER) for name in head[row - 1]]
+        if reading.header_row == 0:
+            self.rows_above = 0
+            self.names = [f"column_{at + 1}" for at in range(len(self.names))]
+        elif reading.header_row is None:
+            check_header(path, head, row, reading)
+            if any(map(_filled, head[: row - 1])):
+                self.guesses.append(f"Took row {row} as the header (--header-row).")
         self.columns = list(dict.fromkeys(filter(None, self.names)))
 
     def cells(
         self, batches: Iterable[pl.DataFrame], columns: Sequence[str]
     ) -> Iterator[list[pl.Series]]:
         """These columns of the data rows, given all rows below the header."""
-        if repeated := [name for name in columns if self.names.count(name) > 1]:
-            raise DataError(
-                f"The header of {self._path} has {quoted(repeated)} more than once. "
-                "Rename the copies, or leave the name out with --exclude."
-            )
-        misfits = Occurrences()
+        repeated = [name for name in columns if self.names.count(name) > 1]
+        if repeated:
+            self.guesses.append(f"Read {quoted(repeated)} once, since the copies are equal.")
+        misfits, at_end = Occurrences(), 0
         for batch in self._without_footer(map(self._data_rows, batches)):
             if len(found := batch[MISFIT].drop_nulls()):
                 misfits.add(len(found), found.head(3).to_list(), self._path)
+            fitting = batch[MISFIT].is_null().arg_true()
+            at_end = batch.height - 1 - fitting[-1] if len(fitting) else at_end + batch.height
+            self._check_copies(batch, repeated)
             self._note_unnamed(batch)
             yield [batch.to_series(self.names.index(name)) for name in columns]
         if misfits:
+            advice = "Otherwise set --delimiter, --header-row or --footer-rows."
+            if at_end == misfits.count:
+                skipped = at_end + (self._footer_rows or 0)
+                advice = f"If it ends in notes or totals, give --footer-rows {skipped}."
             raise DataError(
                 f"{self._path} has {counted(misfits.count, 'row')} without the header's "
                 f"{counted(len(self.names), 'field')}: {listed(misfits.examples[:3])}. "
-                "Repair the file if it is cut short or lacks quotes. "
-                "Otherwise set --delimiter, --header-row or --footer-rows."
+                f"Repair the file if it is cut short or lacks quotes. {advice}"
             )
+
+    def _check_copies(self, batch: pl.DataFrame, repeated: Sequence[str]) -> None:
+        fitting = batch.filter(pl.col(MISFIT).is_null()) if repeated else batch
+        for name in repeated:
+            places = (at for at, one in enumerate(self.names) if one == name)
+            first, *copies = (fitting[:, at].fill_null("").str.strip_chars() for at in places)
+            if not all(map(first.equals, copies)):
+                raise DataError(
+                    f"The header of {self._path} has {name!r} more than once, and the copies "
+                    "differ. Rename them, or leave the name out with --exclude."
+                )
 
     def _data_rows(self, batch: pl.DataFrame) -> pl.DataFrame:
         """Drop empty rows and copies of the header. One column rules out nearly every row."""
@@ -113,7 +134,7 @@ class Grid:
             held = batch
         if held is not None:
             if self._footer_rows is None and self._ends_with_total(held):
-                footer = 1
+                footer = self._footer_rows = 1
             yield held.head(max(0, held.height - footer))
 
     def _ends_with_total(self, batch: pl.DataFrame) -> bool:

@@ -8,8 +8,9 @@ import polars as pl
 
 from ifscale.errors import DataError, Problems
 from ifscale.phrases import counted, listed, quoted
+from ifscale.sources.text.amounts import MULTIPLIERS
 from ifscale.sources.text.cells import MOST_EXAMPLES, Occurrences
-from ifscale.sources.text.spellings import Conversion
+from ifscale.sources.text.conversion import Conversion
 from ifscale.sources.text.survey import MISSING, Shape, Survey
 from ifscale.spec.model import Reading
 
@@ -29,6 +30,7 @@ _DATES = (Shape.DATE, Shape.DAY_FIRST, Shape.MONTH_FIRST, Shape.UNCLEAR_DATE)
 _PRESENT = tuple(shape for shape in Shape if shape is not Shape.MISSING)
 _KINDS = {"numbers": _NUMBERS, "dates": _DATES}
 
+_FEWEST_BANDS = 10  # cells; fewer are slips in a column of numbers
 _AS_TEXT = "keep the column as text with --text-columns"
 
 Evidence = dict[str, tuple[Shape, ...]]
@@ -46,11 +48,16 @@ def _evident(surveys: Sequence[Survey], evidence: Evidence) -> list[str]:
     return [way for way, shapes in evidence.items() if any(s.of(*shapes) for s in surveys)]
 
 
-def _mostly(survey: Survey) -> str | None:
+def strays(survey: Survey, kind: str) -> Occurrences:
+    """The cells that are neither missing nor of this kind, "numbers" or "dates"."""
+    return survey.of(*(shape for shape in _PRESENT if shape not in _KINDS[kind]))
+
+
+def mostly(survey: Survey) -> str | None:
     """The kind of value that the column is meant to hold, whatever strays it has."""
     for kind, shapes in _KINDS.items():
         fitting = survey.of(*shapes)
-        others = survey.of(*(shape for shape in _PRESENT if shape not in shapes))
+        others = strays(survey, kind)
         # Many different numbers beside one word, however frequent, are still numbers.
         varied = len(fitting.examples) >= MOST_EXAMPLES and len(others.examples) <= 3
         if fitting and (fitting.count >= others.count or varied):
@@ -85,6 +92,14 @@ class Inference:
         notes = [note.format(quoted(names)) for note, names in self._notes.items()]
         return [f"Column types: {types} (--text-columns).", *notes]
 
+    @property
+    def warnings(self) -> list[str]:
+        return [
+            f"recode.{survey.name} lists no value that the column has, so it has no effect."
+            for survey in self._surveys
+            if survey.new_values and not survey.is_recoded
+        ]
+
     def _note(self, survey: Survey, sentence: str) -> None:
         self._notes[sentence].append(survey.name)
 
@@ -93,12 +108,16 @@ class Inference:
             return None
         if survey.named_as_numbers:
             return "numbers"
+        if survey.named_as_dates:
+            return "dates"
+        if _FEWEST_BANDS <= survey.amounts.count == strays(survey, "numbers").count:
+            return None  # the checks of the table say how to read them as amounts
         codes = survey.of(Shape.CODE)
         if codes and not survey.of(*_FRACTIONS):
             if codes.count + survey.of(*_NUMBERS).count > survey.of(Shape.WORD).count:
                 self._note(survey, "Kept {} as text, for the leading zeros (--number-columns).")
             return None
-        return _mostly(survey)
+        return mostly(survey)
 
     def _conversion(self, survey: Survey) -> Conversion:
         kind = self._kinds[survey.name]
@@ -111,12 +130,15 @@ class Inference:
                 f"has a formula's error in {_shown(failed)}. "
                 "Repair the formulas, or name the errors with --missing.",
             )
-        if kind and (strays := survey.of(*(s for s in _PRESENT if s not in _KINDS[kind]))):
+        if kind and (others := strays(survey, kind)):
+            has_amounts = bool(survey.amounts) and not survey.named_as_numbers
             raise _problem(
                 survey,
-                strays,
-                f"holds {kind}, except in {_shown(strays)}. "
-                f"Correct them, name them with --missing, or {_AS_TEXT}.",
+                others,
+                f"holds {kind}, except in {_shown(others)}. "
+                f"Correct them, name them with --missing, or {_AS_TEXT}."
+                + " --number-columns reads ranges, and amounts with a unit."
+                * has_amounts,
             )
         if kind:
             found = self._numbers(survey) if kind == "numbers" else self._dates(survey)
@@ -138,8 +160,9 @@ class Inference:
         return pl.String()
 
     def _missing(self, survey: Survey, dtype: pl.DataType) -> tuple[str, ...]:
-        markers = set(survey.markers)
-        if self._reading.missing is None:
+        named = self._reading.markers(survey.name)
+        markers = survey.markers.difference(named)
+        if not self._reading.replaces_markers:
             if dtype == pl.String:
                 markers &= set(MISSING)
                 if "NA" in markers and survey.letter_codes:  # Namibia, or North America
@@ -149,7 +172,7 @@ class Inference:
                 self._note(
                     survey, f"Read {quoted(sorted(markers))} as missing in {{}} (--missing)."
                 )
-        return tuple(markers)
+        return (*markers, *survey.markers.intersection(named))
 
     def _convention(
         self, survey: Survey, evidence: Evidence, given: str | None, flag: str
@@ -197,11 +220,13 @@ class Inference:
 
     def _numbers(self, survey: Survey) -> Conversion:
         decimal = self._decimal(survey)
+        if survey.amounts:
+            self._check_amounts(survey)
         self._check_units(survey)
         formatted = survey.formatted or (decimal == "comma" and survey.of(*_MARKED))
         unclear = Shape.UNCLEAR_POINT if decimal == "point" else Shape.UNCLEAR_COMMA
         dtype: pl.DataType
-        if survey.of(*_FRACTIONS, unclear):
+        if survey.of(*_FRACTIONS, unclear) or survey.ranges:
             dtype = pl.Float64()
             if max(survey.highest, -survey.lowest) > 1 << 53:
                 self._note(
@@ -216,13 +241,30 @@ class Inference:
         else:
             self._note(survey, "Kept {} as text, for integers beyond 64 bits (--number-columns).")
             return Conversion(pl.String())
-        return Conversion(dtype, decimal=decimal if formatted else None)
+        return Conversion(
+            dtype, decimal=decimal if formatted else None, amounts=bool(survey.amounts)
+        )
+
+    def _check_amounts(self, survey: Survey) -> None:
+        units = {unit.lower(): cells for unit, cells in survey.units.items()} | survey.amount_units
+        scaled = [units.pop(unit) for unit in MULTIPLIERS if unit in units]
+        unscaled = scaled and scaled[0].count < survey.of(*_NUMBERS).count - survey.ranges
+        if len(units) > 1 or len(scaled) > 1 or unscaled:
+            kinds = [*units.values(), *scaled]
+            raise _problem(
+                survey,
+                survey.amounts,
+                f"mixes units, as in {listed([_shown(cells) for cells in kinds], 3)}. "
+                f"Give their amounts with recode.{survey.name} in a spec, or {_AS_TEXT}.",
+            )
+        how = "the middle of each range" if survey.ranges else "the number among the words"
+        self._note(survey, f"Took {how} in {{}}.")
 
     def _check_units(self, survey: Survey) -> None:
         if not survey.units:
             return
         marked = sum(survey.units.values(), Occurrences())
-        bare = survey.of(*_NUMBERS).count - marked.count
+        bare = survey.of(*_NUMBERS).count - marked.count - survey.amounts.count - survey.ranges
         if survey.of(Shape.INTEGER).examples == ["0"]:  # the same in any unit
             bare -= survey.of(Shape.INTEGER).count
         if len(survey.units) > 1 or (bare and "%" in survey.units):
@@ -261,4 +303,9 @@ class Inference:
         dtype: pl.DataType = pl.Date()
         if survey.zoned or survey.timed:
             dtype = pl.Datetime("us", "UTC" if survey.zoned else None)
-        return Conversion(dtype, date_order=order or "dmy", earliest_year=survey.earliest_year)
+        return Conversion(
+            dtype,
+            date_order=order or "dmy",
+            earliest_year=survey.earliest_year,
+            months=survey.months,
+        )

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import polars as pl
 
-from ifscale.errors import DataError, Problems, SpecError
-from ifscale.phrases import listed, quoted, suggestion
+from ifscale.errors import DataError, Problems
+from ifscale.phrases import listed, quoted
 from ifscale.runtime import tuning
 from ifscale.sources.base import Parts, PartsScan
 from ifscale.sources.text.cells import CellBuffer, CellFile, CodedCells
+from ifscale.sources.text.conversion import Conversion
 from ifscale.sources.text.delimited import DelimitedFile
 from ifscale.sources.text.inference import Inference
 from ifscale.sources.text.json_lines import JsonLinesFile
-from ifscale.sources.text.spellings import Conversion
 from ifscale.sources.text.survey import Survey
 from ifscale.spec.model import Reading
 
@@ -41,12 +41,6 @@ def _open(path: Path, kind: str, reading: Reading) -> CellFile:
     return JsonLinesFile(path, reading) if kind == "jsonl" else DelimitedFile(path, reading)
 
 
-def _survey(survey: Survey, cells: pl.Series, file: Path) -> CodedCells:
-    coded = CodedCells.of(cells)
-    survey.add(coded.values, coded.counts, file)
-    return coded
-
-
 def _typed(
     buffer: CellBuffer, conversions: dict[str, Conversion]
 ) -> Iterator[tuple[int, pl.DataFrame]]:
@@ -68,7 +62,6 @@ class _TextParts(Parts):
 
     def scan(self, columns: Sequence[str]) -> PartsScan:
         problems = Problems()
-        self._check_named_types(problems)
         surveys = [Survey(name, self._reading) for name in columns]
         buffer, rows = CellBuffer(), 0
         for part, file in self._files.items():
@@ -81,18 +74,7 @@ class _TextParts(Parts):
         guesses = [guess for file in files for guess in file.guesses] + inference.guesses
         schema = pl.Schema({name: found.dtype for name, found in inference.conversions.items()})
         batches = _typed(buffer, inference.conversions)
-        return PartsScan(schema, batches, rows, list(dict.fromkeys(guesses)))
-
-    def _check_named_types(self, problems: Problems) -> None:
-        texts, numbers = self._reading.text_columns, self._reading.number_columns or ()
-        for key, names in (("text_columns", texts), ("number_columns", numbers)):
-            for name in (name for name in names if name not in self.columns):
-                hint = suggestion(name, self.columns)
-                problems.add(SpecError(f"{key} names no column {name!r}. {hint}"))
-        if both := [name for name in texts if name in numbers]:
-            problems.add(
-                SpecError(f"text_columns and number_columns both name {quoted(both)}. Keep one.")
-            )
+        return PartsScan(schema, batches, rows, list(dict.fromkeys(guesses)), inference.warnings)
 
     def _read(self, part: int, file: CellFile, surveys: list[Survey], buffer: CellBuffer) -> int:
         if not file.columns:  # JSON Lines without a record
@@ -109,7 +91,7 @@ class _TextParts(Parts):
             for cells in file.batches(names):
                 if cells and len(cells[0]):
                     buffer.write(part, list(surveyed))
-                    surveyed = pool.map(_survey, surveys, cells, repeat(file.path))
+                    surveyed = pool.map(Survey.take, surveys, cells, repeat(file.path))
                     rows += len(cells[0])
             buffer.write(part, list(surveyed))
         for survey in surveys:

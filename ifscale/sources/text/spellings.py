@@ -1,10 +1,7 @@
 """Numbers, dates and times as people write them, and the values that they stand for."""
 
-from dataclasses import dataclass
-
 import polars as pl
 
-from ifscale.sources.text.cells import STORED_NUMBER
 from ifscale.spec.model import EARLIEST_YEAR
 
 UNIT = r"(?:(?:US|R|A|C)?\p{Sc}|%|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR)"
@@ -16,6 +13,10 @@ _ZONE = r"Z|UTC|GMT|[-+][0-9]{2}(?::?[0-9]{2})?"
 _DAY = r"[0-9]{1,2}(?:st|nd|rd|th)?"
 _YEAR = r"(?:[0-9]{4}|[0-9]{2})"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]*\.?"
+_MONTH_NAME = (
+    r"(?i:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
+)
 _WEEKDAY = r"(?:(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _DATE = "|".join(
     [
@@ -59,7 +60,7 @@ POINT = _written(_with_mark(r"\.", ","))
 COMMA = _written(_with_mark(",", r"\."))
 
 
-def _plain_numbers(cells: pl.Series, decimal: str) -> pl.Series:
+def plain_numbers(cells: pl.Series, decimal: str) -> pl.Series:
     """Cells in any of the spellings above, as Polars parses them."""
     thousands = "," if decimal == "point" else r"\."
     return (
@@ -115,32 +116,13 @@ def parse_moments(cells: pl.Series, order: str, earliest_year: int) -> pl.Series
     return pl.select(moments - offset).to_series()
 
 
-@dataclass(frozen=True)
-class Conversion:
-    """The second pass: from a column's cells to its values."""
-
-    dtype: pl.DataType
-    missing: tuple[str, ...] = ()
-    padded: bool = True
-    stored_numbers: bool = False
-    decimal: str | None = None  # None if Polars parses the numbers as they stand
-    date_order: str = "dmy"
-    earliest_year: int = EARLIEST_YEAR
-
-    def apply(self, cells: pl.Series) -> pl.Series:
-        if self.padded:
-            cells = cells.str.strip_chars()
-        absent = cells.is_in(["", *self.missing]) if self.missing else cells == ""
-        if absent.any():
-            cells = cells.set(absent.fill_null(False), None)
-        if self.dtype == pl.Boolean:
-            return cells.str.to_lowercase() == "true"
-        if self.dtype == pl.Time:
-            return parse_times(cells)
-        if self.dtype.is_temporal():
-            return parse_moments(cells, self.date_order, self.earliest_year).cast(self.dtype)
-        text = _plain_numbers(cells, self.decimal) if self.decimal else cells
-        if self.stored_numbers:
-            stored = cells.str.starts_with(STORED_NUMBER).fill_null(False)
-            text = cells.str.strip_prefix(STORED_NUMBER).zip_with(stored, text)
-        return text.cast(self.dtype)
+def parse_months(cells: pl.Series, earliest_year: int | None = None) -> pl.Series:
+    """The first days of months such as `Dec-2015`. `Dec-15` needs an `earliest_year`."""
+    month, year = r"(?<month>[0-9]{1,2})", r"(?<year>[12][0-9]{3})"
+    named_year = year if earliest_year is None else rf"(?<year>{_YEAR})"
+    name = rf"(?<month>{_MONTH_NAME})\.?"
+    forms = [rf"{name},?[-/ ]?{named_year}", rf"{year}[-/ ]{name}"]
+    forms += [rf"{year}[-/M]{month}", rf"{month}[-/]{year}"]
+    parts = (cells.str.extract_groups(f"^{form}$").struct.unnest() for form in forms)
+    days = pl.select(pl.coalesce("01-" + one["month"] + "-" + one["year"] for one in parts))
+    return _parse_dates(days.to_series(), "dmy", earliest_year or EARLIEST_YEAR)

@@ -1,13 +1,16 @@
 """The first pass: how the cells of one column are spelled, over all rows of all files."""
 
 from collections import defaultdict
+from dataclasses import replace
 from enum import Enum, auto
 from pathlib import Path
 
 import polars as pl
 
 from ifscale.sources.text import spellings
-from ifscale.sources.text.cells import MOST_EXAMPLES, STORED_NUMBER, Occurrences
+from ifscale.sources.text.amounts import find_amounts
+from ifscale.sources.text.cells import MOST_EXAMPLES, STORED_NUMBER, CodedCells, Occurrences
+from ifscale.sources.text.conversion import recoded
 from ifscale.spec.model import EARLIEST_YEAR, Reading
 
 # These mean missing in any column, and the second kind only among numbers, dates and booleans.
@@ -69,15 +72,22 @@ _PATTERNS_WITH_DIGITS = {
 
 class Survey:
     def __init__(self, name: str, reading: Reading) -> None:
-        self.name, missing = name, reading.missing
+        self.name = name
         self.named_as_numbers = name in (reading.number_columns or ())
+        self.named_as_dates = name in (reading.date_columns or ())
+        self.new_values = (reading.recode or {}).get(name)
         self.earliest_year = reading.earliest_year or EARLIEST_YEAR
-        self._missing = [*MISSING, *MISSING_UNLESS_TEXT] if missing is None else list(missing)
+        usual = () if reading.replaces_markers else (*MISSING, *MISSING_UNLESS_TEXT)
+        self._missing = [*usual, *reading.markers(name)]
         self._numbers_may_be_missing = any(map(str.isdigit, "".join(self._missing)))
         self._waiting: list[pl.DataFrame] = []
         self._shapes: defaultdict[Shape, Occurrences] = defaultdict(Occurrences)
         self.units: defaultdict[str, Occurrences] = defaultdict(Occurrences)
         self.zoned, self.unzoned = Occurrences(), Occurrences()
+        self.amounts = Occurrences()  # numbers among words
+        self.amount_units: defaultdict[str, Occurrences] = defaultdict(Occurrences)
+        self.ranges = 0  # cells, each of which counts as two numbers
+        self.months = self.is_recoded = False
         self.markers: set[str] = set()
         self.lowest = self.highest = 0  # of the long integers
         self.formatted = False  # whether a number has more than digits, a point and a minus
@@ -86,7 +96,17 @@ class Survey:
     def of(self, *shapes: Shape) -> Occurrences:
         return sum((self._shapes[shape] for shape in shapes), Occurrences())
 
-    def add(self, values: pl.Series, counts: pl.Series, file: Path) -> None:
+    def take(self, cells: pl.Series, file: Path | str) -> CodedCells:
+        """Take in a batch of the column. Gives its cells, recoded, to be converted later."""
+        coded = CodedCells.of(cells)
+        if self.new_values:
+            new = recoded(coded.values, self.new_values)
+            self.is_recoded |= new.null_count() < len(new)
+            coded = replace(coded, values=new.fill_null(coded.values))
+        self.add(coded.values, coded.counts, file)
+        return coded
+
+    def add(self, values: pl.Series, counts: pl.Series, file: Path | str) -> None:
         """Take in cells, each with the number of rows that have it."""
         self._file = file
         self._waiting.append(pl.DataFrame({"cell": values, "rows": counts}))
@@ -108,6 +128,13 @@ class Survey:
         rest = rest.with_columns(cells).filter(cells != "")
         marked, rest = self._take(Shape.MISSING, rest, rest["cell"].is_in(self._missing))
         self.markers.update(marked["cell"].unique())
+        if self.named_as_numbers:
+            rest = self._without_words(rest)
+        if self.named_as_dates:
+            is_month = spellings.parse_months(rest["cell"], self.earliest_year).is_not_null()
+            months, rest = self._take(Shape.DATE, rest, is_month)
+            self.months |= months.height > 0
+            self.short_years |= not months["cell"].str.contains("[0-9]{4}").all()
         for shape, pattern in _PATTERNS.items():
             if rest.is_empty():
                 return
@@ -134,6 +161,22 @@ class Survey:
             is_time &= spellings.parse_times(rest["cell"]).is_not_null()
         _, rest = self._take(Shape.TIME, rest, is_time)
         self._count(self._shapes[Shape.WORD], rest)
+        # Only a column that also has numbers is asked why its other cells are none.
+        if rest.height and self.of(Shape.INTEGER, Shape.PLAIN_POINT, Shape.WHOLE):
+            self._count(self.amounts, rest.filter(find_amounts(rest["cell"])["low"].is_not_null()))
+
+    def _without_words(self, cells: pl.DataFrame) -> pl.DataFrame:
+        """An amount's number in its place, or both numbers of a range."""
+        cells = cells.hstack(find_amounts(cells["cell"]))
+        amounts = cells.filter(pl.col("low").is_not_null())
+        self._count(self.amounts, amounts)
+        for unit in amounts["units"].explode().drop_nulls().unique().sort():
+            self._count(
+                self.amount_units[unit], amounts.filter(pl.col("units").list.contains(unit))
+            )
+        ends = amounts.drop_nulls("high").select(cell="high", rows="rows")
+        self.ranges += int(ends["rows"].sum())
+        return pl.concat([cells.select(cell=pl.coalesce("low", "cell"), rows="rows"), ends])
 
     def _take_plain_numbers(self, cells: pl.DataFrame) -> pl.DataFrame:
         """Most long columns hold nothing else, and then need none of the other patterns."""

@@ -59,7 +59,7 @@ class WorkbookFile:
 
     def batches(self, columns: Sequence[str]) -> Iterator[list[pl.Series]]:
         with self._opened() as book:
-            rows = self._load(book, None).slice(self._grid.header_row)
+            rows = self._load(book, None).slice(self._grid.rows_above)
         rows = rows.with_columns(pl.lit(None, pl.String).alias(MISFIT))
         yield from self._grid.cells(rows.iter_slices(tuning.CHUNK_ROWS), columns)
         self.guesses += self._grid.guesses

@@ -1,0 +1,205 @@
+"""Applies the options for columns to any source, with the conversions of the text readers."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+import polars as pl
+
+from ifscale.errors import Problems, SpecError
+from ifscale.phrases import quoted, suggestion
+from ifscale.sources.base import Layer, Scan, Source
+from ifscale.sources.text.cells import STORED_NUMBER, CellBuffer, CodedCells
+from ifscale.sources.text.inference import Inference
+from ifscale.sources.text.survey import Survey
+from ifscale.spec.model import Reading
+
+Step = Callable[[pl.Series], pl.Series]
+
+_TEXT = (pl.String, pl.Categorical, pl.Enum)
+_FORMATS_OF_KEY = {
+    "encoding": ("csv", "jsonl"),
+    "delimiter": ("csv",),
+    "sheet": ("xlsx",),
+    "header_row": ("csv", "xlsx"),
+    "footer_rows": ("csv", "xlsx"),
+}
+_TYPE_KEYS = ("text_columns", "number_columns", "date_columns")
+_BRACKETS = {"right": "(]", "left": "[)", "both": "[]", "neither": "()"}
+
+
+class ConvertedSource(Layer):
+    def __init__(self, source: Source, reading: Reading) -> None:
+        super().__init__(source)
+        self._reading, self._parsed = reading, set(source.parsed)
+
+    def scan(self, columns: Sequence[str]) -> Scan:
+        problems, warnings = Problems(), list(self._idle_options())
+        warnings += self._check_names(problems)
+        with problems:
+            scan = self._source.scan(columns)
+        problems.raise_any()
+        untyped = self._parsed.difference(self._reading.text_columns)
+        scan = replace(scan, warnings=[*scan.warnings, *warnings], untyped=untyped)
+        intervals = {name: _interval_text for name, t in scan.schema.items() if _is_interval(t)}
+        scan = _mapped(scan, intervals)
+        stored = {name: dtype for name, dtype in scan.schema.items() if name not in self._parsed}
+        if inferred := [name for name, dtype in stored.items() if self._is_inferred(name, dtype)]:
+            scan = _inferred(scan, inferred, self._reading)
+        scan = _mapped(scan, dict(self._missing_steps(scan.schema)))
+        texts = [name for name in self._reading.text_columns if _is_flat(stored.get(name))]
+        scan.warnings.extend(self._misfits(scan.schema))
+        return _mapped(scan, dict.fromkeys(texts, _as_text))
+
+    def _check_names(self, problems: Problems) -> Iterator[str]:
+        """Yields the mistakes that version 0.1.0 let pass, which stay warnings."""
+        named = self._reading.columns_by_key
+        mistakes = [
+            ({key}, f"{key} names no column {name!r}. {suggestion(name, self.columns)}")
+            for key, names in named.items()
+            for name in names
+            if name not in self.columns
+        ]
+        for at, one in enumerate(_TYPE_KEYS):
+            for other in _TYPE_KEYS[at + 1 :]:
+                if both := [name for name in named[one] if name in named[other]]:
+                    text = f"{one} and {other} both name {quoted(both)}. Keep one."
+                    mistakes.append(({one, other}, text))
+        for keys, mistake in mistakes:
+            if keys <= {"text_columns", "number_columns"} and not self._parsed:
+                yield mistake
+            else:
+                problems.add(SpecError(mistake))
+
+    def _idle_options(self) -> Iterator[str]:
+        reading, kind = self._reading, self._source.file_format
+        idle = [key for key, kinds in _FORMATS_OF_KEY.items() if kind not in kinds]
+        idle += [] if kind else ["input_format"]
+        if not (self._parsed or reading.recode):
+            idle += [] if reading.number_columns else ["decimal"]
+            idle += [] if reading.date_columns else ["date_order", "earliest_year"]
+        for key in idle:
+            if getattr(reading, key) is not None:
+                yield f"{key} has no effect on {f'{kind} input' if kind else 'this input'}."
+
+    def _misfits(self, schema: pl.Schema) -> Iterator[str]:
+        for key, names in self._reading.columns_by_key.items():
+            for name in filter(schema.__contains__, names):
+                dtype = schema[name]
+                fits = {"number_columns": dtype.is_numeric(), "date_columns": dtype.is_temporal()}
+                if not fits.get(key, _is_flat(dtype)):
+                    yield f"{key} has no effect on {name!r}, which holds {dtype}."
+
+    def _is_inferred(self, name: str, dtype: pl.DataType) -> bool:
+        named = self._reading.columns_by_key
+        if name in named["recode"]:
+            return _is_flat(dtype)
+        return isinstance(dtype, _TEXT) and name in named["number_columns"] + named["date_columns"]
+
+    def _missing_steps(self, schema: pl.Schema) -> Iterator[tuple[str, Step]]:
+        for name, dtype in schema.items():
+            markers = pl.Series(self._reading.markers(name), dtype=pl.String)
+            if dtype.is_numeric():
+                if len(numbers := _held_by(dtype, markers)):
+                    yield name, partial(_without_values, numbers)
+            elif len(markers) and name not in self._parsed and _is_flat(dtype):
+                yield name, partial(_without_texts, markers)
+
+
+def _is_flat(dtype: pl.DataType | None) -> bool:
+    """Whether its values can be written as text."""
+    if dtype is None or isinstance(dtype, pl.Duration):
+        return False
+    return isinstance(dtype, (*_TEXT, pl.Boolean)) or dtype.is_numeric() or dtype.is_temporal()
+
+
+def _held_by(dtype: pl.DataType, markers: pl.Series) -> pl.Series:
+    """The markers that are numbers of this type. They match by value: -7 is -7.0."""
+    numbers = markers.str.replace(r"\.0+$", "").cast(dtype, strict=False)
+    if not dtype.is_float():  # a decimal would round them
+        exact = markers.cast(pl.Float64, strict=False)
+        numbers = numbers.filter(numbers.cast(pl.String).cast(pl.Float64) == exact)
+    return numbers.drop_nulls()
+
+
+def _without_values(values: pl.Series, column: pl.Series) -> pl.Series:
+    return pl.select(pl.when(~column.is_in(values.implode())).then(column)).to_series()
+
+
+def _without_texts(markers: pl.Series, column: pl.Series) -> pl.Series:
+    is_marker = column.cast(pl.String).str.strip_chars().is_in(markers.implode())
+    return pl.select(pl.when(~is_marker).then(column)).to_series()
+
+
+def _as_text(column: pl.Series) -> pl.Series:
+    if column.dtype.is_float():
+        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    return column.cast(pl.String)
+
+
+def _as_cells(column: pl.Series) -> pl.Series:
+    text = _as_text(column.alias(""))
+    if column.dtype.is_numeric() and not column.dtype.is_integer():
+        return STORED_NUMBER + text
+    return text
+
+
+def _is_interval(dtype: pl.DataType) -> bool:
+    return isinstance(dtype, pl.BaseExtension) and dtype.ext_name() == "pandas.interval"
+
+
+def _interval_text(column: pl.Series) -> pl.Series:
+    assert isinstance(column.dtype, pl.BaseExtension)
+    brackets = _BRACKETS[json.loads(column.dtype.ext_metadata() or "")["closed"]]
+    left, right = (end.cast(pl.String) for end in column.ext.storage().struct.unnest())
+    return brackets[0] + left + ", " + right + brackets[1]
+
+
+def _mapped(scan: Scan, steps: Mapping[str, Step]) -> Scan:
+    def convert(batch: pl.DataFrame) -> pl.DataFrame:
+        # Without their names, which Polars would take for patterns.
+        return pl.DataFrame(
+            {
+                one.name: steps[one.name](one.alias("")) if one.name in steps else one
+                for one in batch
+            }
+        )
+
+    if not steps:
+        return scan
+    schema = convert(pl.DataFrame(schema=scan.schema)).schema
+    return replace(scan, schema=schema, batches=map(convert, scan.batches))
+
+
+def _inferred(scan: Scan, names: Sequence[str], reading: Reading) -> Scan:
+    """These columns typed as a CSV's are, which takes all their rows. The others wait with them."""
+    if any(dtype.is_object() for dtype in scan.schema.values()):
+        return scan  # it cannot wait, and is about to be refused
+    surveys, buffer, rows = {name: Survey(name, reading) for name in names}, CellBuffer(), 0
+    for batch in filter(len, scan.batches):
+        rows += batch.height
+        waiting = [
+            surveys[one.name].take(_as_cells(one), "the input")
+            if one.name in surveys
+            else CodedCells(one, None)
+            for one in batch
+        ]
+        buffer.write(0, waiting)
+    for survey in surveys.values():
+        survey.finish_file()
+    inference = Inference(list(surveys.values()), reading, favours_point=True)
+    found = inference.conversions
+
+    def batches() -> Iterator[pl.DataFrame]:
+        for _, columns in buffer.read():
+            yield pl.DataFrame(
+                {
+                    name: one.spread(found[name].apply(one.values)) if name in found else one.values
+                    for name, one in zip(scan.schema, columns, strict=True)
+                }
+            )
+
+    schema = pl.Schema({**scan.schema, **{name: one.dtype for name, one in found.items()}})
+    guesses, warnings = scan.guesses + inference.guesses, scan.warnings + inference.warnings
+    return Scan(schema, batches(), rows, guesses, warnings, scan.untyped)
