@@ -47,7 +47,10 @@ class ConvertedSource(Layer):
         stored = {name: dtype for name, dtype in scan.schema.items() if name not in self._parsed}
         if inferred := [name for name, dtype in stored.items() if self._is_inferred(name, dtype)]:
             scan = _inferred(scan, inferred, self._reading)
-        scan = _mapped(scan, dict(self._missing_steps(scan.schema)))
+        if steps := dict(self._missing_steps(scan.schema)):
+            markers = dict.fromkeys(one for name in steps for one in self._reading.markers(name))
+            note = f"Looked for {quoted(markers)} among the values of {quoted(steps)} (--missing)."
+            scan = _mapped(replace(scan, guesses=[*scan.guesses, note]), steps)
         texts = [name for name in self._reading.text_columns if _is_flat(stored.get(name))]
         scan.warnings.extend(self._misfits(scan.schema))
         return _mapped(scan, dict.fromkeys(texts, _as_text))
@@ -100,6 +103,8 @@ class ConvertedSource(Layer):
     def _missing_steps(self, schema: pl.Schema) -> Iterator[tuple[str, Step]]:
         for name, dtype in schema.items():
             markers = pl.Series(self._reading.markers(name), dtype=pl.String)
+            if name in self._parsed:  # there 1.000 may be a thousand, and 01 is not 1
+                markers = markers.filter(~markers.str.contains(r"^0[0-9]|\.[0-9]{3}$"))
             if dtype.is_numeric():
                 if len(numbers := _held_by(dtype, markers)):
                     yield name, partial(_without_values, numbers)

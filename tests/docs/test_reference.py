@@ -14,7 +14,17 @@ DOCS = PAGE.parent
 README = DOCS.parent / "README.md"
 PAGES = [README, *sorted(DOCS.glob("*.md"))]
 NOT_SETTINGS = {"spec", "as_json", "quiet", "debug", "log_format"}
-WITHOUT_FLAG = {"format", "decisions", "gate", "bins", "weights", "ranges", "ordered", "better"}
+WITHOUT_FLAG = {
+    "format",
+    "decisions",
+    "gate",
+    "bins",
+    "weights",
+    "ranges",
+    "ordered",
+    "recode",
+    "better",
+}
 
 
 def prose(page):

@@ -83,7 +83,8 @@ class Pruning:
         if not self.condition:
             return set()
         if self.only is not None:
-            folders = sorted({file.parent for file in files})
+            depth = max(len(file.parts) for file in files)  # a stray file lacks some columns
+            folders = sorted({file.parent for file in files if len(file.parts) == depth})
             return {file for file in files if file.parent != folders[self.only]}
         every = Partitions(files, root)
         names = {*self.condition.named}.intersection(every.columns).difference(self.stored)

@@ -20,7 +20,7 @@ def _end(name: str) -> str:
 
 _AMOUNT = (
     rf"(?i)^(?:(?<bound>[<>]=|[>≤≥]|{BOUND_WORDS})|[(\[])?\s*{_end('low')}"
-    rf"(?:\s*(?:[-–—]|to|and|, )\s*(?<open>{_BELOW})?\s*{_end('high')}[)\]]?)?"
+    rf"(?:\s*(?:[-–—]|to|and|, |<=?\s*x)\s*(?<open>{_BELOW})?\s*{_end('high')}[)\]]?)?"
     rf"\s*(?:{_BOUND_AFTER})?$"
 )
 _UNITS = ["low_sign", "high_sign", "low_unit", "high_unit"]
