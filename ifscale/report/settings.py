@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ifscale.phrases import listed
+from ifscale.phrases import counted, listed
 from ifscale.report.tables import Cell, Column, Limits, Table, name, named, tabulate
 from ifscale.spec.keys import MODE_KEYS
 from ifscale.summary.types import Input, Summary
@@ -19,11 +19,14 @@ def settings(summary: Summary, limits: Limits) -> list[tuple[str, str]]:
         hidden |= MODE_KEYS.keys() - {"mode", "seed"}
     if not summary["spec"].get("leads"):
         hidden |= {"lead_below"}
+    counts = summary.get("missing_values", {})
+    missing = {key: f"in {counted(rows, 'row')}" for key, rows in counts.items() if rows}
     values = {
         "decisions": {
             one["decision_column"]: _without(one, "decision_column") for one in summary["decisions"]
         },
         **_without(summary["spec"], *hidden),
+        "missing values": missing,
         "mode": summary["mode"],
         "run": summary["run_id"],
         "versions": [f"{package} {version}" for package, version in summary["versions"].items()],

@@ -164,6 +164,7 @@ def test_missing_values_are_counted():
     frame = table([None, None, None, None, None, 1.5, 2.5])
     result = ifscale.audit(frame, decision="approved", report=True)
     assert result.summary["missing_values"] == {"pay": 0, "odd": frame["odd"].null_count()}
+    assert f"odd in {frame['odd'].null_count()} rows" in result.report()
     (warning,) = result.warnings
     assert f"'odd' has no value in {frame['odd'].null_count() / ROWS:.0%}" in warning
 
