@@ -62,7 +62,9 @@ def compare_groups(
     records: list[Comparison] = []
     files: dict[str, Content] = {}
     for grouping, reference in people.references:
-        test = _SituationTest(spec, people, table, grouping, reference, workers, progress)
+        own = {grouping.name: people.table.columns[grouping.name]}  # in its bands, if it has any
+        grouped = replace(table, columns=table.columns | own)
+        test = _SituationTest(spec, people, grouped, grouping, reference, workers, progress)
         rows = np.arange(people.rows) if sample is None else sample
         rows = rows[grouping.group_of_row[rows] != reference]
         for number in range(len(spec.similarities)):

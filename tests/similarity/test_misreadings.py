@@ -48,7 +48,7 @@ def saved(request, tmp_path):
 
 
 def proposed(file, *options):
-    done = CliRunner().invoke(main.commands["init"], [str(file), *options], catch_exceptions=False)
+    done = CliRunner().invoke(main, ["init", str(file), *options], catch_exceptions=False)
     return done.stdout, tomllib.loads(done.stdout)
 
 
@@ -215,7 +215,10 @@ def test_a_group_of_numbers_takes_bands(cli, tmp_path):
         age >= 60
     ).sum()
     assert "under 25" in ifscale.load(tmp_path / "out").rows.collect()["group_age"]
-    assert summary["warnings"] == []
+    assert not any("--bands" in one for one in summary["warnings"])
+    twin = frame.with_columns(age=(age >= 25).cast(pl.Int8) + (age >= 60).cast(pl.Int8))
+    expected = ifscale.audit(twin, decision="approved", reference="age=0").summary["comparisons"]
+    assert [one["gap"] for one in summary["comparisons"]] == [one["gap"] for one in expected]
     with pytest.raises(ifscale.SpecError, match="'age', which is not a group"):
         warnings(frame, bands={"age": [25]})
 
