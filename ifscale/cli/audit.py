@@ -1,6 +1,6 @@
 """`ifscale audit`."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -9,7 +9,9 @@ from ifscale.cli.command import Command
 from ifscale.cli.options import settings_from
 from ifscale.cli.terminal import say_error, shown_progress
 from ifscale.errors import SpecError
-from ifscale.spec.model import Resources, Spec
+
+if TYPE_CHECKING:
+    from ifscale.spec.model import Resources, Spec
 
 _GATE_FAILED = 3
 
@@ -34,7 +36,7 @@ def audit(as_json: bool, quiet: bool, **flags: Any) -> None:
 
 
 def audit_and_print(
-    spec: Spec, resources: Resources, *, as_json: bool = False, quiet: bool = False
+    spec: "Spec", resources: "Resources", *, as_json: bool = False, quiet: bool = False
 ) -> None:
     from ifscale.api.audit import run_audit
     from ifscale.cli.findings import show_findings

@@ -12,8 +12,6 @@ from ifscale.cli.terminal import shown_progress
 from ifscale.escaping import escaped, inert
 from ifscale.redaction import MASK, redact
 from ifscale.spec.keys import ORIGIN_KEYS, READING_KEYS
-from ifscale.spec.load import take_fields
-from ifscale.spec.model import Origin, Reading
 from ifscale.spec.values import table
 
 if TYPE_CHECKING:
@@ -46,6 +44,8 @@ def init(input: tuple[str, ...], **flags: Any) -> None:
     from ifscale.insights.roles import propose
     from ifscale.runtime.workers import Workers
     from ifscale.sources.dispatch import open_input
+    from ifscale.spec.load import take_fields
+    from ifscale.spec.model import Origin, Reading
 
     keys = table(READING_KEYS | ORIGIN_KEYS)("", given(flags))
     origin, reading = take_fields(Origin, keys), take_fields(Reading, keys)

@@ -1,7 +1,7 @@
 """The flags that stand for spec keys. A flag that is not given leaves its key alone."""
 
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -9,8 +9,9 @@ from ifscale.cli.command import Option, section
 from ifscale.cli.streams import LOG_FLAG
 from ifscale.errors import SpecError
 from ifscale.spec.keys import AuditSettings, choices_of
-from ifscale.spec.load import load_settings
-from ifscale.spec.model import Resources, Spec
+
+if TYPE_CHECKING:
+    from ifscale.spec.model import Resources, Spec
 
 
 def _split(context: object, option: object, values: tuple[str, ...]) -> list[str]:
@@ -198,7 +199,9 @@ def given(values: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in values.items() if value not in (None, (), [])}
 
 
-def settings_from(values: dict[str, Any]) -> tuple[Spec, Resources]:
+def settings_from(values: dict[str, Any]) -> "tuple[Spec, Resources]":
+    from ifscale.spec.load import load_settings
+
     keys = given(values)
     spec, resources = load_settings(keys.pop("spec", None), keys)
     if resources.threads:

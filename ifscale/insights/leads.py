@@ -21,7 +21,7 @@ from ifscale.table.table import Table
 
 # The model's log-odds are shrunk by this. It is surest where it has seen least, and a false lead
 # costs a reviewer more than a borderline one that is missed.
-_CAUTION = 0.85
+_CAUTION = 0.8
 
 
 def expect(

@@ -155,7 +155,7 @@ def test_a_rare_decision_keeps_its_chance_in_a_sample(monkeypatch):
     chance = 1 / (1 + np.exp(6 - 1.5 * x))
     table = pl.DataFrame({"x": x, "y": rng.random(len(x)) < chance})
     rows = ifscale.audit(table, decision="y", leads=True, lead_below=0.01).rows.collect()
-    cautious = 1 / (1 + (1 / chance - 1) ** 0.85)
+    cautious = 1 / (1 + (1 / chance - 1) ** 0.8)
     found = rows.select(pl.when("positive").then("expected").otherwise(1 - pl.col("expected")))
     assert found.to_series().mean() == pytest.approx(cautious.mean(), rel=0.3)
 
