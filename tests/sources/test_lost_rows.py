@@ -36,7 +36,17 @@ def test_a_file_of_words_without_a_header(text, read):
         read(text(rows=[("ab"[n % 2], "xyz"[n % 3]) for n in range(20)]))
 
 
-@pytest.mark.parametrize("header", ["0,1,2", "2019,home,kids", "pay,own,kids"])
+@pytest.mark.parametrize(
+    "header",
+    [
+        "0,1,2",
+        "2019,home,kids",
+        "pay,own,kids",
+        "2019,home,2020",
+        "2019-01,home,2019-02",
+        "0,home,1",
+    ],
+)
 def test_an_odd_header_is_still_one(text, read, header):
     assert read(text(header)).rows() == ROWS
 
@@ -122,3 +132,11 @@ def test_a_mistyped_condition_is_blamed_before_a_file_it_should_skip(read, tmp_p
             read(tmp_path, where=where)
     with pytest.raises(DataError, match=f"day={junk}"):
         read(tmp_path, where="day >= 0")
+
+
+@pytest.mark.parametrize("units", ["-,,-", "-,-,", "–,-,–"])
+def test_a_row_of_dashes_is_not_audited_as_a_person(text, units):
+    file = text("pay,home,kids", units, rows=[(*row[:2], row[2] % 2) for row in ROWS])
+    with pytest.raises(DataError, match="--drop-undecided"):
+        audit(file, decision="kids")
+    assert audit(file, decision="kids", drop_undecided=True).summary["rows"] == len(ROWS)

@@ -10,6 +10,7 @@ from ifscale.sources.text.survey import MISSING, MISSING_UNLESS_TEXT
 from ifscale.spec.model import Reading
 
 _FIGURES = re.compile(r"[-+(]?[$€£]?\.?[0-9][-+0-9.,:/ eET]*[%)Z]?")  # a number, date or time
+_PERIOD = re.compile(r"(19|20)[0-9]{2}([-/][0-9]{2}){0,2}")
 _FEWEST_ROWS = 3
 
 
@@ -41,9 +42,40 @@ def _are_figures(cells: Sequence[str]) -> bool:
     return sum(bool(_FIGURES.fullmatch(cell)) for cell in cells) > 0.8 * len(cells)
 
 
+def _is_numbered(names: list[str], below: list[list[str]]) -> bool:
+    """As pandas numbers columns that have no names, perhaps beside some that were given one."""
+    numbers = list(filter(_FIGURES.fullmatch, names))
+    if not any(numbers == [str(at + first) for at in range(len(numbers))] for first in (0, 1)):
+        return False
+    words = [pair for pair in zip(names, below, strict=True) if pair[0] not in ("", *numbers)]
+    if not words:
+        return bool(numbers) and all(names[1:])
+    return (
+        len(numbers) > 1
+        and not any(name in cells for name, cells in words)
+        and any(_has_few_values(cells) for _, cells in words)
+    )
+
+
+def _names_periods(names: list[str], below: list[list[str]]) -> bool:
+    """Such as 2019 and 2020, above columns that hold something else."""
+    periods = [
+        name
+        for name, cells in zip(names, below, strict=True)
+        if _PERIOD.fullmatch(name)
+        and sum(map(bool, map(_PERIOD.fullmatch, cells))) < len(cells) / 4
+    ]
+    return len(set(periods)) > 1 and periods == list(filter(_FIGURES.fullmatch, names))
+
+
+def _has_few_values(cells: Sequence[str]) -> bool:
+    """So few that a row's would recur."""
+    return len(set(cells)) < len(cells) / 4
+
+
 def _is_data(names: list[str], below: list[list[str]], figures: list[int], blank: set[str]) -> bool:
-    if any(names == [str(at + first) for at in range(len(names))] for first in (0, 1)):
-        return False  # as pandas numbers columns that have no names
+    if _is_numbered(names, below) or _names_periods(names, below):
+        return False
     votes = 0
     for at, (name, cells) in enumerate(zip(names, below, strict=True)):
         if name in blank:
@@ -52,6 +84,6 @@ def _is_data(names: list[str], below: list[list[str]], figures: list[int], blank
             votes += 1
         elif at in figures:
             return False
-        elif len(set(cells)) < len(cells) / 4:  # so few values that a row's would recur
+        elif _has_few_values(cells):
             votes -= 1
     return votes > 0 and (bool(figures) or votes > len(names) / 2)
