@@ -110,7 +110,11 @@ def propose(
                 name,
                 _describe(column),
                 *role,
-                [one for one in findings[name] if changes_reading(one) or role[0] == "feature"],
+                [
+                    one
+                    for one in findings[name]
+                    if not one.listed_in or changes_reading(one) or role[0] == "feature"
+                ],
             )
         )
     undecided = table.columns[decision.column].missing if decision else 0

@@ -22,12 +22,24 @@ _MOST_MARKERS = 5
 _MOST_CODES = 12  # more distinct numbers than this are amounts, unless the name says otherwise
 _FEWEST_REPEATS = 3
 
-_MAY_BE_A_QUANTITY = rf"(?i)^(?:\W*|(?:{BOUND_WORDS})\W*|[a-z]{{3,9}}\W+)[0-9]"
+_MAY_BE_A_QUANTITY = (
+    rf"(?i)^(?:\W*|(?:{BOUND_WORDS})\W*|[a-z]{{3,9}}\W+|[a-z]{{3}}(?:19|20)[0-9])[0-9]"
+)
 ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|no|nr|num|number|uuid|index|ref))$|[a-z]I[Dd]$")
 _PLACEHOLDER = re.compile(r"-?(9+[5-9]0?|7{3,}|8{3,}|1{4,})")
-_CODE_WORDS = (
-    "(re)?code|cd|id|type|kind|category|purpose|status|reason|method|channel|product|zip|zipcode"
-    "|postcode|fips|region|state|county|tract|branch|occupation|industry|sector|race|ethnicity"
+_CODE_WORDS = "(re)?code|cd|id|type|kind|category|purpose|status|reason|method|fips"
+# An amount may be given for one of these, as in median_income_tract.
+_SCOPE_WORDS = (
+    "channel|product|zip|zipcode|postcode|region|state|county|tract|branch|occupation|industry"
+    "|sector|race|ethnicity"
+)
+_AMOUNT_WORDS = (
+    "median|mean|avg|average|total|sum|pct|percent|share|rate|ratio|income|salary|wage|tax|price"
+    "|cost|amount|value|balance|population|pop|distance|score|to"
+)
+_NO_VALUE = re.compile(
+    r"(?i)\W*$|n\W?[adk]\W?$|not\b|no (data|answer|info|record|response|value)"
+    r"|unk|missing|exempt|refused|declined|withheld|undisclosed|unavailable|unspecified|blank"
 )
 
 
@@ -47,7 +59,9 @@ def is_named_as_code(name: str) -> bool:
     words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name)
     is_count = words[:1] and words[0].lower() in ("n", "num", "number", "count", "years", "months")
     is_amount = is_count or {"in", "at", "per", "by", "of"} & set(map(str.lower, words))
-    return bool(words and not is_amount and re.fullmatch(_CODE_WORDS, words[-1], re.IGNORECASE))
+    is_measured = any(re.fullmatch(_AMOUNT_WORDS, word, re.IGNORECASE) for word in words)
+    endings = _CODE_WORDS if is_measured else f"{_CODE_WORDS}|{_SCOPE_WORDS}"
+    return bool(words and not is_amount and re.fullmatch(endings, words[-1], re.IGNORECASE))
 
 
 def _flags(markers: tuple[Any, ...]) -> str:
@@ -82,7 +96,7 @@ def text_quantities(name: str, cells: pl.Series, counts: pl.Series) -> Iterator[
         cause = f"holds {what}{example} as text{beside}, so they are compared as categories"
         key = f"{kind.removesuffix('s')}_columns"
         options = f"--{key.replace('_', '-')} {name}"
-        if any(re.search("[0-9]", one) for one in markers):  # they have a value, but which?
+        if _have_values(markers, survey, int(likely.sum())):  # but which?
             yield Misreading(cause, f"Give {options}, and recode.{name} in a spec for the others.")
             return
         if markers:  # the option replaces the usual markers, so it must list them too
@@ -95,6 +109,15 @@ def text_quantities(name: str, cells: pl.Series, counts: pl.Series) -> Iterator[
         else:
             yield Misreading(cause, f"Give {options}.", key, markers, tuple(sorted(survey.markers)))
         return
+
+
+def _have_values(words: tuple[str, ...], survey: Survey, amounts: int) -> bool:
+    """On a short scale, a word is one more step: `Studio` beside `1 bed`, `none` beside `3+`."""
+    if any(re.search("[0-9]", one) for one in words):
+        return True
+    is_scale = bool(survey.amounts) and amounts <= _MOST_CODES
+    has_zero = "none" in map(str.lower, survey.markers)
+    return is_scale and (has_zero or not all(map(_NO_VALUE.match, words)))
 
 
 def _surveyed(name: str, cells: pl.Series, counts: pl.Series, reading: Reading) -> Survey:
@@ -191,6 +214,7 @@ def _is_in_runs(values: Any, counts: Any) -> bool:
     is_placeholder = all(_PLACEHOLDER.fullmatch(f"{one:.0f}") for one in values[beyond:])
     return bool(
         steps.max() >= 5
+        and 1 in steps[beyond:]  # one far value, as in 0, 1, 2, 30, is just a large amount
         and is_common
         and counts[beyond:].min() >= _FEWEST_REPEATS
         and not is_placeholder
@@ -206,7 +230,10 @@ def _sentinels(values: Any, counts: Any) -> list[float]:
     is_odd = np.isin(values, list(filter(is_placeholder, ends)))
     if is_odd.all():
         return []
-    is_odd &= np.abs(values) > 1.5 * np.abs(values[~is_odd]).max()
+    others = values[~is_odd]
+    # A short list of amounts has wide steps of its own, as in 24, 48, 96.
+    is_far = np.abs(values) > (1.5 if len(others) > _MOST_CODES else 5) * np.abs(others).max()
+    is_odd &= is_far | ((values < 0) & (others.min() >= 0))
     # Such as -7 and -8, or just -1, in a column that is otherwise never negative.
     is_negative = (values < 0) & ~is_odd
     negative, rest = values[is_negative], values[(values >= 0) & ~is_odd]

@@ -69,6 +69,10 @@ AWKWARD = {
     "minus one": (COUNTS | {-1: None}, "--missing -1"),
     "nines": (COUNTS | {8888: None, 9999: None}, "--missing 8888 --missing 9999"),
     "far below": ({n / 4: n / 4 for n in range(-9, 9)} | {-999.0: None}, "--missing -999"),
+    "below zero": ({n * 900: n * 900 for n in range(30)} | {-999: None}, "--missing -999"),
+    "short scale": ({n: n for n in range(1, 6)} | {99: None}, "--missing 99"),
+    "unknown band": ({"1-3": 2, "4-8": 6, "9+": 9, "Unknown": None}, "--missing Unknown"),
+    "joined months": ({f"{d:%b%Y}".upper(): d for d in MONTHS}, "--date-columns odd"),
     "codes": ({n: f"c{n}" for n in (1, 2, 3, 21, 22)}, "--categorical odd"),
     "markers": ({c: c for c in "abcd"} | {"?": None, "N/A": None}, "--missing '?' --missing 'N/A'"),
     "case": ({"Own": "own", "own": "own", "rent": "rent"}, "recode.odd"),
@@ -109,6 +113,11 @@ def test_init_gives_its_reasons_and_keeps_a_list_of_markers(saved):
     ("name", "values"),
     [
         ("term", [12, 24, 36, 48, 60]),
+        ("term", [12, 24, 36, 48, 96]),
+        ("price", [199, 299, 499, 999]),
+        ("days", [0, 1, 2, 3, 30]),
+        ("median_income_tract", range(20_000, 90_000, 1000)),
+        ("article", ["1001-01", "1002-03", "2003-11"]),
         ("change", range(-3, 20)),
         ("hours", range(60, 100)),
         ("children", [0, 1, 2, 3, 4, 6]),
@@ -125,7 +134,27 @@ def test_ordinary_columns_draw_none(name, values):
     assert warnings(table(values, name)) == []
 
 
-@pytest.mark.parametrize("name", ["loan_type", "PurposeCode", "zip"])
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["Studio", "1 bed", "2 bed", "3 bed"],
+        ["Current", "30 days", "60 days", "90 days", "Default"],
+        ["none", "1 child", "2 children", "3 children"],
+    ],
+)
+def test_init_does_not_erase_a_step_of_a_scale(saved, values):
+    text, spec = proposed(saved(table(values)))
+    assert not {"missing", "number_columns"} & spec.keys()
+    assert "recode.odd" in text
+
+
+def test_init_says_how_to_read_amounts_that_it_takes_for_an_identifier(tmp_path):
+    amounts = pl.Series("odd", [f"${1001 + 37 * n:,}" for n in range(ROWS)])
+    BASE.with_columns(amounts).write_parquet(file := tmp_path / "t.parquet")
+    assert "--number-columns odd" in proposed(file)[0]
+
+
+@pytest.mark.parametrize("name", ["loan_type", "income_type", "PurposeCode", "zip"])
 def test_codes_are_known_by_name(name):
     (warning,) = warnings(table([1.0, 2.0, 3.0, None], name))
     assert f"--categorical {name}" in warning

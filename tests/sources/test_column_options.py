@@ -92,6 +92,7 @@ def test_amounts(kind, column, cells, options, values):
     [
         (["6 months", "2 years"], "mixes units.*recode.x"),
         (["50k", "900"], "mixes units"),
+        (["5 Mio.", "900"], "mixes units"),
         (["1,000-2,000", "5"], "--decimal"),
         (["2020-01", "5"], "except in 1 cell"),
         (["A11", "5"], "except in 1 cell"),

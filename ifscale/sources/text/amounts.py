@@ -26,7 +26,10 @@ _AMOUNT = (
 _UNITS = ["low_sign", "high_sign", "low_unit", "high_unit"]
 
 # Beside a bare number, these would be another scale.
-MULTIPLIERS = ("k", "m", "mm", "mn", "b", "bn", "tho", "mil", "bil", "lak")
+MULTIPLIERS = (
+    *("k", "m", "mm", "mn", "mln", "b", "bn", "bln", "hun", "tho", "mil", "bil"),
+    *("lak", "lac", "cr", "cro", "tsd", "mio", "mrd"),
+)
 
 
 def find_amounts(cells: pl.Series) -> pl.DataFrame:

@@ -118,7 +118,7 @@ def parse_moments(cells: pl.Series, order: str, earliest_year: int) -> pl.Series
 
 def parse_months(cells: pl.Series, earliest_year: int | None = None) -> pl.Series:
     """The first days of months such as `Dec-2015`. `Dec-15` needs an `earliest_year`."""
-    month, year = r"(?<month>[0-9]{1,2})", r"(?<year>[12][0-9]{3})"
+    month, year = r"(?<month>[0-9]{1,2})", r"(?<year>(?:19|20)[0-9]{2})"
     named_year = year if earliest_year is None else rf"(?<year>{_YEAR})"
     name = rf"(?<month>{_MONTH_NAME})\.?"
     forms = [rf"{name},?[-/ ]?{named_year}", rf"{year}[-/ ]{name}"]
