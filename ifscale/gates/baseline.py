@@ -21,7 +21,7 @@ from ifscale.spec.gates import Gate
 from ifscale.spec.model import Similarity, Spec
 from ifscale.spec.resolve import as_keys
 from ifscale.spec.values import Scalar
-from ifscale.summary.comparability import Keys, differences
+from ifscale.summary.comparability import Keys, differences, ignored_options
 from ifscale.summary.file import SUMMARY
 from ifscale.summary.types import BaselineRun, field
 from ifscale.table import literals
@@ -105,6 +105,11 @@ class Baseline:
 
     def warnings(self, resolved: Spec, table: Table) -> Iterator[str]:
         rows, earlier = table.rows, self._summary["rows"]
+        if ignored := ignored_options(self._summary):
+            yield (
+                f"The baseline is from version 0.1.0, which ignored {quoted(ignored)} on its "
+                "input, so a change may be due to that alone. Make a new baseline."
+            )
         for name in (name for name in resolved.features if name in self._lent):
             low, high = self._lent[name]
             if (outside := _outside(table.columns[name], low, high)) > _MOST_OUTSIDE * rows:

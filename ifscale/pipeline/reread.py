@@ -57,8 +57,11 @@ def reread(
         # Version 0.1.0 read the partitions that `where` rules out too, and took types from them.
         listed = [field(one, "partition") for one in summary["inputs"]]
         converts = "missing_values" in summary  # version 0.1.0 applied options to text files only
+        reading = spec.reading
+        if not converts and not any("as the header" in one for one in summary["guesses"]):
+            reading = replace(reading, header_row=reading.header_row or 1)  # it doubted no header
         try:
-            source = open_input(names, spec.reading, spec.origin, spared=listed, converts=converts)
+            source = open_input(names, reading, spec.origin, spared=listed, converts=converts)
         except DataError as error:
             raise error.reworded(f"{error} {_ADVICE}") from error
         _check_same(summary["inputs"], source.fingerprints())

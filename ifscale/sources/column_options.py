@@ -52,6 +52,9 @@ class ConvertedSource(Layer):
             note = f"Looked for {quoted(markers)} among the values of {quoted(steps)} (--missing)."
             scan = _mapped(replace(scan, guesses=[*scan.guesses, note]), steps)
         texts = [name for name in self._reading.text_columns if _is_flat(stored.get(name))]
+        if made := [name for name in texts if not isinstance(stored[name], _TEXT)]:
+            note = f"Read {quoted(made)} as text (--text-columns)."
+            scan = replace(scan, guesses=[*scan.guesses, note])
         scan.warnings.extend(self._misfits(scan.schema))
         return _mapped(scan, dict.fromkeys(texts, _as_text))
 
