@@ -110,7 +110,7 @@ def test_a_desk_with_a_product_of_its_own_is_not_blamed_for_its_rule():
 def test_a_branch_of_doubtful_cases_is_not_blamed_for_them():
     rng = np.random.default_rng(0)
     merit = rng.normal(0, 6, 20_000)
-    is_doubtful = (abs(merit) < 4) & (rng.random(len(merit)) < 0.5)
+    is_doubtful = (abs(abs(merit) - 3.5) < 1) & (rng.random(len(merit)) < 0.5)
     table = pl.DataFrame(
         {"merit": merit, "y": merit + rng.logistic(size=len(merit)) > 0, "appeals": is_doubtful}
     )
