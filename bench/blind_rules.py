@@ -7,6 +7,7 @@ Each run draws a table whose groups differ in every feature, a rule, its cut-off
 """
 
 import argparse
+import logging
 from collections import Counter
 from collections.abc import Callable
 from itertools import product
@@ -82,6 +83,7 @@ def main() -> None:
     parser.add_argument("--biased-runs", type=int, default=36, help="biased rules (default 36)")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
+    logging.getLogger("ifscale").setLevel(logging.ERROR)
     kinds = list(product(RULES, SIMILARITIES))
     for bias, runs in [(0, args.runs), (BIAS, args.biased_runs)]:
         verdicts = Counter[bool | None]()
