@@ -23,9 +23,10 @@ from numba.core.serialize import dumps
 # What each level of x86-64 asks of a CPU, the best first.
 _V3 = {"avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe", "xsave"}
 _LEVELS = {
-    "x86-64-v4": _V3 | {f"avx512{one}" for one in ("f", "bw", "cd", "dq", "vl")},
+    "x86-64-v4": _V3 | {f"avx512{part}" for part in ("f", "bw", "cd", "dq", "vl")},
     "x86-64-v3": _V3,
 }
+_CHECKSUM_BYTES = 32
 
 
 class CodeCache(NullCache):
@@ -45,17 +46,17 @@ class CodeCache(NullCache):
         others = [(name, "") for name in portable_cpus() if self.takes_portable]
         for cpu in (own, *others):
             for folder in filter(None, (cache_folder(), warm_folder())):
-                with suppress(OSError, EOFError, pickle.UnpicklingError):
-                    parts = pickle.loads((folder / self._name(sig, (triple, *cpu))).read_bytes())
-                    return CompileResult._rebuild(target_context, *parts)  # type: ignore[no-untyped-call]
+                if code := _read_entry(folder / self._name(sig, (triple, *cpu))):
+                    return CompileResult._rebuild(target_context, *pickle.loads(code))  # type: ignore[no-untyped-call]
         return None
 
     def save_overload(self, sig: Any, cres: Any) -> None:
         if (folder := cache_folder()) and not (cres.lifted or cres.library.has_dynamic_globals):
             file = folder / self._name(sig, cres.codegen.magic_tuple())
             partial = file.with_suffix(f".{os.urandom(8).hex()}")
+            code = dumps(cres._reduce())  # type: ignore[no-untyped-call]
             with suppress(OSError):  # a full disk only costs the next run its time
-                partial.write_bytes(dumps(cres._reduce()))  # type: ignore[no-untyped-call]
+                partial.write_bytes(_checksum(file, code) + code)
                 partial.replace(file)
 
     def _name(self, sig: Any, target: tuple[str, ...]) -> str:
@@ -64,6 +65,20 @@ class CodeCache(NullCache):
         key = repr((str(sig), target, self._salt, function.__code__.co_firstlineno, held))
         digest = hashlib.sha256(key.encode()).hexdigest()[:24]
         return f"{function.__module__}.{function.__name__}-{digest}.bin"
+
+
+def _checksum(file: Path, code: bytes) -> bytes:
+    return hashlib.sha256(file.name.encode() + code).digest()
+
+
+def _read_entry(file: Path) -> bytes | None:
+    """None if it is missing or damaged. Damaged machine code would crash the process."""
+    try:
+        stored = file.read_bytes()
+    except OSError:
+        return None
+    checksum, code = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+    return code if checksum == _checksum(file, code) else None
 
 
 @functools.cache

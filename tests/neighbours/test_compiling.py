@@ -5,12 +5,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numba
 import pytest
 from numba.core.dispatcher import Dispatcher
 
 import ifscale
 from bench import cliff_tables
 from ifscale.metrics import totals
+from ifscale.runtime import code_cache
 from ifscale.runtime.code_cache import kernel_files
 
 SHAPES = """
@@ -51,6 +53,26 @@ def test_compiling_is_announced_and_then_cached(loans_file, tmp_path):
     )
     assert "Compiling" in first.stderr
     assert "Compiling" not in second.stderr
+
+
+def test_damaged_code_is_compiled_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(code_cache, "cache_folder", lambda: tmp_path)
+
+    def double(x):
+        return 2 * x
+
+    def is_compiled():
+        compiled = numba.njit(double)
+        compiled._cache = code_cache.CodeCache(double)
+        assert compiled(21) == 42
+        return bool(compiled.stats.cache_misses)
+
+    assert [is_compiled(), is_compiled()] == [True, False]
+    (entry,) = tmp_path.iterdir()
+    stored = bytearray(entry.read_bytes())
+    stored[len(stored) // 2] ^= 1
+    entry.write_bytes(stored)
+    assert [is_compiled(), is_compiled()] == [True, False]
 
 
 @pytest.mark.slow
