@@ -11,6 +11,7 @@ from ifscale.connections.sql import is_sql_uri
 from ifscale.errors import DataError, EmptyInputError, IfscaleError, Problems, SpecError
 from ifscale.insights.leads import fit_models
 from ifscale.phrases import quoted
+from ifscale.pipeline.notations import notations_of
 from ifscale.pipeline.precedents import Fitted, Precedents
 from ifscale.pipeline.prepare import prepare
 from ifscale.pipeline.reread import check_same
@@ -20,6 +21,7 @@ from ifscale.runtime.workers import Workers
 from ifscale.similarity.features import Category
 from ifscale.sources.base import Source
 from ifscale.sources.dispatch import open_source
+from ifscale.sources.text.notation import Notations
 from ifscale.sources.where import parameters_in
 from ifscale.spec.model import Mode, Origin, Spec
 from ifscale.spec.resolve import as_keys, resolve
@@ -33,8 +35,9 @@ _FIXED = ("decision", "decisions", "similarity", "match", "person", "missing", "
 
 
 def build_precedents(
-    source: Source, spec: Spec, workers: Workers, progress: Progress
+    source: Source, spec: Spec, workers: Workers, progress: Progress, noted: Notations | None = None
 ) -> Precedents:
+    """`noted` is how the source's values were written before they were saved."""
     plain = {"reference": (), "drivers": False, "neighbours": False, "mode": Mode()}
     own, earlier = replace(spec, against=None, **plain), len(progress.cautions)  # type: ignore[arg-type]
     prepared, provenance = prepare(source, own, workers, progress, is_population=True)
@@ -48,16 +51,14 @@ def build_precedents(
         return some if rows is None else some.subset(rows)
 
     described = cast(Against, {"rows": table.rows, "inputs": provenance.fingerprints})
-    fitted, warnings = (
-        replace(fitted, models=models, expected=expected),
-        progress.cautions[earlier:],
-    )
-    return Precedents(spec, fitted, read, described, warnings, source.columns)
+    notations = notations_of(spec, table, noted or provenance.notations or {})
+    fitted = replace(fitted, models=models, expected=expected, notations=notations)
+    return Precedents(spec, fitted, read, described, progress.cautions[earlier:], source.columns)
 
 
 def load_precedents(folder: Path, workers: Workers, progress: Progress) -> Precedents:
-    def fit(source: Source, spec: Spec) -> Fitted:
-        return build_precedents(source, spec, workers, progress.hushed()).fitted
+    def fit(source: Source, spec: Spec, noted: Notations) -> Fitted:
+        return build_precedents(source, spec, workers, progress.hushed(), noted).fitted
 
     return saved_population.load(folder, fit, workers, progress)
 

@@ -134,11 +134,6 @@ def _audit(
             return Result(summary, files)
         with gatekeeper.fitting(source.columns):
             precedents = open_precedents(against, spec, workers, progress)
-            if precedents and (typed := precedents.typing(spec, source.parsed)) != spec:
-                spec = typed
-                source = stack.enter_context(
-                    closing(source_for(frame, of_audited_rows(spec), engine))
-                )
             holds_rows, keeps_work = in_memory and not resources.out, work is not None
             whole, provenance = prepare(
                 source,

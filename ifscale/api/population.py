@@ -30,7 +30,7 @@ from ifscale.sources.dispatch import open_source
 from ifscale.spec import values
 from ifscale.spec.keys import AGAINST_KEYS, AuditSettings
 from ifscale.spec.load import SpecSource, load_settings, written_keys
-from ifscale.spec.model import Resources, Spec
+from ifscale.spec.model import Reading, Resources, Spec
 from ifscale.spec.saved import MANIFEST
 from ifscale.table.id_index import IdIndex
 from ifscale.table.ids import id_parts
@@ -155,7 +155,11 @@ class Population:
         frame = pl.DataFrame(
             {n: one.values_at(np.arange(len(rows))) for n, one in table.columns.items()}
         )
-        as_stored = replace(precedents, spec=replace(spec, reading=type(spec.reading)()))
+        as_stored = replace(
+            precedents,
+            spec=replace(spec, reading=Reading()),
+            fitted=replace(precedents.fitted, notations={}),
+        )
         explanation = Population(as_stored).explain(frame[places])
         for case in explanation.cases:
             case["row"] = int(positions[places[case["row"]]])

@@ -8,7 +8,7 @@ import os
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import replace
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -41,7 +41,9 @@ from ifscale.similarity.scales import Scale
 from ifscale.similarity.space import Space
 from ifscale.similarity.vectors import Vector
 from ifscale.sources.base import Source, select
+from ifscale.sources.files.formats import kind_by_name
 from ifscale.sources.frames import PolarsSource
+from ifscale.sources.text.notation import Notation, Notations
 from ifscale.spec.load import load_settings
 from ifscale.spec.model import Similarity, Spec
 from ifscale.spec.resolve import as_keys
@@ -64,6 +66,7 @@ _CLASSES = (
         Vector,
         Scale,
         KnownColumn,
+        Notation,
         Outcomes,
         Amounts,
         IdIndex,
@@ -93,6 +96,7 @@ def save(precedents: Precedents, staging: Staging, workers: Workers) -> None:
         "rows": precedents.described["rows"],
         "spec": brought(as_keys(spec)),
         "columns": list(precedents.columns),
+        "notations": {name: asdict(how) for name, how in precedents.fitted.notations.items()},
         "checksums": dict(sorted(checksums.items())),
         "files": [MANIFEST, _INDEX, *sorted(checksums)],
         "inputs": precedents.described["inputs"],
@@ -106,7 +110,10 @@ def save(precedents: Precedents, staging: Staging, workers: Workers) -> None:
 
 
 def load(
-    folder: Path, fit: Callable[[Source, Spec], Fitted], workers: Workers, progress: Progress
+    folder: Path,
+    fit: Callable[[Source, Spec, Notations], Fitted],
+    workers: Workers,
+    progress: Progress,
 ) -> Precedents:
     """`fit` is called only if the index is stale."""
     finish_interrupted(folder := folder.absolute(), POPULATION)
@@ -122,7 +129,8 @@ def load(
         fitted = opened()
     if fitted is None:
         progress.note("The population's index is missing or from another version. Rebuilding it.")
-        fitted = fit(PolarsSource(pl.concat(map(scan_part, parts.values()))), spec)
+        columns = PolarsSource(pl.concat(map(scan_part, parts.values())))
+        fitted = fit(columns, spec, _notations(manifest, spec))
         _keep_index(fitted, key, folder, progress)
     if hasattr(os, "getuid") and folder.stat().st_mode & 0o077:
         progress.warn(f"Others can use {folder}, which holds personal data. Run chmod 700 on it.")
@@ -131,8 +139,22 @@ def load(
     return Precedents(spec, fitted, read, described, manifest["warnings"], manifest["columns"])
 
 
+def _notations(manifest: Mapping[str, Any], spec: Spec) -> Notations:
+    if "notations" in manifest:
+        return {name: Notation.of(fields) for name, fields in manifest["notations"].items()}
+    # Format 1 has no record, so a column that may have been text gets no benefit of the doubt.
+    files = (
+        Path(file["path"]) for file in manifest["inputs"] if file["kind"] in ("file", "object")
+    )
+    was_text = any(kind_by_name(file) not in ("parquet", "arrow") for file in files)
+    named = spec.reading.columns_by_key
+    parsed = spec.columns if was_text else (*named["number_columns"], *named["recode"])
+    return dict.fromkeys(parsed, Notation(parsed=True, units=None))
+
+
 def _fingerprint(manifest: Mapping[str, Any]) -> str:
-    content = [manifest[key] for key in ("rows", "spec", "checksums")]
+    keys = ("rows", "spec", "checksums", "notations")
+    content = [manifest[key] for key in keys if key in manifest]
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 

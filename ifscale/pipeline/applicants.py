@@ -1,6 +1,6 @@
 """Reads a few rows that a caller holds, to check them against a population."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
@@ -17,7 +17,8 @@ from ifscale.runtime.progress import Silence
 from ifscale.runtime.workers import workers_for
 from ifscale.sources.base import Scan
 from ifscale.sources.dispatch import open_source
-from ifscale.spec.model import Origin, Reading, Spec
+from ifscale.sources.frames import FrameSource
+from ifscale.spec.model import Origin, Spec
 from ifscale.table.chance import Chance
 from ifscale.table.columns import Column, is_comparable, is_text
 from ifscale.table.outcomes import summands_of
@@ -26,6 +27,21 @@ from ifscale.table.table import Table, read_table
 from ifscale.table.vectors import is_vector
 
 _FEW = 100  # rows, whose text is quicker to look up than to code
+
+
+class _FewRows(FrameSource):
+    """Scans without a query, which would cost more than the search."""
+
+    def __init__(self, frame: pl.DataFrame) -> None:
+        self._frame = frame
+
+    @property
+    def columns(self) -> list[str]:
+        return self._frame.columns
+
+    def scan(self, columns: Sequence[str]) -> Scan:
+        some = pl.DataFrame([self._frame.get_column(name) for name in columns])
+        return Scan(some.schema, iter([some]), len(some))
 
 
 def read_applicants(rows: object, precedents: Precedents) -> tuple[Prepared, Array]:
@@ -62,11 +78,8 @@ def read_applicants(rows: object, precedents: Precedents) -> tuple[Prepared, Arr
 def _as_frame(rows: object, spec: Spec) -> object:
     if type(rows).__module__.startswith("pandas"):
         held: Any = rows
-        if held.ndim == 2:
-            source = open_source(rows, replace(spec, reading=Reading(), origin=Origin()))
-            scan = source.scan(_names(spec, source.columns))
-            return pl.concat([pl.DataFrame(schema=scan.schema), *scan.batches])
-        rows = held.where(held.notna(), None).to_dict()  # one row
+        if held.ndim == 1:
+            rows = held.where(held.notna(), None).to_dict()
     records = [rows] if isinstance(rows, Mapping) else rows
     if not isinstance(records, list | tuple) or not all(isinstance(r, Mapping) for r in records):
         return rows
@@ -94,24 +107,15 @@ def _as_vector(name: str, value: Any) -> list[float] | None:
 
 
 def _read(frame: object, precedents: Precedents) -> Table:
-    spec, known = precedents.spec, precedents.fitted.known
     if isinstance(frame, str | bytes | list | tuple) or frame is None:
         raise SpecError(
             "Give a mapping, a list of them or a frame. For files, use audit(against=)."
         )
-    spec = replace(spec, origin=Origin())
-    if isinstance(frame, pl.DataFrame):  # JSON has dates as text
-        texts = [one.name for one in frame if one.dtype == pl.String and one.name in known]
-        dates = [name for name in texts if known[name].dtype in (pl.Date, pl.Datetime)]
-        spec = replace(spec, reading=_for_columns(spec.reading, frame.columns, dates))
-        if spec.reading == Reading():  # with nothing to convert, a query would only cost time
-            some = [frame.get_column(name) for name in _names(spec, frame.columns)]
-            schema = pl.Schema({one.name: one.dtype for one in some})
-            return _table(Scan(schema, iter([pl.DataFrame(some)]), len(frame)), spec)
-    with closing(open_source(frame, replace(spec, reading=Reading()))) as plain:
-        reading = _for_columns(spec.reading, plain.columns, [])
-        with closing(open_source(plain, replace(spec, reading=reading))) as source:
-            return _table(source.scan(_names(spec, source.columns)), spec)
+    spec = replace(precedents.spec, origin=Origin())
+    held = _FewRows(frame) if isinstance(frame, pl.DataFrame) else frame
+    with closing(open_source(held, spec)) as source:
+        source.read_as(precedents.fitted.notations)
+        return _table(source.scan(_names(spec, source.columns)), spec)
 
 
 def _names(spec: Spec, given: list[str]) -> list[str]:
@@ -135,23 +139,3 @@ def _table(scan: Scan, spec: Spec) -> Table:
     texts = [name for name, dtype in scan.schema.items() if few and is_text(dtype)]
     with workers_for(scan.rows) as workers:
         return read_table(scan, workers, Silence(), uncoded=texts)
-
-
-def _for_columns(reading: Reading, columns: list[str], dates: list[str]) -> Reading:
-    """The population's options for these columns, and none about files."""
-
-    def kept(names: tuple[str, ...] | None) -> tuple[str, ...] | None:
-        return tuple(name for name in names or () if name in columns) or None
-
-    missing, recode = reading.missing, reading.recode or {}
-    if isinstance(missing, Mapping):
-        missing = {name: one for name, one in missing.items() if name in columns} or None
-    converted = Reading(
-        missing=missing,
-        text_columns=kept(reading.text_columns) or (),
-        number_columns=kept(reading.number_columns),
-        date_columns=kept(tuple(dict.fromkeys([*(reading.date_columns or ()), *dates]))),
-        recode={name: one for name, one in recode.items() if name in columns} or None,
-    )
-    spelling = {key: getattr(reading, key) for key in ("decimal", "date_order", "earliest_year")}
-    return converted if converted == Reading() else replace(converted, **spelling)

@@ -1,7 +1,7 @@
 """The population of `--against`: decided rows, fitted and indexed, to score other rows against."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -17,10 +17,11 @@ from ifscale.runtime.workers import Workers
 from ifscale.similarity.known import KnownColumn
 from ifscale.similarity.space import Space
 from ifscale.similarity.vectors import Vector, check_vectors
+from ifscale.sources.text.notation import Notations
 from ifscale.spec.model import Decision, Spec
 from ifscale.summary.types import Against, Model
 from ifscale.table.chance import Chance
-from ifscale.table.columns import Column, is_text
+from ifscale.table.columns import Column
 from ifscale.table.decisions import read_decision
 from ifscale.table.id_index import IdIndex
 from ifscale.table.ids import Ids
@@ -58,6 +59,7 @@ class Fitted:
     counts: list[Longs]  # for each decision column: [class, block]
     models: Sequence[Expectation] = ()  # with leads, as is the next: for each decision column
     expected: Sequence[Expected] = ()
+    notations: Notations = field(default_factory=dict)  # how its columns were read
 
     @classmethod
     def of(
@@ -93,15 +95,6 @@ class Precedents:
     described: Against  # but for what depends on the audited rows
     warnings: Sequence[str]
     columns: Sequence[str]  # all that its input had
-
-    def typing(self, spec: Spec, parsed: Collection[str]) -> Spec:
-        """In a small text file, a column of codes may well look like one of numbers."""
-        known, reading = self.fitted.known, spec.reading
-        texts = [n for n in parsed if n in known and is_text(known[n].dtype) and known[n].extent]
-        texts = [
-            name for name in texts if name not in (*reading.text_columns, *(reading.recode or ()))
-        ]
-        return replace(spec, reading=replace(reading, text_columns=(*reading.text_columns, *texts)))
 
     def own_rows(self, table: Table) -> Longs:
         """The row that has the id of each of the table's, or -1."""

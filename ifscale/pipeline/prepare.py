@@ -15,6 +15,7 @@ from ifscale.similarity.checks import find_warnings
 from ifscale.similarity.person_keys import find_person_keys
 from ifscale.similarity.space import Space
 from ifscale.sources.base import Scan, Source
+from ifscale.sources.text.notation import Notations
 from ifscale.spec.model import Spec
 from ifscale.spec.resolve import is_pandas_index, resolve, split_reference, unused_settings
 from ifscale.summary.types import Against
@@ -50,6 +51,7 @@ class Provenance(NamedTuple):
     fingerprints: list[dict[str, Any]]
     missing_values: dict[str, int]  # by feature
     against: Against | None = None
+    notations: Notations | None = None
 
 
 def prepare(
@@ -64,6 +66,8 @@ def prepare(
     keeps_work: bool = False,
 ) -> tuple[Prepared, Provenance]:
     written = with_features_of(precedents, written, source.columns)
+    if precedents:
+        source.read_as(precedents.fitted.notations)
     spec, scan, guesses = open_scan(source, written, progress)
     check_fit(scan, spec, workers, holds_rows=holds_rows, keeps=keeps_work)
     with progress.stage("read", "Reading", scan.rows):
@@ -86,7 +90,7 @@ def prepare(
             warnings = list(find_warnings(table, spec, prepared.people.outcomes, prepared.spaces))
             warnings += find_person_keys(source, table, spec)
         missing = {name: table.columns[name].missing for name in spec.features}
-        provenance = Provenance(guesses, fingerprints(), missing, against)
+        provenance = Provenance(guesses, fingerprints(), missing, against, scan.notations)
     for warning in [*warnings, *reading_warnings(len(table.dropped), scan, written, spec)]:
         progress.caution(warning)
     return prepared, provenance

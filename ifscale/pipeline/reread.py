@@ -16,8 +16,10 @@ from ifscale.results.rows import KEPT_INPUT, Content, part_name, scan_parts
 from ifscale.runtime.progress import Silence
 from ifscale.runtime.workers import Workers
 from ifscale.sources.base import Source
+from ifscale.sources.column_options import READ_AS_POPULATION
 from ifscale.sources.dispatch import open_input
 from ifscale.sources.frames import PolarsSource
+from ifscale.sources.text.notation import Notation
 from ifscale.spec.model import Spec
 from ifscale.summary.types import Summary, field
 from ifscale.table.table import Table
@@ -73,6 +75,11 @@ def reread(
             "This audit did not read files, so its input cannot be checked and read again. "
             "Audit with --keep-input to explain a result later."
         )
+    opening = READ_AS_POPULATION.partition("{}")[0]
+    if precedents and not any(guess.startswith(opening) for guess in summary["guesses"]):
+        # Version 0.1.0 read the rows on their own.
+        unknown = dict.fromkeys(precedents.fitted.notations, Notation())
+        precedents = replace(precedents, fitted=replace(precedents.fitted, notations=unknown))
     return prepare(source, replace(spec, exclude=()), workers, Silence(), precedents)[0]
 
 

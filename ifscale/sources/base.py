@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 import polars as pl
@@ -12,6 +13,7 @@ import polars as pl
 from ifscale.errors import DataError
 from ifscale.phrases import quoted
 from ifscale.runtime import tuning
+from ifscale.sources.text.notation import Notations
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Scan:
     guesses: list[str] = field(default_factory=list)  # how the input was understood
     warnings: list[str] = field(default_factory=list)  # why the result may mislead
     untyped: Collection[str] = ()  # columns whose type neither the input nor an option states
+    notations: Notations = field(default_factory=dict)  # of the columns that were read from text
 
 
 @dataclass(frozen=True)
@@ -38,12 +41,14 @@ class PartsScan:
     rows: int | None = None
     guesses: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    notations: Notations = field(default_factory=dict)
 
 
 class Parts(ABC):
     """Files of one format that make up one table."""
 
     columns: list[str]  # those that any of the files has
+    notations: Notations = MappingProxyType({})  # see `Source.read_as`
 
     @abstractmethod
     def scan(self, columns: Sequence[str]) -> PartsScan:
@@ -66,6 +71,9 @@ class Source(ABC):
     @abstractmethod
     def fingerprints(self) -> list[dict[str, Any]]:
         """What identifies the input, for the summary."""
+
+    def read_as(self, notations: Notations) -> None:  # noqa: B027 (most sources parse nothing)
+        """From now on, read text as a population's was. What cannot be read so is an error."""
 
     def close(self) -> None:  # noqa: B027 (most sources hold nothing open)
         """Let go of any connection."""
@@ -97,6 +105,9 @@ class Layer(Source):
 
     def fingerprints(self) -> list[dict[str, Any]]:
         return self._source.fingerprints()
+
+    def read_as(self, notations: Notations) -> None:
+        self._source.read_as(notations)
 
     def close(self) -> None:
         self._source.close()

@@ -11,11 +11,15 @@ from ifscale.errors import Problems, SpecError
 from ifscale.phrases import quoted, suggestion
 from ifscale.sources.base import Layer, Scan, Source
 from ifscale.sources.text.cells import STORED_NUMBER, CellBuffer, CodedCells
+from ifscale.sources.text.conversion import Conversion
 from ifscale.sources.text.inference import Inference
+from ifscale.sources.text.notation import Notation, Notations
 from ifscale.sources.text.survey import Survey
 from ifscale.spec.model import Reading
 
 Step = Callable[[pl.Series], pl.Series]
+
+READ_AS_POPULATION = "Read the text of {} as the population's was (--against)."
 
 _TEXT = (pl.String, pl.Categorical, pl.Enum)
 _FORMATS_OF_KEY = {
@@ -33,6 +37,11 @@ class ConvertedSource(Layer):
     def __init__(self, source: Source, reading: Reading) -> None:
         super().__init__(source)
         self._reading, self._parsed = reading, set(source.parsed)
+        self._known: Notations = {}
+
+    def read_as(self, notations: Notations) -> None:
+        super().read_as(notations)
+        self._known = notations
 
     def scan(self, columns: Sequence[str]) -> Scan:
         problems, warnings = Problems(), list(self._idle_options())
@@ -40,13 +49,22 @@ class ConvertedSource(Layer):
         with problems:
             scan = self._source.scan(columns)
         problems.raise_any()
-        untyped = self._parsed.difference(self._reading.text_columns)
+        typed = (name for name, known in self._known.items() if known.kind)
+        untyped = self._parsed.difference(self._reading.text_columns, typed)
         scan = replace(scan, warnings=[*scan.warnings, *warnings], untyped=untyped)
         intervals = {name: _interval_text for name, t in scan.schema.items() if _is_interval(t)}
         scan = _mapped(scan, intervals)
         stored = {name: dtype for name, dtype in scan.schema.items() if name not in self._parsed}
         if inferred := [name for name, dtype in stored.items() if self._is_inferred(name, dtype)]:
-            scan = _inferred(scan, inferred, self._reading)
+            scan = _inferred(scan, inferred, self._reading, self._known)
+        cleaned = {
+            name: partial(_cleaned, known)
+            for name, known in self._known.items()
+            if known.parsed and name not in inferred and isinstance(stored.get(name), _TEXT)
+        }
+        scan = _mapped(scan, cleaned)
+        if alike := [name for name in self._known if name in cleaned or name in scan.notations]:
+            scan = replace(scan, guesses=[*scan.guesses, READ_AS_POPULATION.format(quoted(alike))])
         if steps := dict(self._missing_steps(scan.schema)):
             markers = dict.fromkeys(one for name in steps for one in self._reading.markers(name))
             note = f"Looked for {quoted(markers)} among the values of {quoted(steps)} (--missing)."
@@ -65,7 +83,7 @@ class ConvertedSource(Layer):
             ({key}, f"{key} names no column {name!r}. {suggestion(name, self.columns)}")
             for key, names in named.items()
             for name in names
-            if name not in self.columns
+            if name not in self.columns and name not in self._known
         ]
         for at, one in enumerate(_TYPE_KEYS):
             for other in _TYPE_KEYS[at + 1 :]:
@@ -82,7 +100,7 @@ class ConvertedSource(Layer):
         reading, kind = self._reading, self._source.file_format
         idle = [key for key, kinds in _FORMATS_OF_KEY.items() if kind not in kinds]
         idle += [] if kind else ["input_format"]
-        if not (self._parsed or reading.recode):
+        if not (self._parsed or reading.recode or self._known):
             idle += [] if reading.number_columns else ["decimal"]
             idle += [] if reading.date_columns else ["date_order", "earliest_year"]
         for key in idle:
@@ -101,7 +119,11 @@ class ConvertedSource(Layer):
         named = self._reading.columns_by_key
         if name in named["recode"]:
             return _is_flat(dtype)
-        return isinstance(dtype, _TEXT) and name in named["number_columns"] + named["date_columns"]
+        if not isinstance(dtype, _TEXT):
+            return False
+        known = self._known.get(name, Notation())
+        is_typed = known.kind != "text" and bool(known.kind or known.parsed)
+        return is_typed or name in named["number_columns"] + named["date_columns"]
 
     def _missing_steps(self, schema: pl.Schema) -> Iterator[tuple[str, Step]]:
         for name, dtype in schema.items():
@@ -138,6 +160,10 @@ def _without_values(values: pl.Series, column: pl.Series) -> pl.Series:
 def _without_texts(markers: pl.Series, column: pl.Series) -> pl.Series:
     is_marker = column.cast(pl.String).str.strip_chars().is_in(markers.implode())
     return pl.select(pl.when(~is_marker).then(column)).to_series()
+
+
+def _cleaned(known: Notation, column: pl.Series) -> pl.Series:
+    return Conversion(pl.String(), known.missing, not known.padded).apply(column.cast(pl.String))
 
 
 def _as_text(column: pl.Series) -> pl.Series:
@@ -180,11 +206,12 @@ def _mapped(scan: Scan, steps: Mapping[str, Step]) -> Scan:
     return replace(scan, schema=schema, batches=map(convert, scan.batches))
 
 
-def _inferred(scan: Scan, names: Sequence[str], reading: Reading) -> Scan:
+def _inferred(scan: Scan, names: Sequence[str], reading: Reading, known: Notations) -> Scan:
     """These columns typed as a CSV's are, which takes all their rows. The others wait with them."""
     if any(dtype.is_object() for dtype in scan.schema.values()):
         return scan  # it cannot wait, and is about to be refused
-    surveys, buffer, rows = {name: Survey(name, reading) for name in names}, CellBuffer(), 0
+    surveys = {name: Survey(name, reading, known.get(name)) for name in names}
+    buffer, rows = CellBuffer(), 0
     for batch in filter(len, scan.batches):
         rows += batch.height
         waiting = [
@@ -210,4 +237,5 @@ def _inferred(scan: Scan, names: Sequence[str], reading: Reading) -> Scan:
 
     schema = pl.Schema({**scan.schema, **{name: one.dtype for name, one in found.items()}})
     guesses, warnings = scan.guesses + inference.guesses, scan.warnings + inference.warnings
-    return Scan(schema, batches(), rows, guesses, warnings, scan.untyped)
+    notations = {**scan.notations, **inference.notations}
+    return Scan(schema, batches(), rows, guesses, warnings, scan.untyped, notations)

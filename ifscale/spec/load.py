@@ -111,10 +111,18 @@ def _inherited(written: Mapping[str, Any], population: Mapping[str, Any]) -> dic
         decisions[column] = known | rule | given.get("decisions", {}).get(column, {})
     named = {"similarity": similarities, "decision": list(decisions), "decisions": decisions}
     if "groups" in own and "bands" not in own:
+        grouped = _grouped(own["groups"], population)
         named["bands"] = {
-            n: one for n, one in population["bands"].items() if n in str(own["groups"])
+            name: edges for name, edges in population["bands"].items() if name in grouped
         }
     return {**population, **own, **named}
+
+
+def _grouped(groups: object, population: Mapping[str, Any]) -> set[str]:
+    """The columns of some groups. `a+b` is two, unless the population has a group of that name."""
+    theirs = {name for group in population["groups"] for name in group}
+    names = (name for group in KEYS["groups"]("groups", groups) for name in group)
+    return {part for name in names for part in ([name] if name in theirs else name.split("+"))}
 
 
 def take_fields(kind: type[T], keys: dict[str, Any]) -> T:

@@ -8,7 +8,7 @@ from typing import Any
 from ifscale.errors import DataError
 
 MANIFEST = "population.json"
-FORMAT = 1
+FORMAT = 2
 
 # Which rows and columns an audit reads, and where it writes, is its own affair.
 BROUGHT = {

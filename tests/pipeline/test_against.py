@@ -273,8 +273,8 @@ def test_faults_say_which_table_has_them(history, today, saved):
         ifscale.audit(today.drop("dti"), against=saved)
     with pytest.raises(SpecError, match=r"In the population .*'dti'"):
         ifscale.audit(today, **ROLES, against=history.drop("dti"))
-    with pytest.raises(DataError, match="'dti' holds String, and in the population Float64"):
-        ifscale.audit(today.cast({"dti": pl.String}), against=saved)
+    with pytest.raises(DataError, match="'dti' holds Boolean, and in the population Float64"):
+        ifscale.audit(today.cast({"dti": pl.Boolean}), against=saved)
     with pytest.raises(DataError, match="The population has no rows"):
         ifscale.audit(today, **ROLES, against=history.clear(), allow_empty=True)
     with pytest.raises(DataError, match=r"In the population.* has 4 rows"):

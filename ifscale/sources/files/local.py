@@ -15,6 +15,7 @@ from ifscale.sources.files.columnar import ColumnarParts, open_part
 from ifscale.sources.files.discovery import find_files
 from ifscale.sources.files.formats import skipped_notes, skipped_warnings
 from ifscale.sources.files.partitions import Partitions, Pruning
+from ifscale.sources.text.notation import Notations
 from ifscale.spec.model import Reading
 
 
@@ -38,6 +39,9 @@ class PartitionedSource(Source):
     def stored_partitions(self) -> set[str]:
         """The folders' columns that the files hold too."""
         return set(self._partitions.columns).intersection(self._parts.columns)
+
+    def read_as(self, notations: Notations) -> None:
+        self._parts.notations = notations
 
     def scan(self, columns: Sequence[str]) -> Scan:
         stored, problems = set(self._parts.columns), Problems()
@@ -64,7 +68,8 @@ class PartitionedSource(Source):
             self._check_unchanged()
 
         schema = pl.Schema({name: types[name] for name in columns})
-        return Scan(schema, batches(), scan.rows, guesses, self._warnings + scan.warnings)
+        warnings = self._warnings + scan.warnings
+        return Scan(schema, batches(), scan.rows, guesses, warnings, notations=scan.notations)
 
     def stated_rows(self) -> int | None:
         is_parquet = isinstance(self._parts, ColumnarParts) and self.file_format == "parquet"

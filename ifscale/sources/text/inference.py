@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import polars as pl
 
@@ -11,6 +12,8 @@ from ifscale.phrases import counted, listed, quoted
 from ifscale.sources.text.amounts import MULTIPLIERS
 from ifscale.sources.text.cells import MOST_EXAMPLES, Occurrences
 from ifscale.sources.text.conversion import Conversion
+from ifscale.sources.text.notation import BARE, Notation
+from ifscale.sources.text.spellings import UNIT
 from ifscale.sources.text.survey import MISSING, Shape, Survey
 from ifscale.spec.model import Reading
 
@@ -31,7 +34,7 @@ _PRESENT = tuple(shape for shape in Shape if shape is not Shape.MISSING)
 _KINDS = {"numbers": _NUMBERS, "dates": _DATES}
 
 _FEWEST_BANDS = 10  # cells; fewer are slips in a column of numbers
-_AS_TEXT = "keep the column as text with --text-columns"
+_SCALES = {"%", *MULTIPLIERS}  # units that change what a number means
 
 Evidence = dict[str, tuple[Shape, ...]]
 
@@ -42,6 +45,28 @@ def _shown(cells: Occurrences) -> str:
 
 def _problem(survey: Survey, cells: Occurrences, what: str) -> DataError:
     return DataError(f"The column {survey.name!r} of {listed(cells.files, 3)} {what}")
+
+
+def _remedy(survey: Survey, *advice: str) -> str:
+    if survey.known and survey.known.kind:  # as text, it would not match the population's
+        return f"{' or '.join(advice)}."
+    return f"{', '.join(advice)}, or keep the column as text with --text-columns."
+
+
+def _units(survey: Survey) -> dict[str, Occurrences]:
+    return {unit.lower(): cells for unit, cells in survey.units.items()} | survey.amount_units
+
+
+def _bare(survey: Survey) -> int:
+    """The number of cells that hold a number and nothing else. 0 is the same in any unit."""
+    marked = sum(cells.count for cells in survey.units.values())
+    bare = survey.of(*_NUMBERS).count - marked - survey.amounts.count - survey.ranges
+    zeros = survey.of(Shape.INTEGER)
+    return max(0, bare - zeros.count if zeros.examples == ["0"] else bare)
+
+
+def _is_currency(unit: str) -> bool:
+    return unit != "%" and pl.Series([unit]).str.contains(f"(?i)^{UNIT}$").item()
 
 
 def _evident(surveys: Sequence[Survey], evidence: Evidence) -> list[str]:
@@ -77,6 +102,7 @@ class Inference:
         self._notes: defaultdict[str, list[str]] = defaultdict(list)  # sentence: its columns
         self._kinds = {survey.name: self._kind(survey) for survey in surveys}
         self.conversions: dict[str, Conversion] = {}
+        self.notations = {survey.name: Notation(parsed=True) for survey in surveys}
         problems = Problems()
         for survey in surveys:
             with problems:
@@ -103,13 +129,12 @@ class Inference:
     def _note(self, survey: Survey, sentence: str) -> None:
         self._notes[sentence].append(survey.name)
 
+    def _record(self, survey: Survey, **fields: Any) -> None:
+        self.notations[survey.name] = replace(self.notations[survey.name], **fields)
+
     def _kind(self, survey: Survey) -> str | None:
-        if survey.name in self._reading.text_columns:
-            return None
-        if survey.named_as_numbers:
-            return "numbers"
-        if survey.named_as_dates:
-            return "dates"
+        if survey.kind:
+            return None if survey.kind == "text" else survey.kind
         if _FEWEST_BANDS <= survey.amounts.count == strays(survey, "numbers").count:
             return None  # the checks of the table say how to read them as amounts
         codes = survey.of(Shape.CODE)
@@ -136,9 +161,8 @@ class Inference:
                 survey,
                 others,
                 f"holds {kind}, except in {_shown(others)}. "
-                f"Correct them, name them with --missing, or {_AS_TEXT}."
-                + " --number-columns reads ranges, and amounts with a unit."
-                * has_amounts,
+                + _remedy(survey, "Correct them", "name them with --missing")
+                + " --number-columns reads ranges, and amounts with a unit." * has_amounts,
             )
         if kind:
             found = self._numbers(survey) if kind == "numbers" else self._dates(survey)
@@ -147,13 +171,13 @@ class Inference:
         return replace(
             found,
             missing=self._missing(survey, found.dtype),
-            padded=survey.padded,
+            padded=survey.padded and not (survey.known and survey.known.padded),
             stored_numbers=bool(survey.of(Shape.STORED)),
         )
 
     def _other_type(self, survey: Survey) -> pl.DataType:
         present = survey.of(*_PRESENT).count
-        if present and survey.name not in self._reading.text_columns:
+        if present and survey.kind != "text":
             for shape, dtype in ((Shape.BOOLEAN, pl.Boolean()), (Shape.TIME, pl.Time())):
                 if survey.of(shape).count == present:
                     return dtype
@@ -163,7 +187,9 @@ class Inference:
         named = self._reading.markers(survey.name)
         markers = survey.markers.difference(named)
         if not self._reading.replaces_markers:
-            if dtype == pl.String:
+            if survey.known and survey.known.kind == "text":
+                markers &= set(survey.known.missing)
+            elif dtype == pl.String:
                 markers &= set(MISSING)
                 if "NA" in markers and survey.letter_codes:  # Namibia, or North America
                     markers.remove("NA")
@@ -174,10 +200,13 @@ class Inference:
                 )
         return (*markers, *survey.markers.intersection(named))
 
-    def _convention(
-        self, survey: Survey, evidence: Evidence, given: str | None, flag: str
-    ) -> str | None:
-        """The option if given, else what the column shows, else what the other columns agree on."""
+    def _given(self, survey: Survey, key: str) -> str | None:
+        """The option, or else the way of the population's column."""
+        return getattr(self._reading, key) or getattr(survey.known, key, None)
+
+    def _convention(self, survey: Survey, evidence: Evidence, key: str) -> str | None:
+        """The given one, else what the column shows, else what the other columns agree on."""
+        given, flag = self._given(survey, key), f"--{key.replace('_', '-')}"
         own = _evident([survey], evidence)
         if len(own) > 1:
             one, other = (survey.of(*shapes) for shapes in evidence.values())
@@ -185,26 +214,32 @@ class Inference:
                 survey,
                 one + other,
                 f"mixes two conventions: {_shown(one)} against {_shown(other)}. "
-                f"Write them one way, or {_AS_TEXT}.",
+                + _remedy(survey, "Write them one way"),
             )
         if given and own and own != [given]:
             against = survey.of(*evidence[own[0]])
+            if getattr(self._reading, key):
+                what = f"contradicts {flag} {given} in {_shown(against)}. "
+                raise _problem(survey, against, what + _remedy(survey, "Change the option"))
             raise _problem(
                 survey,
                 against,
-                f"contradicts {flag} {given} in {_shown(against)}. "
-                f"Change the option, or {_AS_TEXT}.",
+                f"has {_shown(against)} that cannot be read as the population was, with {flag} "
+                f"{given}. Write them its way, or give {flag} {own[0]} against a saved population.",
             )
         kind = self._kinds[survey.name]
-        ways = own or _evident([s for s in self._surveys if self._kinds[s.name] == kind], evidence)
+        alike = [other for other in self._surveys if self._kinds[other.name] == kind]
+        others = {*_evident(alike, evidence), *(self._given(other, key) for other in alike)}
+        ways = own or [way for way in others if way]
         return given or (ways[0] if len(ways) == 1 else None)
 
     def _decimal(self, survey: Survey) -> str:
-        given = self._reading.decimal
-        decimal = self._convention(survey, _DECIMAL_EVIDENCE, given, "--decimal")
-        unclear = survey.of(*_UNCLEAR)
+        given = self._given(survey, "decimal")
+        decimal = self._convention(survey, _DECIMAL_EVIDENCE, "decimal")
+        unclear, known = survey.of(*_UNCLEAR), survey.known
         if decimal is None and unclear:
-            if survey.of(Shape.UNCLEAR_COMMA) or not self._favours_point:
+            is_doubted = known and (known.whole or known.units is None)
+            if survey.of(Shape.UNCLEAR_COMMA) or not self._favours_point or is_doubted:
                 raise _problem(
                     survey,
                     unclear,
@@ -216,6 +251,8 @@ class Inference:
             self._note(survey, "Read a comma as the decimal mark in {} (--decimal).")
         elif not given and unclear and not _evident([survey], _DECIMAL_EVIDENCE):
             self._note(survey, "Read a point as the decimal mark in {} (--decimal).")
+        if survey.of(*_MARKED):
+            self._record(survey, decimal=decimal)
         return decimal or "point"
 
     def _numbers(self, survey: Survey) -> Conversion:
@@ -223,6 +260,10 @@ class Inference:
         if survey.amounts:
             self._check_amounts(survey)
         self._check_units(survey)
+        if survey.known and survey.known.kind:
+            self._check_known_units(survey, survey.known)
+        if units := sorted(_units(survey)):
+            self._record(survey, units=(*units, BARE) if _bare(survey) else tuple(units))
         formatted = survey.formatted or (decimal == "comma" and survey.of(*_MARKED))
         unclear = Shape.UNCLEAR_POINT if decimal == "point" else Shape.UNCLEAR_COMMA
         dtype: pl.DataType
@@ -236,7 +277,7 @@ class Inference:
             dtype = pl.Int64()
         elif survey.lowest >= 0 and survey.highest < 1 << 64:
             dtype = pl.UInt64()
-        elif survey.named_as_numbers:
+        elif survey.kind == "numbers":
             dtype = pl.Float64()
         else:
             self._note(survey, "Kept {} as text, for integers beyond 64 bits (--number-columns).")
@@ -246,7 +287,7 @@ class Inference:
         )
 
     def _check_amounts(self, survey: Survey) -> None:
-        units = {unit.lower(): cells for unit, cells in survey.units.items()} | survey.amount_units
+        units = _units(survey)
         scaled = [units.pop(unit) for unit in MULTIPLIERS if unit in units]
         unscaled = scaled and scaled[0].count < survey.of(*_NUMBERS).count - survey.ranges
         if len(units) > 1 or len(scaled) > 1 or unscaled:
@@ -255,7 +296,7 @@ class Inference:
                 survey,
                 survey.amounts,
                 f"mixes units, as in {listed([_shown(cells) for cells in kinds], 3)}. "
-                f"Give their amounts with recode.{survey.name} in a spec, or {_AS_TEXT}.",
+                + _remedy(survey, f"Give their amounts with recode.{survey.name} in a spec"),
             )
         how = "the middle of each range" if survey.ranges else "the number among the words"
         self._note(survey, f"Took {how} in {{}}.")
@@ -263,22 +304,50 @@ class Inference:
     def _check_units(self, survey: Survey) -> None:
         if not survey.units:
             return
-        marked = sum(survey.units.values(), Occurrences())
-        bare = survey.of(*_NUMBERS).count - marked.count - survey.amounts.count - survey.ranges
-        if survey.of(Shape.INTEGER).examples == ["0"]:  # the same in any unit
-            bare -= survey.of(Shape.INTEGER).count
+        bare = _bare(survey)
         if len(survey.units) > 1 or (bare and "%" in survey.units):
             kinds = [_shown(cells) for cells in survey.units.values()]
             kinds += [f"{counted(bare, 'cell')} without a unit"] if bare else []
             raise _problem(
-                survey, marked, f"mixes units: {listed(kinds)}. Convert them to one, or {_AS_TEXT}."
+                survey,
+                sum(survey.units.values(), Occurrences()),
+                f"mixes units: {listed(kinds)}. {_remedy(survey, 'Convert them to one')}",
             )
         unit = next(iter(survey.units))
         self._note(survey, f"Dropped the {unit} from the numbers in {{}} (--text-columns).")
 
+    def _check_known_units(self, survey: Survey, known: Notation) -> None:
+        own = _units(survey)
+        if known.units is None:
+            if own:
+                cells = next(iter(own.values()))
+                raise _problem(
+                    survey,
+                    cells,
+                    f"has a unit in {_shown(cells)}, and the population was saved without a record "
+                    "of its own. Run ifscale index again, or give plain numbers.",
+                )
+            return
+        if not known.parsed and survey.named_as_numbers:  # only the user knows the stored unit
+            return
+        theirs = [unit for unit in known.units if unit != BARE]
+        odd = [own[u] for u in own if u not in theirs and (theirs or not _is_currency(u))]
+        lacks_scale = BARE not in known.units and _SCALES.intersection(theirs).difference(own)
+        if lacks_scale and (own or survey.amounts or _bare(survey)):
+            odd.append(survey.amounts or survey.of(*_NUMBERS))
+        if odd:
+            unit = f"are in {quoted(theirs)}" if theirs else "have none"
+            fix = "" if known.parsed else " If the unit is the same, give --number-columns."
+            raise _problem(
+                survey,
+                odd[0],
+                f"has another unit in {_shown(odd[0])} than the population, whose numbers {unit}. "
+                f"Write them as the population does.{fix}",
+            )
+
     def _dates(self, survey: Survey) -> Conversion:
-        given = self._reading.date_order
-        order = self._convention(survey, _ORDER_EVIDENCE, given, "--date-order")
+        given = self._given(survey, "date_order")
+        order = self._convention(survey, _ORDER_EVIDENCE, "date_order")
         unclear = survey.of(Shape.UNCLEAR_DATE)
         if unclear and order is None:
             raise _problem(
@@ -287,15 +356,17 @@ class Inference:
                 f"has {_shown(unclear)} where the day or the month may come first. "
                 "Say which with --date-order dmy or --date-order mdy.",
             )
-        if not given and (unclear or _evident([survey], _ORDER_EVIDENCE)):
-            first = "day" if order == "dmy" else "month"
-            self._note(survey, f"Read the {first} first in {{}} (--date-order).")
+        if unclear or _evident([survey], _ORDER_EVIDENCE):
+            self._record(survey, date_order=order)
+            if not given:
+                first = "day" if order == "dmy" else "month"
+                self._note(survey, f"Read the {first} first in {{}} (--date-order).")
         if survey.zoned and survey.unzoned:
             raise _problem(
                 survey,
                 survey.zoned + survey.unzoned,
                 f"has a time zone in {_shown(survey.zoned)} and none in "
-                f"{_shown(survey.unzoned)}. Give all of them a zone, or {_AS_TEXT}.",
+                f"{_shown(survey.unzoned)}. {_remedy(survey, 'Give all of them a zone')}",
             )
         if survey.short_years and self._reading.earliest_year is None:
             years = f"{survey.earliest_year} to {survey.earliest_year + 99}"

@@ -62,7 +62,7 @@ class _TextParts(Parts):
 
     def scan(self, columns: Sequence[str]) -> PartsScan:
         problems = Problems()
-        surveys = [Survey(name, self._reading) for name in columns]
+        surveys = [Survey(name, self._reading, self.notations.get(name)) for name in columns]
         buffer, rows = CellBuffer(), 0
         for part, file in self._files.items():
             with problems:
@@ -74,7 +74,8 @@ class _TextParts(Parts):
         guesses = [guess for file in files for guess in file.guesses] + inference.guesses
         schema = pl.Schema({name: found.dtype for name, found in inference.conversions.items()})
         batches = _typed(buffer, inference.conversions)
-        return PartsScan(schema, batches, rows, list(dict.fromkeys(guesses)), inference.warnings)
+        guesses = list(dict.fromkeys(guesses))
+        return PartsScan(schema, batches, rows, guesses, inference.warnings, inference.notations)
 
     def _read(self, part: int, file: CellFile, surveys: list[Survey], buffer: CellBuffer) -> int:
         if not file.columns:  # JSON Lines without a record

@@ -11,11 +11,13 @@ from ifscale.sources.text import spellings
 from ifscale.sources.text.amounts import find_amounts
 from ifscale.sources.text.cells import MOST_EXAMPLES, STORED_NUMBER, CodedCells, Occurrences
 from ifscale.sources.text.conversion import recoded
+from ifscale.sources.text.notation import Notation
 from ifscale.spec.model import EARLIEST_YEAR, Reading
 
 # These mean missing in any column, and the second kind only among numbers, dates and booleans.
 MISSING = ("NA", "N/A", "n/a", "?", "NULL", "null", "NaN", "nan", "#N/A", "<NA>", "\\N", "NaT")
 MISSING_UNLESS_TEXT = ("None", "none", "Null", "na", "n.a.", "NAN", "-", "--", "–", "—", ".")
+LETTER_CODE = "^[A-Z]{2}$"  # beside these, NA is one too
 
 _CELLS_AT_ONCE = 1 << 14  # each match has a fixed cost, so small batches wait for each other
 
@@ -71,10 +73,15 @@ _PATTERNS_WITH_DIGITS = {
 
 
 class Survey:
-    def __init__(self, name: str, reading: Reading) -> None:
-        self.name = name
+    def __init__(self, name: str, reading: Reading, known: Notation | None = None) -> None:
+        self.name, self.known = name, known
         self.named_as_numbers = name in (reading.number_columns or ())
         self.named_as_dates = name in (reading.date_columns or ())
+        self.kind = known.kind if known else None  # if it is not to be guessed
+        if name in reading.text_columns:
+            self.kind = "text"
+        elif self.named_as_numbers or self.named_as_dates:
+            self.kind = "numbers" if self.named_as_numbers else "dates"
         self.new_values = (reading.recode or {}).get(name)
         self.earliest_year = reading.earliest_year or EARLIEST_YEAR
         usual = () if reading.replaces_markers else (*MISSING, *MISSING_UNLESS_TEXT)
@@ -130,20 +137,21 @@ class Survey:
         self.markers.update(marked["cell"].unique())
         if self.named_as_numbers:
             rest = self._without_words(rest)
-        if self.named_as_dates:
-            is_month = spellings.parse_months(rest["cell"], self.earliest_year).is_not_null()
+        if self.kind == "dates":
+            earliest = self.earliest_year if self.named_as_dates else None  # Dec-15 may be a day
+            is_month = spellings.parse_months(rest["cell"], earliest).is_not_null()
             months, rest = self._take(Shape.DATE, rest, is_month)
             self.months |= months.height > 0
             self.short_years |= not months["cell"].str.contains("[0-9]{4}").all()
         for shape, pattern in _PATTERNS.items():
             if rest.is_empty():
                 return
-            is_padded_number = shape is Shape.CODE and self.named_as_numbers
+            is_padded_number = shape is Shape.CODE and self.kind == "numbers"
             counted_as = Shape.LONG_INTEGER if is_padded_number else shape
             found, rest = self._take(counted_as, rest, rest["cell"].str.contains(pattern))
             if counted_as is Shape.LONG_INTEGER and found.height:
                 self._note_extremes(found["cell"])
-        self.letter_codes |= bool(rest["cell"].str.contains("^[A-Z]{2}$").any())
+        self.letter_codes |= bool(rest["cell"].str.contains(LETTER_CODE).any())
         _, rest = self._take(Shape.WORD, rest, ~rest["cell"].str.contains("[0-9]"))
         for shape, pattern in _PATTERNS_WITH_DIGITS.items():
             if rest.is_empty():
