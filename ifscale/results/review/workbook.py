@@ -3,18 +3,15 @@
 import functools
 import io
 import math
-import shutil
-import tempfile
 import textwrap
 from collections.abc import Callable
 from typing import Any
 
 import polars as pl
-import xlsxwriter
 
 from ifscale.results.review.cells import TEXT, Cells, cells
 from ifscale.results.review.guide import MARKED, VERDICTS, Selection, guide
-from ifscale.runtime.abort import on_abort
+from ifscale.results.review.sheets import new_workbook
 from ifscale.runtime.progress import Progress
 from ifscale.summary.review import AFTER, BEFORE
 
@@ -35,17 +32,11 @@ Style = Callable[..., Any]
 
 def workbook(records: pl.DataFrame, selection: Selection, progress: Progress) -> bytes:
     content = io.BytesIO()
-    with (
-        tempfile.TemporaryDirectory(prefix="ifscale-review-") as folder,
-        on_abort(functools.partial(shutil.rmtree, folder)),
-    ):
-        options = {"constant_memory": True, "tmpdir": folder, "use_zip64": True}
-        book = xlsxwriter.Workbook(content, options)
+    with new_workbook(content) as book:
         book.set_properties({"title": "Review list", "author": "ifscale"})
         style = functools.cache(lambda **properties: book.add_format(properties))
         _write_guide(book.add_worksheet("Read me"), style, selection)
         _write_cases(book.add_worksheet(CASES_SHEET), style, records, progress)
-        book.close()
     return content.getvalue()
 
 
