@@ -1,11 +1,13 @@
 """Writes what people read from a saved result: the report, and the review list."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from ifscale.api.result import load
 from ifscale.connections.stores import is_store_uri
 from ifscale.errors import OutputError
+from ifscale.results.access import Access, places_read
 from ifscale.results.destinations import open_stored
 from ifscale.results.prefix import StoredFile
 from ifscale.results.rows import GAPS, KEPT_INPUT, NEIGHBOURS, REPORT, ROWS
@@ -23,8 +25,9 @@ def write_report(folder: str, out: str | None, *, no_cases: bool) -> str:
     elif Path(folder).name == SUMMARY and Path(folder).is_file():
         folder = str(Path(folder).parent)
     if out is not None and Path(out).resolve() != Path(folder, REPORT).resolve():
-        target = Target(PAGE, "--out", out)
-        target.write(load(folder).report(no_cases=no_cases).encode())
+        target, result = Target(PAGE, "--out", out), load(folder)
+        access = Access() if no_cases else result._access
+        target.write(result.report(no_cases=no_cases).encode(), access)
         return str(Path(out))
     result = load(folder)
     result._with_file(REPORT, result.report(no_cases=no_cases)).save(folder)
@@ -52,7 +55,9 @@ def write_review(
     result = load(folder)
     spec, root = result.summary["spec"], folder.removesuffix(f"/{SUMMARY}")
     parts = (f"{root}/{name}" for name in (ROWS, GAPS, NEIGHBOURS, KEPT_INPUT))
-    file = ReviewFile(out, [*spec["input"], *(spec.get("against") or ()), *input, *parts])
+    in_use = [*spec["input"], *(spec.get("against") or ()), *input, *parts]
+    read = filter(os.path.exists, [*input, *places_read(result.summary)])
+    file = ReviewFile(out, in_use, result._access & Access.of(read))
     choices = {"top": top, "where": where, "decision": decision, "similarity": similarity}
     records = result._review(input, progress, choices)
     selection = Selection(

@@ -10,8 +10,9 @@ import polars as pl
 
 from ifscale.errors import OutputError, SpecError
 from ifscale.escaping import inert
+from ifscale.results.access import Access
 from ifscale.results.cases import CASES, Explanation, worst_first
-from ifscale.results.destinations import open_destination, open_stored
+from ifscale.results.destinations import open_destination, open_stored, stored_access
 from ifscale.results.history import HistoryRecord
 from ifscale.results.rows import (
     GAPS,
@@ -41,12 +42,17 @@ class Result:
     """What `audit` and `load` return."""
 
     def __init__(
-        self, summary: Summary, files: Mapping[str, Content], prepared: "Prepared | None" = None
+        self,
+        summary: Summary,
+        files: Mapping[str, Content],
+        prepared: "Prepared | None" = None,
+        access: Access | None = None,
     ) -> None:
         self.summary = summary
         """The content of summary.json."""
         self._stamped = StampedFiles(files)
         self._prepared = prepared  # the input of an audit of a frame, which cannot be read again
+        self._access = access or Access.of_inputs(summary)
 
     @property
     def _files(self) -> dict[str, Content]:
@@ -190,14 +196,15 @@ class Result:
         """The report, as one HTML page. It shows people only if the audit had `report=True`."""
         with naming_damage(self._files):
             cases = None if no_cases else scan_parts(self._files, CASES)
-            return draw_report(self.summary, None if cases is None else cases.collect())
+            shown = None if cases is None else cases.collect()
+            return draw_report(self.summary, shown, no_cases=no_cases)
 
     def _with_file(self, name: str, content: Content) -> "Result":
-        return Result(self.summary, {**self._files, name: content}, self._prepared)
+        return Result(self.summary, {**self._files, name: content}, self._prepared, self._access)
 
     def save(self, path: PathLike) -> None:
         """Write the result to a folder that is new, empty or holds an earlier audit."""
-        with open_destination(values.path("path", path)) as destination:
+        with open_destination(values.path("path", path), access=self._access) as destination:
             places = {name: destination.add(name, one) for name, one in self._files.items()}
             files = self._files  # checked again, since copying takes time
             destination.commit(self.summary.copy())
@@ -220,14 +227,23 @@ def _same_file(a: Content | None, b: Content) -> bool:
 
 
 def draw_report(
-    summary: Summary, cases: Content | None, history: Sequence[HistoryRecord] = ()
+    summary: Summary,
+    cases: Content | None,
+    history: Sequence[HistoryRecord] = (),
+    *,
+    no_cases: bool = False,
 ) -> str:
+    from ifscale.report.anonymous import anonymous
     from ifscale.report.page import render_report
 
+    if no_cases or summary["spec"].get("no_cases"):
+        summary = anonymous(summary)
     shown = [] if cases is None else scan_part(cases).collect().to_dicts()
     return render_report(summary, cast(list[ExplainedCase], shown), history)
 
 
 def load(path: PathLike) -> Result:
     """Open a result folder."""
-    return Result(*open_stored(values.path("path", path)))
+    location = values.path("path", path)
+    summary, files = open_stored(location)
+    return Result(summary, files, access=stored_access(location, files.values()))

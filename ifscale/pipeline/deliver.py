@@ -3,15 +3,17 @@
 import datetime as dt
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import polars as pl
 
+from ifscale.connections.sql import database_file
 from ifscale.errors import OutputError
 from ifscale.redaction import redact
+from ifscale.results.access import Access
 from ifscale.results.cases import CASES
 from ifscale.results.destinations import Destination, open_destination
 from ifscale.results.history import HistoryRecord, PastRun, history_records, in_order
@@ -31,6 +33,7 @@ class Delivery:
     destination: Destination | None
     in_memory: bool
     pending: "PendingRun | None" = None  # what goes to the sink
+    sink_file: Path | None = None
 
     @property
     def keeps_files(self) -> bool:
@@ -66,6 +69,8 @@ class Delivery:
         if not self.saves_rows:
             for name in list(filter(_holds_rows, files)):
                 del files[name]
+        if self.sink_file:
+            _restrict_sink(self.sink_file, Access.of_inputs(summary))
         # The files go in between the sink's inserts and its commit, so either failing stops both.
         with self.pending.written(summary) if self.pending else nullcontext():
             if self.destination:
@@ -78,7 +83,7 @@ def delivery(
 ) -> Iterator[Delivery]:
     """Claim the outputs before any work is done, so that a bad one costs no time."""
     with ExitStack() as stack:
-        destination = pending = None
+        destination = pending = sink_file = None
         if resources.out:
             _check_apart(resources.out, [*spec.input, *(spec.against or ())])
             destination = stack.enter_context(open_destination(resources.out, inputs))
@@ -88,7 +93,23 @@ def delivery(
             run_id = _new_id() if resources.run_id is None else resources.run_id
             keys = {**as_keys(spec), "gate": resources.gates.conditions}
             pending = stack.enter_context(open_sink(resources.sink, run_id, inputs, keys, progress))
-        yield Delivery(spec, destination, in_memory, pending)
+            if sink_file := database_file(resources.sink):  # `finish` knows the population's too
+                _restrict_sink(sink_file, Access.of(filter(Path.exists, inputs)))
+        yield Delivery(spec, destination, in_memory, pending, sink_file)
+
+
+def _restrict_sink(file: Path, access: Access) -> None:
+    real = file.resolve()
+    logs = (real.with_name(real.name + ending) for ending in ("-wal", "-journal", ".wal"))
+    for path in (real, *logs):
+        try:
+            with suppress(FileNotFoundError):
+                access.restrict(path)
+        except OSError as error:
+            raise OutputError(
+                f"More people can read the sink {file} than the input, and its mode cannot be "
+                f"changed: {error.strerror}. Have its owner change it, or choose another --sink."
+            ) from error
 
 
 def _holds_rows(name: str) -> bool:

@@ -9,6 +9,7 @@ from typing import Protocol
 from ifscale.connections.stores import is_store_uri
 from ifscale.errors import OutputError
 from ifscale.redaction import redact
+from ifscale.results.access import Access
 from ifscale.results.folder import Staging, finish_interrupted, staged
 from ifscale.results.prefix import Prefix, StoredFile
 from ifscale.results.rows import REPORT, Content, write_content
@@ -32,8 +33,8 @@ class Destination(Protocol):
 
 
 class _Folder:
-    def __init__(self, staging: Staging) -> None:
-        self._staging = staging
+    def __init__(self, staging: Staging, access: Access | None) -> None:
+        self._staging, self._access = staging, access
         self._written: set[str] = set()
 
     def add(self, name: str, content: Content) -> Content:
@@ -48,17 +49,20 @@ class _Folder:
 
     def commit(self, summary: Summary) -> None:
         summary["files"] = [SUMMARY, *sorted(self._written)]
-        self._staging.commit(summary)
+        self._staging.commit(summary, self._access)
 
 
 @contextmanager
-def open_destination(out: str, inputs: Iterable[Path] = ()) -> Iterator[Destination]:
+def open_destination(
+    out: str, inputs: Iterable[Path] = (), access: Access | None = None
+) -> Iterator[Destination]:
+    """Without `access`, a local result is no more open than its summary's inputs."""
     if _on_store(out):
         with uploading(Prefix(out)) as upload:
             yield upload
     else:
         with staged(out, inputs) as staging:
-            yield _Folder(staging)
+            yield _Folder(staging, access)
 
 
 def open_stored(location: str) -> tuple[Summary, dict[str, Content]]:
@@ -72,6 +76,12 @@ def open_stored(location: str) -> tuple[Summary, dict[str, Content]]:
     summary = read_summary(folder / SUMMARY)
     names = _listed_files(summary, str(folder), lambda name: (folder / name).is_file())
     return summary, {plain_name(name): folder / name for name in names}
+
+
+def stored_access(location: str, files: Iterable[Content]) -> Access:
+    """Who may read all of a saved result."""
+    summary = f"{location}/{SUMMARY}" if Path(location).is_dir() else location
+    return Access.of([summary, *(file for file in files if isinstance(file, Path))])
 
 
 def _open_prefix(prefix: Prefix) -> tuple[Summary, dict[str, Content]]:

@@ -21,6 +21,7 @@ from filelock import FileLock, Timeout
 
 from ifscale.errors import OutputError
 from ifscale.phrases import quoted
+from ifscale.results.access import Access
 from ifscale.runtime.abort import on_abort
 from ifscale.summary.file import SUMMARY, read_summary, to_json
 
@@ -44,7 +45,7 @@ def _stage_from_afar(new: Path, scratch: Path, name: str, content: bytes | memor
     """Stage a file whole, in any process. False if its machine does not see the folder."""
     if not new.is_dir():
         return False
-    scratch.mkdir(exist_ok=True)
+    scratch.mkdir(mode=0o700, exist_ok=True)
     with (attempt := scratch / os.urandom(8).hex()).open("wb") as file:
         file.write(content)
         file.flush()
@@ -79,17 +80,28 @@ class Staging:
     def outlet(self) -> Callable[[str, bytes | memoryview], bool]:
         return partial(_stage_from_afar, self._new, self._work / _DISCARDED)
 
-    def commit(self, summary: Mapping[str, Any]) -> None:
-        """Add the summary, which lists every file, and replace the earlier result."""
+    def commit(self, summary: Mapping[str, Any], access: Access | None = None) -> None:
+        """Add the summary, which lists every file, and replace the earlier result.
+
+        By default, the files are no more open than the summary's inputs.
+        """
         self.write(self._manifest, lambda path: path.write_text(to_json(summary), encoding="utf-8"))
+        access = access or Access.of_inputs(summary)
         with self._moving, self._failing():
+            for path in self._new.rglob("*"):
+                access.restrict(path, self.target)
+            if not self._kind.is_private:
+                shutil.copymode(self._work, self._new)  # what a new folder gets here
+                access.restrict(self._new, self.target)
             if not self.target.exists():
                 self._new.rename(self.target)
                 return
             earlier = self._earlier_files()
             if self._kind.is_private:
                 self.target.chmod(0o700)
-            others = self._other_files(earlier)
+            if not (others := self._other_files(earlier)):
+                with suppress(PermissionError):  # somebody else's, such as a mounted volume
+                    access.restrict(self.target)
             if taken := sorted(others.intersection(summary["files"])):
                 raise OutputError(
                     f"{self.target} holds {quoted(taken)}, which ifscale did not write and will "
@@ -102,8 +114,8 @@ class Staging:
             if earlier:
                 (self.target / self._manifest).rename(self._replaced)
             else:
-                shutil.copy(self._new / self._manifest, self._work / "copy")
-                (self._work / "copy").rename(self._replaced)
+                shutil.copy(self._new / self._manifest, self._new / ".copy")
+                (self._new / ".copy").rename(self._replaced)
             self._finish_moving()
 
     @contextmanager
@@ -115,7 +127,7 @@ class Staging:
                 with self._failing():
                     self._finish_moving()
                     self._clear()
-                    self._new.mkdir(mode=0o700 if self._kind.is_private else 0o777)
+                    self._new.mkdir(mode=0o700)
                 yield
         finally:
             self._release()
@@ -201,7 +213,8 @@ class Staging:
                         (self.target / name).parent.rmdir()
             for name in sorted(names, key=lambda name: name == self._manifest):
                 if (self._new / name).exists():
-                    (self.target / name).parent.mkdir(parents=True, exist_ok=True)
+                    mode = (self._new / name).parent.stat().st_mode
+                    (self.target / name).parent.mkdir(mode, parents=True, exist_ok=True)
                     (self._new / name).replace(self.target / name)
         self._replaced.unlink()
 

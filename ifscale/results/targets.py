@@ -1,5 +1,6 @@
 """Guards and writes each single file that a command is told to write."""
 
+import hashlib
 import os
 import re
 import tempfile
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ifscale.errors import OutputError, SpecError
+from ifscale.results.access import Access
 from ifscale.summary.file import SUMMARY, read_summary
 
 
@@ -16,7 +18,9 @@ from ifscale.summary.file import SUMMARY, read_summary
 class Kind:
     noun: str
     suffixes: tuple[str, ...]
-    is_earlier: Callable[[Path], bool]  # whether ifscale wrote this file, as one of this kind
+    # Whether ifscale wrote this file, as one of this kind. None for a kind that people work on:
+    # such a file must match, byte for byte, the checksum that is kept beside it.
+    is_earlier: Callable[[Path], bool] | None = None
     any_place: bool = False  # it may have another suffix, and its folders are made
     proviso: str = ""  # what else must hold of an earlier file
     is_table: bool = False  # so it would be read as data, if it were among the inputs
@@ -53,13 +57,14 @@ class Target:
             raise SpecError(f"{flag} takes a local file, not a URI.")
         self._kind, self._flag, self._given = kind, flag, Path(location)
         self._file = Path(os.path.realpath(location))
+        self._checksums = self._file.parent / f".{self._file.name}.ifscale"
         self._in_use = [Path(os.path.realpath(one)) for one in in_use if one]
         self._guarded(self._check)
 
-    def write(self, content: bytes) -> None:
-        """Replace the file whole, or not at all."""
+    def write(self, content: bytes, access: Access | None = None) -> None:
+        """Replace the file whole, or not at all. Personal data comes with its `access`."""
         self._guarded(self._check)  # the work may have put something there
-        self._guarded(lambda: self._write(content))
+        self._guarded(lambda: self._write(content, access or Access()))
 
     def _guarded(self, action: Callable[[], None]) -> None:
         try:
@@ -89,7 +94,7 @@ class Target:
             raise self._refusal("it is an input, or part of a result")
         if kind.is_table and (is_inside or any(file.match(str(one)) for one in self._in_use)):
             raise self._refusal("it would be read as part of the input or of the result")
-        if file.is_dir() or (file.exists() and file.stat().st_size and not kind.is_earlier(file)):
+        if file.is_dir() or (file.exists() and file.stat().st_size and not self._is_earlier()):
             raise self._refusal(
                 f"it exists, and is not {kind.noun} that ifscale wrote{kind.proviso}"
             )
@@ -99,7 +104,12 @@ class Target:
         if file.exists() and not os.access(file, os.W_OK):
             raise self._refusal("it is read-only")
 
-    def _write(self, content: bytes) -> None:
+    def _is_earlier(self) -> bool:
+        if self._kind.is_earlier:
+            return self._kind.is_earlier(self._file)
+        return self._checksums.exists() and _checksum(self._file) in self._checksums.read_bytes()
+
+    def _write(self, content: bytes, access: Access) -> None:
         if self._is_stream():
             self._given.write_bytes(content)
             return
@@ -109,7 +119,20 @@ class Target:
             draft.write_bytes(content)
             if self._file.exists():  # a page with personal rows may have been made private
                 draft.chmod(self._file.stat().st_mode)
+            access.restrict(draft, self._file)
+            if not self._kind.is_earlier:
+                # The earlier file's too, in case this run ends before it is replaced.
+                files = filter(Path.exists, (draft, self._file))
+                (checksums := Path(staging, "checksums")).write_bytes(
+                    b"".join(map(_checksum, files))
+                )
+                checksums.replace(self._checksums)
             draft.replace(self._file)
+
+
+def _checksum(file: Path) -> bytes:
+    with file.open("rb") as opened:
+        return f"{hashlib.file_digest(opened, 'sha256').hexdigest()}\n".encode()
 
 
 def _is_of_a_result(file: Path) -> bool:

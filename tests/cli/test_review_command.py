@@ -190,6 +190,16 @@ def test_an_empty_expected_is_explained(table, saved, tmp_path, caplog, settings
     assert f"kept only leads and {kept} rows" in caplog.text
 
 
+def test_a_kill_would_leave_no_rows_behind(saved, tmp_path, monkeypatch):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(scratch))
+    named = []
+    monkeypatch.setattr(Progress, "advance", lambda *_: named.extend(scratch.iterdir()))
+    write(saved, tmp_path / "a.xlsx", top=2)
+    assert len(sheet(tmp_path / "a.xlsx")) > 2
+    assert named == []
+
+
 def edit_workbook(file, name, old, new):
     with zipfile.ZipFile(file) as archive:
         parts = {one: archive.read(one) for one in archive.namelist()}
@@ -205,18 +215,25 @@ def with_note(file):
     edit_workbook(file, "xl/worksheets/sheet2.xml", rb'<c r="J3"[^>]*/>', cell)
 
 
-def saved_again(file):
-    edit_workbook(file, "docProps/core.xml", rb"(<dcterms:modified[^>]*>)2", rb"\g<1>3")
+def with_sheet(file):
+    with zipfile.ZipFile(file, "a") as archive:
+        archive.writestr("xl/worksheets/sheet3.xml", "<worksheet/>")
+
+
+def with_column(file):
+    records = pl.read_csv(file)
+    records.insert_column(records.width - 2, records["case"].alias("mine")).write_csv(file)
 
 
 @pytest.mark.parametrize(
     ("name", "edit"),
     [
         ("a.xlsx", with_note),
-        ("a.xlsx", saved_again),
-        ("a.xlsx", lambda file: edit_workbook(file, "docProps/app.xml", b"Microsoft", b"Other")),
+        ("a.xlsx", with_sheet),
         ("a.csv", lambda file: pl.read_csv(file).with_columns(verdict=1).write_csv(file)),
-        ("a.csv", lambda file: pl.read_csv(file).with_columns(mine=1).write_csv(file)),
+        ("a.csv", with_column),
+        ("a.csv", lambda file: pl.read_csv(file).head(3).write_csv(file)),
+        ("a.parquet", lambda file: pl.read_parquet(file).reverse().write_parquet(file)),
         ("a.parquet", lambda f: pl.read_parquet(f).with_columns(note=1).write_parquet(f)),
         *(
             (f"a.{s}", lambda file: file.write_bytes(b"\xffmine"))

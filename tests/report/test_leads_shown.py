@@ -39,6 +39,27 @@ def printed(capsys):
     return run
 
 
+def test_a_report_without_cases_names_nobody(audit, tmp_path):
+    result = ifscale.load(audit)
+    result.summary["warnings"] += ["branch = Ann Lee has 9 leads", "'income' holds 'Ann Lee'."]
+    page = html.unescape(result.report(no_cases=True))
+    assert "branch = (unnamed 1) has" in page
+    assert "'income' holds '…'." in page
+    assert "b07" not in page
+    assert "Ann Lee" not in page
+    assert "b07" in result.report()
+
+    table = branch_applications(600).with_columns(pl.format("Dr {}", "branch").alias("branch"))
+    table.write_parquet(file := tmp_path / "loans.parquet")
+    named = {"groups": ["branch", "branch+sex"], "reference": "branch=Dr b01", "carry": "branch"}
+    named |= {"where": "branch <> :who", "param": {"who": "Dr b02"}}
+    named |= {"gate": [{"when": "licc > 0", "group": "branch=Dr b03"}]}
+    ifscale.audit(file, **ROLES, **named, report=True, no_cases=True, out=tmp_path / "out")
+    page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert "(unnamed 2)" in page
+    assert "Dr b" not in page
+
+
 def test_every_view_opens_with_the_headline_and_says_what_a_lead_is_not(audit, cli, printed):
     result = ifscale.load(audit)
     ((_, headline),) = sentences.headlines(result.summary)
