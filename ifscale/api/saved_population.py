@@ -3,6 +3,7 @@
 import datetime as dt
 import functools
 import hashlib
+import io
 import json
 import os
 import tempfile
@@ -27,12 +28,14 @@ from ifscale.neighbours.records import Measure
 from ifscale.neighbours.tree import Index, Sieve, Tree
 from ifscale.pipeline.precedents import Fitted, Precedents, Reader
 from ifscale.pipeline.reread import keep_input
+from ifscale.results.access import Access
 from ifscale.results.folder import Kind, Staging, finish_interrupted, staged
 from ifscale.results.plain_data import checksum, load_data, save_data
-from ifscale.results.rows import Content, scan_part, write_content
+from ifscale.results.rows import Content, as_bytes, scan_part, write_content
 from ifscale.results.stamps import StampedFiles
 from ifscale.runtime.arrays import Longs
 from ifscale.runtime.progress import Progress, Silence
+from ifscale.runtime.storage import Storage
 from ifscale.runtime.workers import Workers
 from ifscale.similarity.features import Amount, Category
 from ifscale.similarity.known import KnownColumn
@@ -124,7 +127,7 @@ def load(
     files, key = StampedFiles(parts), _cache_key(manifest)
     spec, _ = load_settings(manifest["spec"], {})
     with progress.stage("open", "Opening the population"):
-        opened = workers.start(lambda: _load_index(folder / _INDEX, key))
+        opened = workers.start(lambda: _load_index(folder / _INDEX, key, workers.storage))
         workers.map(lambda name: _check(parts[name], manifest["checksums"][name]), parts)
         fitted = opened()
     if fitted is None:
@@ -180,9 +183,9 @@ def _check(part: Path, expected: str) -> None:
         raise damaged(part, error.strerror) from error
 
 
-def _load_index(file: Path, key: str) -> Fitted | None:
+def _load_index(file: Path, key: str, storage: Storage) -> Fitted | None:
     try:
-        fitted: Fitted | None = load_data(file, key, _CLASSES) if file.exists() else None
+        fitted: Fitted | None = load_data(file, key, _CLASSES, storage) if file.exists() else None
     except (OSError, ValueError) as error:
         refusal = damaged(file, error)
         raise refusal.reworded(f"{refusal} Or delete this file, and it is rebuilt.") from error
@@ -193,6 +196,7 @@ def _keep_index(fitted: Fitted, key: str, folder: Path, progress: Progress) -> N
     try:
         with tempfile.TemporaryDirectory(prefix=".", dir=folder) as scratch:
             save_data(fitted, key, Path(scratch, _INDEX))
+            Access.of([folder / _COLUMNS]).restrict(Path(scratch, _INDEX))
             Path(scratch, _INDEX).replace(folder / _INDEX)
     except OSError as error:
         progress.warn(
@@ -203,6 +207,15 @@ def _keep_index(fitted: Fitted, key: str, folder: Path, progress: Progress) -> N
 
 def _reader(files: StampedFiles, dropped: Longs, total: int) -> Reader:
     layout = Table({}, [range(total)], dropped)
+    parts = files.unchanged()
+    sizes = [scan_part(part).select(pl.len()).collect().item() for part in parts.values()]
+
+    def copy_of(part: Content) -> pl.LazyFrame:
+        """Polars maps a file, so one that is overwritten meanwhile would kill the process."""
+        try:
+            return pl.scan_parquet(io.BytesIO(as_bytes(part)))
+        finally:
+            files.unchanged()
 
     def read(names: Sequence[str], rows: Longs | None) -> Table:
         if not names:
@@ -211,11 +224,12 @@ def _reader(files: StampedFiles, dropped: Longs, total: int) -> Reader:
             return read(names, np.zeros(1, np.int64)).subset(rows)
         positions = layout.positions(np.arange(total) if rows is None else rows)
         frames, start = [], 0
-        for part in map(scan_part, files.unchanged().values()):
-            size = part.select(pl.len()).collect().item()
+        for part, size in zip(files.unchanged().values(), sizes, strict=True):
             inside = positions[slice(*positions.searchsorted([start, start + size]))] - start
-            if len(inside):
-                frames.append(select(part, names).gather(inside))
+            if rows is None:
+                frames.append(select(scan_part(part), names).gather(inside))
+            elif len(inside):
+                frames.append(select(copy_of(part), names).gather(inside).collect().lazy())
             start += size
         with Workers() as workers:
             scan = PolarsSource(pl.concat(frames)).scan(names)

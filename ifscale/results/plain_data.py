@@ -1,13 +1,14 @@
-"""One file of plain data, whose arrays are mapped back without a copy.
+"""One file of plain data, which is read back as one block that its arrays share.
 
 Unlike a pickle it runs no code: it holds JSON, numbers, Arrow, and the names of listed classes.
 """
 
 import dataclasses
 import datetime as dt
+import hashlib
 import io
 import json
-import mmap
+import os
 import struct
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
@@ -20,21 +21,15 @@ import polars as pl
 import xxhash
 
 from ifscale.runtime.arrays import Array, frozen
+from ifscale.runtime.storage import Storage
 
 _FOOTER = struct.Struct("<QQ")  # where the JSON starts, and the checksum of all before the footer
 _ALIGNMENT = 64
 
 
 def checksum(path: Path) -> str:
-    if not path.stat().st_size:
-        return ""
-    with _mapped(path) as content:
-        return xxhash.xxh3_64_hexdigest(content)
-
-
-def _mapped(path: Path) -> mmap.mmap:
     with path.open("rb") as file:
-        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()  # type: ignore[arg-type]
 
 
 def save_data(value: object, key: str, path: Path) -> None:
@@ -82,11 +77,14 @@ def _scalar(value: object) -> object:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def load_data(path: Path, key: str, classes: Iterable[type]) -> Any:
+def load_data(path: Path, key: str, classes: Iterable[type], storage: Storage) -> Any:
     """None if it was saved under another key. Raises ValueError if it is not as it was written."""
-    if path.stat().st_size <= _FOOTER.size:
+    # A copy: a mapping of the file itself would change, or kill the process, if it were written.
+    with path.open("rb") as file:
+        block = storage.zeros(os.fstat(file.fileno()).st_size, np.uint8, sequential=True)
+        whole = block[: file.readinto(block.data)].data.toreadonly()
+    if len(whole) <= _FOOTER.size:
         raise ValueError("it is cut short")
-    whole = memoryview(_mapped(path))
     data, (start, expected) = whole[: -_FOOTER.size], _FOOTER.unpack(whole[-_FOOTER.size :])
     if xxhash.xxh3_64_intdigest(data) != expected:
         raise ValueError("its checksum is wrong")

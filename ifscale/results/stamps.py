@@ -24,8 +24,8 @@ class StampedFiles:
                 del files[name]
             elif stamp != self._stamps[name]:
                 raise OutputError(
-                    f"{file} was replaced or removed after this result was made, perhaps by a "
-                    "later audit. Load the folder again, or give each audit a folder of its own."
+                    f"{file} was replaced or removed after its folder was opened, perhaps by a "
+                    "later run. Load the folder again, or give each run a folder of its own."
                 )
         return files
 

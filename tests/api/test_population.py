@@ -16,6 +16,7 @@ import ifscale
 from ifscale import DataError, OutputError, Population, SpecError
 from ifscale.insights.model.learners import plain_trees
 from ifscale.results.plain_data import load_data, save_data
+from ifscale.runtime.storage import Storage
 from ifscale.sources.demo import loan_applications
 from ifscale.spec.model import Mode
 
@@ -83,7 +84,7 @@ def test_rows_are_read_with_the_populations_options():
     ("change", "error", "message"),
     [
         (lambda row: {k: v for k, v in row.items() if k != "age"}, SpecError, "lack 'age'"),
-        (lambda row: {**row, "age": "old"}, DataError, "'age' holds String"),
+        (lambda row: {**row, "age": "old"}, DataError, "'age' of the input holds numbers"),
         (lambda row: {**row, "age": [1, 2]}, DataError, "'age' must hold one value"),
         (lambda row: {**row, "income": float("inf")}, DataError, "infinite"),
         (lambda row: [row, {**row, "age": "old"}], DataError, "'age' must be of one type"),
@@ -102,6 +103,24 @@ def test_opening_rebuilds_nothing_and_runs_no_pickle(population, folder, new, mo
     assert loaded.check(new).equals(population.check(new))
     assert loaded.explain(new).cases == population.explain(new).cases
     assert folder.stat().st_mode & 0o777 == 0o700
+
+
+def test_copying_over_a_loaded_population_changes_no_answer(population, folder, new):
+    loaded = Population.load(folder)
+    index = folder / "index.bin"
+    index.write_bytes(bytes(index.stat().st_size))
+    new.write_parquet(folder / "columns/part-00000.parquet")
+    assert loaded.check(new).equals(population.check(new))
+    with pytest.raises(OutputError, match="was replaced"):
+        loaded.explain(new)
+
+
+def test_a_large_index_stays_out_of_memory(tmp_path):
+    save_data(np.arange(100_000), "key", tmp_path / "a")
+    loaded = load_data(tmp_path / "a", "key", [], storage := Storage(1_000_000, tmp_path))
+    (tmp_path / "a").write_bytes(b"")
+    assert storage.spilled > loaded.nbytes
+    assert np.array_equal(loaded, np.arange(100_000))
 
 
 def test_a_stale_index_is_rebuilt_once(population, folder, new, monkeypatch):
@@ -127,15 +146,15 @@ def test_a_later_format_and_a_lost_file_are_refused(folder):
     with pytest.raises(DataError, match=r"part-00000\.parquet is damaged"):
         Population.load(folder)
     manifest = json.loads((folder / "population.json").read_text())
-    (folder / "population.json").write_text(json.dumps(manifest | {"format": 2}))
-    with pytest.raises(DataError, match=r"format 2.*Upgrade"):
+    (folder / "population.json").write_text(json.dumps(manifest | {"format": 99}))
+    with pytest.raises(DataError, match=r"format 99.*Upgrade"):
         Population.load(folder)
 
 
 def test_an_index_names_no_class_but_the_listed(tmp_path):
     save_data([np.arange(3), Mode()], "key", tmp_path / "a")
     with pytest.raises(ValueError, match="what no index does"):
-        load_data(tmp_path / "a", "key", [])
+        load_data(tmp_path / "a", "key", [], Storage())
 
 
 def test_a_failed_save_leaves_the_earlier_population(population, folder, monkeypatch):
