@@ -10,6 +10,7 @@ from ifscale.api import saved_population
 from ifscale.connections.sql import is_sql_uri
 from ifscale.errors import DataError, EmptyInputError, IfscaleError, Problems, SpecError
 from ifscale.insights.leads import fit_models
+from ifscale.insights.within import with_default_within
 from ifscale.phrases import quoted
 from ifscale.pipeline.notations import notations_of
 from ifscale.pipeline.precedents import Fitted, Precedents
@@ -41,6 +42,7 @@ def build_precedents(
     plain = {"reference": (), "drivers": False, "neighbours": False, "mode": Mode()}
     own, earlier = replace(spec, against=None, **plain), len(progress.cautions)  # type: ignore[arg-type]
     prepared, provenance = prepare(source, own, workers, progress, is_population=True)
+    prepared, _ = with_default_within(prepared, workers, progress)
     spec, people, table, spaces, _ = prepared
     models, expected = fit_models(prepared, workers, progress) if spec.leads else ([], [])
     fitted = Fitted.of(spec, people, table, spaces, workers, progress)

@@ -17,6 +17,7 @@ from ifscale.insights.comparisons.groups import compare_groups
 from ifscale.insights.drivers import find_drivers
 from ifscale.insights.explain import explain_rows
 from ifscale.insights.segments import band_rows
+from ifscale.insights.within import with_default_within
 from ifscale.pipeline.deliver import Delivery, delivery
 from ifscale.pipeline.empty import empty_result
 from ifscale.pipeline.facilities import running
@@ -95,9 +96,10 @@ def run_audit(
             raise DataError(f"{empty} If that may happen, give --allow-empty.") from empty
         if against is None and not is_saved:
             check_exists(spec)
-        progress.caution(f"{empty} Nobody was scored, and no gate was judged.")
+        progress.caution(f"{empty} Nobody was scored, and only gates on counts were judged.")
         with delivery(spec, resources, [], progress, in_memory=in_memory) as outputs:
             summary, rows = empty_result(spec, empty.schema)
+            gatekeeper.judge_empty(summary)
             name = part_name(0)
             files = {name: outputs.keep(name, rows)} if outputs.keeps_rows else {}
             _deliver(summary, files, outputs, resources, progress)
@@ -143,7 +145,10 @@ def _audit(
                 precedents,
                 holds_rows=holds_rows,
                 keeps_work=keeps_work,
+                earlier=gatekeeper.screening,
             )
+        whole, guesses = with_default_within(whole, workers, progress)
+        provenance.guesses.extend(guesses)
         spec, people, table, spaces, _ = whole
         groups = {grouping.name: grouping.labels for grouping in people.groupings}
         compared = precedents.described["rows"] if precedents else table.rows

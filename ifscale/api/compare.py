@@ -9,6 +9,7 @@ import numpy as np
 from ifscale.api.arguments import split_arguments
 from ifscale.catalogue import Use, names_for
 from ifscale.errors import SpecError
+from ifscale.insights.within import with_default_within
 from ifscale.metrics.scores import flagged
 from ifscale.pipeline.facilities import running
 from ifscale.pipeline.modes.answers import REFERENCE, Answers
@@ -56,7 +57,9 @@ def run_comparison(
         progress.note("Comparing runs on this machine, writes nothing and judges no gates.")
     with closing(open_source(frame, spec)) as source, running(used, progress) as facilities:
         workers = facilities.workers
-        (spec, people, table, spaces, _), _ = prepare(source, spec, workers, progress)
+        prepared, _ = prepare(source, spec, workers, progress)
+        (spec, people, table, spaces, _), _ = with_default_within(prepared, workers, progress)
+        del prepared
         searcher = Searcher(workers, progress)
         indexed = list(searcher.indexed(table, spaces, people.summands, spec.ties))
         race = _Race(Run(spec, people, searcher), people, indexed)

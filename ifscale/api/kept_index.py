@@ -1,12 +1,13 @@
 """An index that is searched again for each set of candidate decisions."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from ifscale.metrics.scores import score_rows
+from ifscale.metrics.scores import Scores, score_rows
 from ifscale.metrics.totals import Tallied, Totals
 from ifscale.neighbours.population import Gather, Population
 from ifscale.neighbours.records import TIE
@@ -15,7 +16,7 @@ from ifscale.runtime.workers import Workers
 from ifscale.spec.model import Spec
 from ifscale.table.chance import Chance
 from ifscale.table.groups import Members
-from ifscale.table.outcomes import Outcomes
+from ifscale.table.outcomes import Outcomes, summands_of
 
 
 class Candidates(NamedTuple):
@@ -36,16 +37,21 @@ class KeptIndex:
             self._measure, self._index, none if summands is None else summands, ties
         )
 
-    def consistency(self, decided: Candidates, k: int, ties: str, workers: Workers) -> Doubles:
-        """Of each row, under the first candidate."""
-        population, scores = (
-            self.population(ties, decided.summands),
-            np.empty(len(decided.summands)),
-        )
+    def by_row(
+        self,
+        outcomes: Outcomes,
+        k: int,
+        ties: str,
+        figure: Callable[[Scores], Doubles],
+        workers: Workers,
+    ) -> Doubles:
+        """One figure of each row's scores."""
+        decided = Candidates([outcomes], summands_of([outcomes], len(outcomes.values)))
+        population, scores = self.population(ties, decided.summands), np.empty(len(outcomes.values))
 
         def task(rows: Longs) -> None:
             found = population.answer(population.members(rows), Gather((k,)))
-            scores[rows] = score_rows(found, 0, k, rows, decided, 0, 0).consistency
+            scores[rows] = figure(score_rows(found, 0, k, rows, decided, 0, 0))
 
         workers.map(task, self._batches)
         return scores

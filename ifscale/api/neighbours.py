@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from itertools import islice, product
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
@@ -21,6 +22,7 @@ from ifscale.api.decision_vectors import (
 from ifscale.api.kept_index import Candidates, KeptIndex
 from ifscale.catalogue import Use, names_for
 from ifscale.errors import IfscaleError, Problems, SpecError
+from ifscale.insights.within import with_within
 from ifscale.metrics.totals import in_own_terms
 from ifscale.pipeline.prepare import prepare
 from ifscale.pipeline.search import Searcher
@@ -75,7 +77,9 @@ def _without_roles(spec: Spec, columns: list[str], *, excludes_any: bool) -> Spe
     if not all(one.features for one in similarities):  # which would otherwise mean all columns
         exclude = tuple(columns)
     kept = {key: getattr(spec, key) for key in ("match", "person", "k", "delta", "penalty", "ties")}
-    return Spec((), similarities, reading=spec.reading, exclude=exclude, **kept)
+    return Spec(
+        (), similarities, reading=spec.reading, exclude=exclude, guesses_person=False, **kept
+    )
 
 
 def _in_keywords(text: str) -> str:
@@ -129,7 +133,7 @@ class Neighbours:
         *,
         positive: Any = None,
         decision_type: Literal["binary", "classes", "amount"] | None = None,
-        within: float | None = None,
+        within: float | str | None = None,
     ) -> pl.DataFrame:
         """The metrics of each candidate, with a row for each similarity and k.
 
@@ -146,13 +150,21 @@ class Neighbours:
         decisions: Any,
         positive: Any,
         kind: str | None,
-        within: float | None,
+        within: float | str | None,
         workers: Workers,
     ) -> dict[str, Outcomes]:
         kind = kind or self._usual.decision_type
         within = self._usual.within if within is None and kind == "amount" else within
         settings = {"positive": positive, "decision_type": kind, "within": within}
-        return read_candidates(decisions, settings, self.rows, workers)
+        candidates = read_candidates(decisions, settings, self.rows, workers)
+        return {name: self._with_within(own, workers) for name, own in candidates.items()}
+
+    def _with_within(self, outcomes: Outcomes, workers: Workers) -> Outcomes:
+        def excess() -> Doubles:
+            index, k = self._indexes[0], self._spec.k[0]
+            return index.by_row(outcomes, k, "share", lambda found: found.detail[:, 0], workers)
+
+        return with_within(outcomes, excess)
 
     def score_thresholds(self, scores: Any, thresholds: Iterable[float]) -> pl.DataFrame:
         """The metrics of the decision `scores >= threshold`, for each of the thresholds."""
@@ -167,7 +179,7 @@ class Neighbours:
         *,
         positive: Any = None,
         decision_type: Literal["binary", "classes", "amount"] | None = None,
-        within: float | None = None,
+        within: float | str | None = None,
     ) -> Doubles:
         """Each row's consistency under one vector of decisions; NaN if it has no neighbour.
 
@@ -178,8 +190,7 @@ class Neighbours:
             outcomes = [*self._read(decisions, positive, decision_type, within, workers).values()]
             if outcomes[1:]:
                 raise SpecError("score_rows takes one vector of decisions. Call it for each.")
-            decided = Candidates(outcomes, summands_of(outcomes, self.rows))
-            return index.consistency(decided, k, self._spec.ties, workers)
+            return index.by_row(outcomes[0], k, self._spec.ties, attrgetter("consistency"), workers)
 
     def graph(self, k: int | None = None) -> "csr_array":
         """The weight of each row's neighbours, which add up to 1. A large tie is cut short."""

@@ -80,7 +80,7 @@ def try_shards(
         _refuse_if_asked(resources, "a Population")
         return None
     blamed = nullcontext if spec.against is None else about_the_population
-    audit = ShardedAudit(Jobs(engine.cluster, progress), workers, progress)
+    audit = ShardedAudit(Jobs(engine.cluster, progress), workers, progress, gatekeeper.screening)
     with ExitStack() as stack, gatekeeper.fitting(source.columns):
         population, own, fits = source, spec, source.stated_rows() is not None
         if fits and spec.against is not None:

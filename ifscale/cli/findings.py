@@ -192,7 +192,7 @@ def _show_features(spec: SpecKeys) -> None:
     for name, similarity in spec["similarity"].items():
         if within := [f"{column} {one}" for column, one in similarity.get("tolerance", {}).items()]:
             show(f"Neighbours must be within ({name}): {', '.join(within)}")
-    if spec.get("person") is not None:
+    if spec.get("person"):
         show(f"Neighbours must differ in: {spec['person']}")
 
 

@@ -87,7 +87,7 @@ role_options = section(
     _repeated("--group groups", "COL", "Give metrics by this column, or by A+B."),
     _repeated("--bands", "COL=N,N", "Cut a group of numbers at these edges.", _edges),
     _choice("--decision-type", "Two outcomes (default), several, or a number such as a price."),
-    _value("--within", "W", "Amounts this close are alike. Default: half their range.", float),
+    _value("--within", "N|N%", "Amounts this close are alike. Default: from their usual spread."),
     _repeated("--positive", "VALUE", "A value that is a positive decision."),
     _repeated("--negative", "VALUE", "A value that is a negative decision."),
     _value("--threshold", "T", "The decision is a score: positive when at least T.", exact_number),
@@ -104,7 +104,7 @@ similarity_options = section(
     _repeated("--scale", "COL=log|rank", "Take a feature's differences on this scale.", _by_column),
     _repeated("--vectors", "COL=cosine|euclidean", "Lists of numbers as one feature.", _by_column),
     _repeated("--tolerance", "COL=N|N%", "Neighbours must be within this.", _by_column),
-    _value("--person", "COL", "Rows with one value in it are never each other's neighbours."),
+    _value("--person", "COL", "Its rows are never each other's neighbours. Default: guessed."),
     _comma_list("--match", "Columns in which neighbours must be equal."),
     _value("--max-distance", "D", "Rows farther away than this are no neighbours.", float),
 )

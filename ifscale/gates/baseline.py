@@ -19,6 +19,7 @@ from ifscale.phrases import counted, quoted
 from ifscale.redaction import redact
 from ifscale.results.destinations import open_stored
 from ifscale.runtime.arrays import Longs
+from ifscale.similarity.screening import Screening
 from ifscale.spec.gates import Gate, Section
 from ifscale.spec.model import Similarity, Spec
 from ifscale.spec.resolve import as_keys
@@ -54,10 +55,23 @@ class Baseline:
         if not self._summary["rows"]:
             raise OutputError(f"The baseline {redact(location)} has no rows. Choose another.")
 
-    def lend_ranges(self, spec: Spec) -> Spec:
-        """Otherwise one new outlier would rescale a feature, and move every score."""
-        lent = tuple(self._with_ranges(one, spec) for one in spec.similarities)
-        return replace(spec, similarities=lent)
+    def lend(self, spec: Spec) -> Spec:
+        """What it took from its rows. Otherwise one new outlier would move every score."""
+        earlier = self._summary["spec"]
+        withins = {name: keys.get("within") for name, keys in earlier["decisions"].items()}
+        decisions = (
+            replace(decision, within=decision.within or withins.get(decision.column))
+            if decision.decision_type == "amount"
+            else decision
+            for decision in spec.decisions
+        )
+        similarities = tuple(self._with_ranges(one, spec) for one in spec.similarities)
+        return replace(spec, decisions=tuple(decisions), similarities=similarities)
+
+    @property
+    def screening(self) -> Screening:
+        """Its guesses about columns, which a day's rows may be too few to repeat."""
+        return Screening(self._summary.get("left_out", {}), self._summary["spec"].get("person"))
 
     def _with_ranges(self, similarity: Similarity, spec: Spec) -> Similarity:
         earlier = self._summary["spec"]["similarity"].get(similarity.name)

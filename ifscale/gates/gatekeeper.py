@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 
+from ifscale.catalogue import METRICS
 from ifscale.errors import Problems
 from ifscale.gates.baseline import Baseline, Summed
 from ifscale.gates.scope import Labels, check_groups, check_settings, refusal, selected
@@ -10,6 +11,7 @@ from ifscale.gates.verdicts import verdict
 from ifscale.results.junit import junit_document
 from ifscale.results.targets import JUNIT, Target
 from ifscale.runtime.progress import Progress
+from ifscale.similarity.screening import NO_GUESSES
 from ifscale.spec.gates import Gate
 from ifscale.spec.model import Resources, Spec
 from ifscale.summary.types import Summary, Verdict
@@ -37,8 +39,9 @@ class Gatekeeper:
             with problems:
                 self._baseline = Baseline(gates.baseline, resources.out)
         problems.raise_any()
-        self.spec = self._baseline.lend_ranges(spec) if self._baseline and lends_ranges else spec
+        self.spec = self._baseline.lend(spec) if self._baseline and lends_ranges else spec
         """The spec to audit with."""
+        self.screening = self._baseline.screening if self._baseline else NO_GUESSES
 
     def fitting(self, columns: Sequence[str]) -> AbstractContextManager[None]:
         """Around the read, so that an input which does not fit the baseline is named as such."""
@@ -69,6 +72,18 @@ class Gatekeeper:
         """Add the verdicts to the summary."""
         summary["baseline"] = self._baseline.described() if self._baseline else None
         summary["gates"] = [one for gate in self._gates for one in self._verdicts(gate, summary)]
+        summary["passed"] = not tripped(summary["gates"], "fail")
+
+    def judge_empty(self, summary: Summary) -> None:
+        """Without rows, only a gate on a count of everybody has something to judge."""
+        summary["gates"] = [
+            verdict(gate, record, summary)
+            for gate in self._gates
+            if METRICS[gate.metric].kind == "count"
+            and gate.section == "metrics"
+            and not gate.is_change
+            for record in selected(gate, summary, {})
+        ]
         summary["passed"] = not tripped(summary["gates"], "fail")
 
     def _verdicts(self, gate: Gate, summary: Summary) -> list[Verdict]:

@@ -76,6 +76,8 @@ def _members(gate: Gate, record: Grouping, summary: Summary) -> list[tuple[str, 
 
 
 def _read_metric(metric: str, record: Gated, summary: Summary) -> Reading | None:
+    if not summary["rows"] and METRICS[metric].kind == "count":
+        return Reading(0, None)
     if METRICS[metric].of_scored and not _has_scores(record):
         return None
     if (value := field(record, metric)) is None:

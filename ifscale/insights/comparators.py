@@ -17,6 +17,7 @@ from ifscale.runtime.arrays import Array, Doubles, Longs, Words
 from ifscale.similarity.features import treated
 from ifscale.similarity.known import KnownColumn
 from ifscale.spec.model import Similarity, Spec
+from ifscale.spec.scales import allowed_gap
 from ifscale.table.table import Table
 
 _NEAREST = 3
@@ -33,15 +34,14 @@ class Contrast(NamedTuple):
     """Who fared otherwise than a lead."""
 
     values: Array  # for every row
-    within: float
+    within: float | str
     favourable: int  # 1 if higher values are, and -1 if lower ones are
 
     def of(self, lead: int, rows: Longs) -> Array:
         """1 for those who fared better, -1 for worse, and 0 for alike."""
         gaps = self.values[rows].astype(float) - self.values[lead]
-        return np.asarray(
-            np.sign(gaps) * (np.abs(gaps) > self.within * (1 + TIE)) * self.favourable
-        )
+        allowed = allowed_gap(self.within, self.values[lead]) * (1 + TIE)
+        return np.asarray(np.sign(gaps) * (np.abs(gaps) > allowed) * self.favourable)
 
 
 def merits(spec: Spec, tables: Sequence[Table]) -> list[Doubles]:

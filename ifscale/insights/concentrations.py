@@ -31,6 +31,9 @@ _SIGNIFICANCE = 0.05
 # No model is right everywhere, and in a large table its slightest lean would be significant.
 _TOLERATED_ODDS = 1.25
 _FEWEST_ELSEWHERE = 50  # rows of a category, to show what such cases get
+_FEWEST_FOR_A_RULE = (
+    10  # rows; a rarer category, such as a surname, has no rule of its own
+)
 _MOST_CAUTIONS = 5
 
 
@@ -222,4 +225,5 @@ def _in_own_categories(
         everywhere = feature.counts[category]
         is_held = inside / everywhere > np.maximum(0.5, 2 * sizes[own] / sizes.sum())
         is_alone = is_held & (everywhere - inside < _FEWEST_ELSEWHERE)
+        is_alone &= inside >= _FEWEST_FOR_A_RULE
         yield name, np.bincount(own, leads * is_alone, len(sizes)).astype(np.int64)

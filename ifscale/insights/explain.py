@@ -106,7 +106,7 @@ class Explainer:
 
     def cases(self, rows: Longs, k: int, lists: Lists) -> Iterator[tuple[int, ExplainedCase]]:
         spec, people, *_ = self.prepared
-        shown = list(dict.fromkeys([*self.similarity.features, *spec.limiting]))
+        shown = list(dict.fromkeys([*self.similarity.features, *spec.shown_limits]))
         groups = spec.group_columns
         ours = _Described.of(*self._own_rows(rows), [*shown, *groups])
         for column, decision in enumerate(spec.decisions):

@@ -8,8 +8,8 @@ from ifscale.errors import IfscaleError
 from ifscale.insights.usable_columns import UNREADABLE, LeftOut, read_usable
 from ifscale.runtime.progress import Silence
 from ifscale.runtime.workers import Workers
-from ifscale.similarity.checks import SAMPLE, looks_like_identifier
 from ifscale.similarity.misreadings import Misreading, find_misreadings
+from ifscale.similarity.patterns import SAMPLE, looks_like_identifier
 from ifscale.sources.base import Source
 from ifscale.spec.model import Reading
 from ifscale.spec.values import spelled

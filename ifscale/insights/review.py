@@ -120,6 +120,6 @@ def _records(
         "expected": pl.Series(expected, nan_to_null=True),
     }
     names = review_names(
-        [*spec.features, *spec.limiting, *spec.group_columns, *spec.carry, *spec.weighing]
+        [*spec.features, *spec.shown_limits, *spec.group_columns, *spec.carry, *spec.weighing]
     )
     return pl.DataFrame(own | {new: values(old) for old, new in names.items()})

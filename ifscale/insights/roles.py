@@ -14,8 +14,14 @@ from ifscale.phrases import counted
 from ifscale.runtime.arrays import Array
 from ifscale.runtime.progress import Progress, Silence
 from ifscale.runtime.workers import Workers
-from ifscale.similarity.checks import SAMPLE, determines, gaps, is_row_index, looks_like_identifier
 from ifscale.similarity.misreadings import Misreading
+from ifscale.similarity.patterns import (
+    SAMPLE,
+    determines,
+    gaps,
+    is_row_index,
+    looks_like_identifier,
+)
 from ifscale.sources.base import Source
 from ifscale.spec.model import Decision, Reading
 from ifscale.table import literals
@@ -101,7 +107,7 @@ def propose(
         if (
             role[0] == "feature"
             and positive is not None
-            and determines(gaps(column, column.take(rows), ()), positive)
+            and determines(gaps(column, column.take(rows)), positive)
         ):
             role = "excluded", "its gaps give the decision away"
         has_id |= role[0] == "id"

@@ -68,7 +68,8 @@ def score_rows(
     detail *= amounts.step
     detail[:, 0] += own - own.clip(amounts.low, amounts.high)  # if it is from outside
     gaps = np.abs(detail[:, 0])
-    apart = gaps / (2 * amounts.within) if amounts.within else np.sign(gaps)
+    allowed = amounts.allowed(own - detail[:, 0])
+    apart = np.divide(gaps, 2 * allowed, out=np.sign(gaps), where=allowed > 0)
     floats[:3] = np.maximum(0, 1 - apart)
     scores.flag_chance[:] = np.where(np.isnan(gaps), np.nan, flagged(scores.consistency, delta))
     return scores

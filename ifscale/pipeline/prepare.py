@@ -12,7 +12,8 @@ from ifscale.pipeline.precedents import Precedents
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
 from ifscale.similarity.checks import find_warnings
-from ifscale.similarity.person_keys import find_person_keys
+from ifscale.similarity.person_keys import person_warnings
+from ifscale.similarity.screening import NO_GUESSES, Screening, screen
 from ifscale.similarity.space import Space
 from ifscale.sources.base import Scan, Source
 from ifscale.sources.text.notation import Notations
@@ -52,6 +53,7 @@ class Provenance(NamedTuple):
     missing_values: dict[str, int]  # by feature
     against: Against | None = None
     notations: Notations | None = None
+    screening: Screening = NO_GUESSES
 
 
 def prepare(
@@ -64,22 +66,28 @@ def prepare(
     is_population: bool = False,
     holds_rows: bool = False,
     keeps_work: bool = False,
+    earlier: Screening = NO_GUESSES,
 ) -> tuple[Prepared, Provenance]:
     written = with_features_of(precedents, written, source.columns)
     if precedents:
         source.read_as(precedents.fitted.notations)
     spec, scan, guesses = open_scan(source, written, progress)
     check_fit(scan, spec, workers, holds_rows=holds_rows, keeps=keeps_work)
-    with progress.stage("read", "Reading", scan.rows):
-        try:
-            table = read_rows(scan, spec, workers, progress)
-        except EmptyInputError as empty:
-            empty.schema = scan.schema
-            raise
-    if months := {one.name: one for one in find_months(table, spec, scan.untyped)}:
-        table = replace(table, columns=table.columns | months)
-        guesses.append(f"Read the months in {quoted(months)} as dates (--text-columns).")
-        progress.note(guesses[-1])
+    table, later = _read(scan, spec, workers, progress)
+    screening = NO_GUESSES
+    if not precedents:
+        with progress.stage("encode", "Checking the columns"):
+            screening = screen(source, table, written, spec, earlier)
+    if screening:
+        written = screening.applied_to(written, spec)
+        spec = resolve(written, source.columns, Problems())
+        if not table.columns.keys() >= set(spec.columns):
+            del table
+            table, later = _read(source.scan(spec.columns), spec, workers, progress)
+        table = replace(table, columns={name: table.columns[name] for name in spec.columns})
+    for guess in [*later, *screening.guesses]:
+        guesses.append(guess)
+        progress.note(guess)
     with progress.stage("encode", "Checking the columns"):
         fingerprints = workers.start(source.fingerprints)
         prepared = _check_values(table, spec, workers, precedents, is_population)
@@ -88,12 +96,28 @@ def prepare(
             warnings = precedents.all_warnings(against, table, spec, fingerprints())
         else:
             warnings = list(find_warnings(table, spec, prepared.people.outcomes, prepared.spaces))
-            warnings += find_person_keys(source, table, spec)
+            warnings += person_warnings(source, table, spec)
         missing = {name: table.columns[name].missing for name in spec.features}
-        provenance = Provenance(guesses, fingerprints(), missing, against, scan.notations)
+        provenance = Provenance(
+            guesses, fingerprints(), missing, against, scan.notations, screening
+        )
     for warning in [*warnings, *reading_warnings(len(table.dropped), scan, written, spec)]:
         progress.caution(warning)
     return prepared, provenance
+
+
+def _read(scan: Scan, spec: Spec, workers: Workers, progress: Progress) -> tuple[Table, list[str]]:
+    """Also gives what was guessed from the values."""
+    with progress.stage("read", "Reading", scan.rows):
+        try:
+            table = read_rows(scan, spec, workers, progress)
+        except EmptyInputError as empty:
+            empty.schema = scan.schema
+            raise
+    if not (months := {one.name: one for one in find_months(table, spec, scan.untyped)}):
+        return table, []
+    guess = f"Read the months in {quoted(months)} as dates (--text-columns)."
+    return replace(table, columns=table.columns | months), [guess]
 
 
 def open_scan(source: Source, written: Spec, progress: Progress) -> tuple[Spec, Scan, list[str]]:
@@ -138,7 +162,8 @@ def with_features_of(precedents: Precedents | None, spec: Spec, columns: list[st
             f"The population compares rows by {quoted(dict.fromkeys(absent))}, which the input "
             f"lacks. Give the same columns. {suggestion(absent[0], columns, 'The input has')}"
         )
-    return replace(spec, similarities=own.similarities, exclude=())
+    hidden = tuple(name for name in own.exclude if name == own.person)
+    return replace(spec, similarities=own.similarities, person=own.person, exclude=hidden)
 
 
 def _start_scan(source: Source, spec: Spec) -> tuple[Spec, Scan]:

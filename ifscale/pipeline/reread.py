@@ -80,7 +80,9 @@ def reread(
         # Version 0.1.0 read the rows on their own.
         unknown = dict.fromkeys(precedents.fitted.notations, Notation())
         precedents = replace(precedents, fitted=replace(precedents.fitted, notations=unknown))
-    return prepare(source, replace(spec, exclude=()), workers, Silence(), precedents)[0]
+    excluded = tuple(name for name in spec.exclude if name in source.columns)
+    spec = replace(spec, exclude=excluded, guesses_person=False)
+    return prepare(source, spec, workers, Silence(), precedents)[0]
 
 
 def check_same(

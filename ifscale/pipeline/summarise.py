@@ -58,6 +58,7 @@ def summarise(
         "sample_size": len(answers.sample.rows) if answers.sample else None,
         "warnings": [],
         "guesses": provenance.guesses,
+        "left_out": provenance.screening.left_out,
         "missing_values": provenance.missing_values,
         "files": [],
         "decisions": list(map(_labels, spec.decisions, people.outcomes)),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from ifscale.phrases import listed
 from ifscale.report.tables import Cell, Column, Limits, Table, grouped, name, named, tabulate
+from ifscale.spec.scales import allowed_gap
 from ifscale.summary.case_sentences import tie_note
 from ifscale.summary.cases import ExplainedCase, Neighbour
 from ifscale.summary.formats import amount, number
@@ -41,7 +42,8 @@ def _person(summary: Summary, cases: list[ExplainedCase], limits: Limits) -> Per
         differs = neighbour["decision"] != case["decision"]
         if decision_type(summary, case) == "amount":
             gap = float(neighbour["decision"]) - float(case["decision"] or 0)
-            differs = abs(gap) > decision_keys(summary, case).get("within", 0)
+            within = decision_keys(summary, case).get("within", 0)
+            differs = abs(gap) > allowed_gap(within, float(case["decision"] or 0))
             return Cell(f"{neighbour['decision']} ({'+' * (gap > 0)}{amount(gap, 2)})", "", differs)
         return Cell(
             f"{name(neighbour['decision'])} ({'other' if differs else 'same'})", "", differs

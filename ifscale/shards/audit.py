@@ -30,7 +30,8 @@ from ifscale.shards.pieces import Jobs
 from ifscale.shards.search import Search
 from ifscale.shards.survey import Survey, survey
 from ifscale.similarity.checks import find_warnings
-from ifscale.similarity.person_keys import find_person_keys
+from ifscale.similarity.person_keys import person_warnings
+from ifscale.similarity.screening import NO_GUESSES, Screening, screen
 from ifscale.sources.base import Scan, Source
 from ifscale.spark.cluster import Stage
 from ifscale.spec import limits
@@ -53,6 +54,7 @@ class ShardedAudit:
     jobs: Jobs
     workers: Workers
     progress: Progress
+    earlier: Screening  # a baseline's guesses
 
     def index(self, source: Source, written: Spec, shard_rows: int | None, *, is_own: bool) -> bool:
         """Survey the population and plan its shards. False if it fits one."""
@@ -68,14 +70,28 @@ class ShardedAudit:
         digest = self._digest(source, spec, scan)
         if digest.pieces.rows <= self._shard_rows:
             return False
-        self._population = self._audited = found = self._surveyed(
+        found = self._surveyed(
             digest, written, scan, guesses, None, progress, is_population=not is_own
         )
+        self._screening = screen(
+            source, found.survey.table, written, spec, self.earlier, found.survey.sample
+        )
+        if self._screening:
+            written = self._screening.applied_to(written, spec)
+            spec, scan, _ = open_scan(source, written, progress.hushed())
+            digest, later = self._digest(source, spec, scan), list(self._screening.guesses)
+            found = self._surveyed(
+                digest, written, scan, later, None, progress, is_population=not is_own
+            )
+            found = found._replace(guesses=[*guesses, *later])
+        survey, later = leads.with_default_within(self.jobs, found.survey, self.workers, progress)
+        found = found._replace(survey=survey, guesses=[*found.guesses, *later])
+        self._population = self._audited = found
         table, sample = found.survey.table, found.survey.sample
         outcomes = found.survey.roster.outcomes(sample)
         doubts = [
             *find_warnings(table, spec, outcomes, found.survey.spaces),
-            *find_person_keys(source, table, spec),
+            *person_warnings(source, table, spec),
         ]
         for warning in [*doubts, *found.warnings]:
             progress.caution(warning)
@@ -120,6 +136,7 @@ class ShardedAudit:
 
         missing = {name: table.columns[name].missing for name in spec.features}
         provenance = Provenance(self._audited.guesses, self._audited.fingerprints, missing, against)
+        provenance = provenance._replace(screening=NO_GUESSES if against else self._screening)
         summary = summarise(
             spec, audited.people(), provenance, Answers("exact"), scored.reduced, scored.leads
         )

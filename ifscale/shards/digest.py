@@ -180,7 +180,10 @@ def _counted(spec: Spec, schema: pl.Schema) -> Iterator[str]:
         if one.threshold is None and one.decision_type != "amount"
     )
     if spec.leads:
-        yield from (name for name in (*spec.carry, spec.person) if name is not None)
+        yield from spec.carry
+    draws = spec.leads or any(not one.within for one in spec.decisions if one.column in amounts)
+    if draws and spec.person is not None:
+        yield spec.person
     for one in spec.similarities:
         yield from one.ordered
         yield from (name for name, scale in one.scale.items() if scale == "rank")

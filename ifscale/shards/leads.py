@@ -1,12 +1,13 @@
 """The model behind leads, from the sample that one machine would draw; and rows shared by id."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ifscale.insights import within
 from ifscale.insights.leads import LeadModel, judged, needing_a_model
 from ifscale.insights.model.inputs import Inputs
 from ifscale.insights.model.sample import (
@@ -30,6 +31,7 @@ from ifscale.spark.cluster import Letters, Stage
 from ifscale.spark.shared_files import SharedFiles
 from ifscale.summary.types import Concentration, Model
 from ifscale.table.bands import banded
+from ifscale.table.decisions import with_scales
 from ifscale.table.id_index import id_hashes
 from ifscale.table.people import Expected
 from ifscale.table.table import Table
@@ -51,20 +53,20 @@ class Contents:
 
     roster: Roster
     known: Mapping[str, KnownColumn]
+    names: Sequence[str]
 
     @classmethod
-    def of(cls, survey: Survey) -> "Contents":
-        spec = survey.spec
+    def of(cls, survey: Survey, names: Sequence[str] = ()) -> "Contents":
+        spec, names = survey.spec, names or survey.spec.modelled
         known = known_columns(spec, survey.table)
         known |= {
-            n: KnownColumn.of(survey.table.columns[n], is_code=n in spec.categorical)
-            for n in spec.modelled
+            n: KnownColumn.of(survey.table.columns[n], is_code=n in spec.categorical) for n in names
         }
-        return cls(survey.roster, known)
+        return cls(survey.roster, known, names)
 
     def inputs(self, table: Table) -> Inputs:
         spec = self.roster.pieces.spec
-        return Inputs(table, spec.modelled, spec.categorical, spec.person, self.known)
+        return Inputs(table, self.names, spec.categorical, spec.person, self.known)
 
     def target(self, table: Table, aim: Aim) -> Array:
         return target_of(self.roster.outcomes(table)[aim.decision], aim.number)
@@ -163,6 +165,25 @@ def _fit(jobs: Jobs, contents: Contents, aim: Aim, workers: Workers, progress: P
         )
 
 
+def with_default_within(
+    jobs: Jobs, survey: Survey, workers: Workers, progress: Progress
+) -> tuple[Survey, list[str]]:
+    spec, roster = survey.spec, survey.roster
+
+    def draw(decision: int) -> within.Drawn:
+        contents, aim = Contents.of(survey, within.compared_columns(spec)), Aim(decision, 1)
+        ranks, _ = picked_ranks(roster.pieces.rows, roster.pieces.rows, within.sample_size(spec))
+        found = _rows_with(jobs, contents, aim, _hashes_at(jobs, contents, aim, ranks))
+        rows, places = np.unique(found["row"], return_inverse=True)
+        table = roster.pieces.fetch(jobs, rows)
+        return within.Drawn(table, roster.outcomes(table)[decision], places)
+
+    labels, guesses = within.settled(spec, roster.labels, survey.spaces[0], draw, workers, progress)
+    spec = with_scales(spec, labels)
+    roster = replace(roster, pieces=replace(roster.pieces, spec=spec), labels=labels)
+    return replace(survey, spec=spec, roster=roster), guesses
+
+
 def _hashes_at(jobs: Jobs, contents: Contents, aim: Aim, ranks: Longs) -> Words:
     """The hashes at these places among all, which Spark's shuffle sorts into ranges."""
     pieces = contents.roster.pieces
@@ -188,7 +209,7 @@ def _hashes_at(jobs: Jobs, contents: Contents, aim: Aim, ranks: Longs) -> Words:
 
 
 def _rows_with(jobs: Jobs, contents: Contents, aim: Aim, picked: Words) -> dict[str, Any]:
-    """For each picked hash, the `matrix`, `target` and any `person` of a row that has it."""
+    """For each picked hash, a `row` that has it, with its `matrix`, `target` and any `person`."""
     pieces = contents.roster.pieces
     tasks = 1 + len(pieces) // 16
 
@@ -200,6 +221,7 @@ def _rows_with(jobs: Jobs, contents: Contents, aim: Aim, picked: Words) -> dict[
             places, first = np.unique(places, return_index=True)
             found: Parcel = {"place": places, "matrix": inputs.matrix(chunk)[rows[first]]}
             found["target"] = target[span][rows[first]]
+            found["row"] = pieces.starts[number] + span.start + rows[first]
             if inputs.people is not None:
                 found["person"] = inputs.people[span][rows[first]]
             yield from post("rows", places % tasks, found)

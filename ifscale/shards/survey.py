@@ -16,7 +16,7 @@ from ifscale.runtime.arrays import Array, Longs
 from ifscale.runtime.workers import Workers
 from ifscale.shards.digest import Digest, DigestTable
 from ifscale.shards.pieces import Jobs, Picked, Pieces
-from ifscale.similarity import checks, person_keys
+from ifscale.similarity import patterns, person_keys
 from ifscale.similarity.known import KnownColumn
 from ifscale.similarity.space import Space
 from ifscale.spec import limits
@@ -150,7 +150,7 @@ def survey(
     match = (
         [] if precedents else [KnownColumn.of(early.columns[n], is_code=True) for n in spec.match]
     )
-    sizes = (checks.SAMPLE, hot_spots.SAMPLE_SIZE)
+    sizes = (patterns.SAMPLE, hot_spots.SAMPLE_SIZE)
     wanted = [np.arange(min(pieces.rows, person_keys.LEADING_ROWS))]
     wanted += [usual_sample(pieces.rows, size) for size in sizes]
     work = partial(

@@ -3,36 +3,36 @@
 Patterns are sought in a sample, so the checks cost the same at any size.
 """
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 
-import numpy as np
 import polars as pl
 
-from ifscale.runtime.arrays import Array
 from ifscale.similarity.features import Amount, Category, Feature
 from ifscale.similarity.misreadings import (
     FEWEST_ROWS,
-    ID_NAME,
     Misreading,
     find_misreadings,
     is_named_as_code,
-    markers_in,
     spellings,
 )
+from ifscale.similarity.patterns import (
+    SAMPLE,
+    decided_sample,
+    determines,
+    gaps,
+    is_row_index,
+    looks_like_identifier,
+    ranks_of,
+    reveals,
+)
 from ifscale.similarity.space import Space
-from ifscale.spec.model import Decision, Spec
-from ifscale.spec.resolve import is_pandas_index
+from ifscale.spec.model import Spec
 from ifscale.table.columns import Column, is_quantity
 from ifscale.table.outcomes import Outcomes
 from ifscale.table.table import Table
 
-SAMPLE = 10_000
-_FEWEST_EXCEPTIONS = 10
 _MOST_GROUP_VALUES = 20
-_NEARLY_ALL = 0.95
 _HIDES = "People are then compared mostly within their group, which hides unequal treatment of it."
-_ROW_INDEX = re.compile(r"(?i)unnamed: ?\d+|level_\d|row_?(nr|num|number|names?|id)|\.\.\.1")
 
 
 def find_warnings(
@@ -40,8 +40,8 @@ def find_warnings(
 ) -> Iterator[str]:
     rows, decided = table.sample(SAMPLE), {}
     for rule, own in zip(spec.decisions, outcomes, strict=True):
-        yield from _of_decision(table.columns[rule.column], rule, own)
-        decided[rule.column] = _with_the_rare(rows, own)
+        yield from _of_decision(table.columns[rule.column], own)
+        decided[rule.column] = decided_sample(rows, own)
     for name in dict.fromkeys([*spec.match, *spec.group_columns]):
         if name not in spec.features:
             yield from (_worded(name, one) for one in spellings(table.columns[name]))
@@ -53,7 +53,7 @@ def find_warnings(
     for name in sorted(spec.vectors):
         if (share := table.columns[name].missing / table.rows) > 0.5:
             yield _mostly_missing(f"The feature {name!r}", f"{share:.0%}")
-    grouped = {name: _ranks(table.columns[name].take(rows)) for name in spec.group_columns}
+    grouped = {name: ranks_of(table.columns[name].take(rows)) for name in spec.group_columns}
     features: dict[str, list[Feature]] = {}
     for feature in (feature for space in spaces for feature in (*space.features, *space.match)):
         features.setdefault(feature.name, []).append(feature)
@@ -94,7 +94,7 @@ def find_warnings(
         yield from (_worded(name, one) for one in misread)
         if len(rows) < FEWEST_ROWS:
             continue
-        ranks, markers = _ranks(sample), [one for found in misread for one in found.missing]
+        ranks, markers = ranks_of(sample), [one for found in misread for one in found.missing]
         if is_feature and (share := gaps(column, sample, markers).mean()) > 0.5:
             yield _mostly_missing(subject, "about " * (len(rows) < table.rows) + f"{share:.0%}")
         for decision, (chosen, positive) in decided.items():
@@ -103,15 +103,15 @@ def find_warnings(
                     f"{subject} is missing for just one outcome, so its gaps give the decision "
                     f"{decision!r} away, which makes it look consistent. Use --exclude."
                 )
-            elif _reveals(
-                column, ranks if chosen is rows else _ranks(column.take(chosen)), positive
+            elif reveals(
+                column, ranks if chosen is rows else ranks_of(column.take(chosen)), positive
             ):
                 yield (
                     f"{subject} alone gives the decision {decision!r} away, which makes it look "
                     "consistent. If it is a score or an outcome, use --exclude."
                 )
         for group, codes in grouped.items():
-            if name not in grouped and _reveals(column, ranks, codes):
+            if name not in grouped and reveals(column, ranks, codes):
                 yield f"{subject} mirrors the group {group!r}. {_HIDES}"
         if is_identifier and not any(one.listed_in for one in misread):
             what = "a leftover row index" if is_row_index(name) else "an identifier"
@@ -171,25 +171,7 @@ def _unbanded(column: Column) -> Iterator[str]:
             )
 
 
-def gaps(column: Column, sample: pl.Series, markers: Sequence[object]) -> Array:
-    """1 for each of the sample's rows that has no value, or a marker for none."""
-    absent = sample.is_null()
-    if markers := [*markers, *markers_in(column)]:
-        values = column.logical(sample)
-        values = values.cast(pl.Float64) if values.dtype.is_numeric() else values.str.strip_chars()
-        absent |= values.is_in(pl.Series(markers, dtype=values.dtype).implode())
-    return absent.to_numpy().astype(np.int64)
-
-
-def is_row_index(name: str) -> bool:
-    return is_pandas_index(name) or bool(_ROW_INDEX.fullmatch(name))
-
-
-def _ranks(sample: pl.Series) -> Array:
-    return sample.rank("dense").fill_null(0).to_numpy().astype(np.int64)
-
-
-def _of_decision(column: Column, rule: Decision, outcomes: Outcomes) -> Iterator[str]:
+def _of_decision(column: Column, outcomes: Outcomes) -> Iterator[str]:
     is_binary = outcomes.kind == "binary"
     if outcomes.values.min() == outcomes.values.max() if is_binary else column.is_constant:
         yield (
@@ -198,67 +180,6 @@ def _of_decision(column: Column, rule: Decision, outcomes: Outcomes) -> Iterator
         )
     elif outcomes.kind == "classes":
         yield from (_worded(column.name, one) for one in spellings(column))
-    elif outcomes.amounts and rule.within is None:
-        yield (
-            f"Amounts of {column.name!r} count as alike within {outcomes.amounts.within:g}, half "
-            "their range, which may flag nobody. Give --within, the largest gap that you accept."
-        )
-
-
-def _with_the_rare(rows: Array, outcomes: Outcomes) -> tuple[Array, Array]:
-    """The sample, topped up with rows of a decision that it hardly has, and their decisions."""
-    if outcomes.kind != "binary":
-        own = outcomes.values[rows]
-        return rows, (own > np.median(own) if outcomes.amounts else own).astype(np.int64)
-    positive = outcomes.values
-    rarer = positive[rows].mean() < 0.5
-    if len(rows) < len(positive) and np.count_nonzero(positive[rows] == rarer) < 100:
-        rare = np.flatnonzero(positive == rarer)
-        rows = np.union1d(rows, rare[:: max(1, len(rare) // 100)])
-    return rows, positive[rows].astype(np.int64)
-
-
-def looks_like_identifier(column: Column, sample: pl.Series) -> bool:
-    present = sample.drop_nulls()
-    distinct = present.n_unique()
-    if not column.extent or distinct < _NEARLY_ALL * len(present):
-        return False
-    is_named, is_enough = (
-        bool(ID_NAME.search(column.name)) or is_row_index(column.name),
-        len(present) >= FEWEST_ROWS,
-    )
-    if not column.dtype.is_integer():
-        return not is_quantity(column.dtype) and (is_named or is_enough)
-    is_serial = column.extent[1] - column.extent[0] < 1.05 * column.rows or present.is_sorted()
-    return is_named or (is_enough and distinct == len(present) and is_serial)
-
-
-def determines(codes: Array, target: Array) -> bool:
-    """Whether knowing a row's code removes nearly all errors in guessing its target."""
-    sizes = np.bincount(codes)
-    blind_errors = len(target) - np.bincount(target).max()
-    if blind_errors < _FEWEST_EXCEPTIONS or np.count_nonzero(sizes) > len(codes) / 10:
-        return False
-    pairs, counts = np.unique(codes * (target.max() + 1) + target, return_counts=True)
-    commonest = np.zeros(len(sizes), np.int64)
-    np.maximum.at(commonest, pairs // (target.max() + 1), counts)
-    return bool(len(target) - commonest.sum() <= (1 - _NEARLY_ALL) * blind_errors)
-
-
-def _separates(ranks: Array, positive: Array) -> bool:
-    """Whether one threshold removes nearly all errors in guessing the decision."""
-    positives, negatives = int(positive.sum()), int((1 - positive).sum())
-    errors = negatives + np.cumsum(np.bincount(ranks, weights=2 * positive - 1))
-    fewest = min(errors.min(), len(positive) - errors.max())
-    rarer = min(positives, negatives)
-    return bool(rarer >= _FEWEST_EXCEPTIONS and fewest <= (1 - _NEARLY_ALL) * rarer)
-
-
-def _reveals(column: Column, ranks: Array, target: Array) -> bool:
-    is_binary = target.max() - target.min() == 1
-    return determines(ranks, target) or (
-        is_binary and is_quantity(column.dtype) and _separates(ranks, target - target.min())
-    )
 
 
 def _stretched(column: Column, sample: pl.Series) -> Iterator[str]:

@@ -1,10 +1,10 @@
-"""Notices a column that names people who have several rows, when `person` does not name it.
+"""Finds the column that names people who have several rows, when `person` names none.
 
-Such a column is seldom a feature, so the first rows of columns that are not in use are read too.
+Such a column need not be a feature, so the first rows of columns that are not in use are read too.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -12,11 +12,11 @@ import polars as pl
 
 from ifscale.errors import IfscaleError
 from ifscale.phrases import counted
-from ifscale.runtime.arrays import Longs
+from ifscale.runtime.arrays import Array, Doubles, Longs
 from ifscale.similarity.misreadings import FEWEST_ROWS, ID_NAME
 from ifscale.sources.base import Source
 from ifscale.spec.model import Spec
-from ifscale.table.columns import Column, is_text
+from ifscale.table.columns import Column, is_quantity, is_text
 from ifscale.table.table import Table
 
 _PEOPLE = (
@@ -24,70 +24,105 @@ _PEOPLE = (
     "|member|patient|person|policyholder|student|subject|user"
 )
 _KEYS = "id|key|no|nr|num|number|uuid|ref|code|hash|name"
-_PERSON_NAME = re.compile(
+PERSON_NAME = re.compile(
     rf"(?i)(.*[\W_])?({_PEOPLE}|account|acct|party|personal|national|tax|full)[\W_]?({_KEYS})"
     rf"|({_KEYS})[\W_]({_PEOPLE})|{_PEOPLE}|acct|cif|pid|(.*_)?(ssn|e-?mail)(_({_KEYS}|address))?"
 )
-_PLACE_NAME = re.compile(r"(?i)zip|post|tract|county|city|town|district|area|street|block")
+_PLACE_NAME = re.compile(
+    r"(?i)zip|post|plz|tract|county|city|town|village|district|area|street|block|ward|[lm]soa"
+    r"|fips|geoid|branch|office|store|school|neighbou?rhood"
+)
 LEADING_ROWS = 50_000
 _FEWEST_REPEATS, _LEAST_REPEATED = 5, 0.001  # in a large table, few meet in its first rows
 _MOST_ROWS = 12  # of the typical value; more are those of a branch, a product or a place
 _FEWEST_PEOPLE = 10
-_LEAST_LIKENESS, _MOST_PAIRS = 0.7, 2_000
-_HARM = (
-    "One person's rows are then each other's neighbours, which hides a wrong done in all of them."
-)
+_PAIRS, _NEAREST = 64, 5
+_MOST_APART = 0.3  # of the distance between strangers
 
 
-def find_person_keys(source: Source, table: Table, spec: Spec) -> Iterator[str]:
+def find_person(
+    source: Source, table: Table, spec: Spec, default: Collection[str], compared: Sequence[str]
+) -> str | None:
+    """Of the `default` features and the columns without a role, the likeliest key of a person.
+
+    Either its name says so, or rows that share a value are each other's nearest in `compared`.
+    """
+    if table.rows < FEWEST_ROWS:
+        return None
+    rows = np.arange(min(table.rows, LEADING_ROWS))
+    candidates = {name: table.columns[name] for name in default}
+    leading = {n: one.logical(one.take(rows)) for n, one in candidates.items() if _may_be_key(one)}
+    leading |= _unused_columns(source, table, spec)
+    ranked = []
+    for name, values in leading.items():
+        pairs = _repeats(values.head(len(rows)))
+        is_named = bool(PERSON_NAME.fullmatch(name))
+        if not len(pairs) or not (is_named or _looks_like_key(name, values)):
+            continue
+        features = [table.columns[other] for other in compared if other != name]
+        if is_named or _are_neighbours(pairs, features, rows):
+            ranked.append((not is_named, -values.n_unique(), name))
+    return min(ranked)[-1] if ranked else None
+
+
+def person_warnings(source: Source, table: Table, spec: Spec) -> Iterator[str]:
     if table.rows < FEWEST_ROWS:
         return
-    if spec.person is not None:
-        if (people := len(table.columns[spec.person].levels.counts)) < _FEWEST_PEOPLE:
+    if spec.person and (people := len(table.columns[spec.person].levels.counts)) < _FEWEST_PEOPLE:
+        yield (
+            f"The person {spec.person!r} has only {counted(people, 'value')}, and nobody is "
+            "compared with a row that shares theirs. It should name each person."
+        )
+    # A query reads only the columns in use, since others may be barred to this user.
+    for name in (
+        () if source.is_rereadable or spec.person or not spec.guesses_person else source.columns
+    ):
+        if name not in table.columns and PERSON_NAME.fullmatch(name):
             yield (
-                f"The person {spec.person!r} has only {counted(people, 'value')}, and nobody is "
-                "compared with a row that shares theirs. It should name each person."
-            )
-        return
-    rows = np.arange(min(table.rows, LEADING_ROWS))
-    settled = {*(spec.id if len(spec.id) == 1 else ()), *(one.column for one in spec.decisions)}
-    for name in (name for name in source.columns if name not in settled):
-        column, is_named = table.columns.get(name), _PERSON_NAME.fullmatch(name)
-        if column is None and is_named and not source.is_rereadable:
-            yield (
-                f"The column {name!r} is named like a person key. If a person can have several "
-                f"rows, give --person {name}. Otherwise they vouch for each other."
-            )
-            continue
-        if column is None:
-            values = _leading(source, name) if is_named else pl.Series()
-        else:
-            values = column.take(rows) if is_named or _may_be_key(column) else pl.Series()
-        pairs = _repeats(values)
-        others = [table.columns[one] for one in spec.plain_features if one != name]
-        if len(pairs) and (is_named or _are_alike(pairs[:_MOST_PAIRS], others)):
-            yield (
-                f"The column {name!r} looks like a person key, and some of its values repeat. "
-                f"{_HARM} Give --person {name}."
+                f"The column {name!r} is named like a person key, and was not read. If a person "
+                f"can have several rows, give --person {name}, or they vouch for each other."
             )
 
 
 def _may_be_key(column: Column) -> bool:
-    if _PLACE_NAME.search(column.name):  # neighbours share the figures of their area
-        return False
     if column.labels is not None:
         return 2 * _MOST_ROWS * len(column.labels) >= min(column.rows, LEADING_ROWS)
-    return is_text(column.dtype) or bool(ID_NAME.search(column.name))
+    return not column.dtype.is_temporal() and column.dtype != pl.Boolean
 
 
-def _leading(source: Source, name: str) -> pl.Series:
-    with suppress(IfscaleError):  # a column that is not in use may be unreadable
-        scan = source.scan([name])
-        if is_text(scan.schema[name]) or scan.schema[name].is_numeric():
-            for batch in filter(len, scan.batches):
-                values = batch.to_series().alias("").head(LEADING_ROWS)
-                return values.fill_nan(None) if values.dtype.is_float() else values
-    return pl.Series()
+def _unused_columns(source: Source, table: Table, spec: Spec) -> dict[str, pl.Series]:
+    """Their first rows. A text file is parsed whole, so there a name must suggest a key."""
+    names = [
+        name
+        for name in (source.columns if source.is_rereadable else ())
+        if name not in table.columns
+        and (
+            name not in source.parsed
+            or name in spec.exclude
+            or PERSON_NAME.fullmatch(name)
+            or ID_NAME.search(name)
+        )
+    ]
+    deciding = [one.column for one in spec.decisions if spec.drop_undecided]
+    found = {}
+    for name in names:
+        with suppress(IfscaleError):  # a column that is not in use may be unreadable
+            scan = source.scan([name, *deciding])
+            if is_text(dtype := scan.schema[name]) or dtype.is_numeric():
+                parts: list[pl.Series] = [pl.Series("", dtype=dtype)]
+                for batch in scan.batches:
+                    values, *decisions = (_without_nan(one.alias("")) for one in batch)
+                    for decision in decisions[:1]:
+                        values = values.filter(decision.is_not_null())
+                    parts.append(values.head(LEADING_ROWS).cast(dtype))
+                    if sum(map(len, parts)) >= LEADING_ROWS:
+                        break
+                found[name] = pl.concat(parts).head(LEADING_ROWS)
+    return found
+
+
+def _without_nan(values: pl.Series) -> pl.Series:
+    return values.fill_nan(None) if values.dtype.is_float() else values
 
 
 def _repeats(values: pl.Series) -> Longs:
@@ -98,16 +133,45 @@ def _repeats(values: pl.Series) -> Longs:
     at = np.flatnonzero(keys[order[1:]] == keys[order[:-1]])
     sizes = np.unique(keys, return_counts=True)[1]
     is_many = len(sizes) >= _FEWEST_PEOPLE and np.median(sizes) <= _MOST_ROWS
-    is_key = is_many and len(at) >= max(_FEWEST_REPEATS, _LEAST_REPEATED * len(rows))
+    is_even = is_many and sizes.max() <= max(_MOST_ROWS, len(rows) / 5)
+    is_key = is_even and len(at) >= max(_FEWEST_REPEATS, _LEAST_REPEATED * len(rows))
     return np.column_stack([rows[order[at]], rows[order[at + 1]]])[: len(at) * is_key]
 
 
-def _are_alike(pairs: Longs, features: Sequence[Column]) -> bool:
-    """Whether the pairs agree in most of what strangers differ in."""
-    rows, places = np.unique(pairs.ravel(), return_inverse=True)
-    one, other = places.reshape(pairs.shape).T
-    stranger, differences = np.roll(other, len(other) // 2), np.zeros(2)
-    for column in features:
-        keys = column.take(rows).hash().to_numpy()
-        differences += [np.mean(keys[one] != keys[them]) for them in (other, stranger)]
-    return bool(differences[1] > 2 and differences[0] < (1 - _LEAST_LIKENESS) * differences[1])
+def _looks_like_key(name: str, values: pl.Series) -> bool:
+    """Among repeated rows, an amount repeats just as their key does."""
+    if _PLACE_NAME.search(name):  # neighbours share the figures of their area
+        return False
+    if not values.dtype.is_numeric():
+        return True
+    numbers = values.drop_nulls().unique().sort().cast(pl.Float64).to_numpy()
+    if numbers[0] < 0 or np.any(numbers % 1):
+        return False
+    quartiles = np.quantile(numbers, [0.25, 0.5, 0.75]) - numbers[0]
+    is_even = np.allclose(quartiles / np.ptp(numbers), [0.25, 0.5, 0.75], atol=0.1)
+    return bool(ID_NAME.search(name) or (is_even and np.any(numbers % 5)))
+
+
+def _are_neighbours(pairs: Longs, features: Sequence[Column], rows: Longs) -> bool:
+    """Whether the pairs are far more alike than strangers, and mostly each other's nearest."""
+    ones, others = pairs[np.linspace(0, len(pairs) - 1, min(len(pairs), _PAIRS)).astype(int)].T
+    strangers = np.random.default_rng(0).integers(len(rows), size=len(ones))
+    places = [(_places(column, rows), is_quantity(column.dtype)) for column in features]
+
+    def apart(some: Array, them: Array) -> Doubles:
+        total = np.zeros(np.broadcast_shapes(some.shape, them.shape))
+        for place, is_amount in places:
+            gap = np.abs(place[some] - place[them])
+            total += np.minimum(gap, 1) if is_amount else gap > 0
+        return total
+
+    own, usual = apart(ones, others), apart(ones, strangers).mean()
+    if usual < 1 or own.mean() > _MOST_APART * usual:  # in few features, anybody has a double
+        return False
+    nearer = [np.count_nonzero(apart(one, rows) < gap) for one, gap in zip(ones, own, strict=True)]
+    return bool(np.median(nearer) <= _NEAREST + _MOST_ROWS)
+
+
+def _places(column: Column, rows: Longs) -> Doubles:
+    """Each value's rank as a share, and -1 if it is missing."""
+    return (column.take(rows).rank() / len(rows)).fill_null(-1).to_numpy()

@@ -83,12 +83,6 @@ def _lead_below(key: str, value: object) -> float:
     return below
 
 
-def _within(key: str, value: object) -> float:
-    if (within := number(0, limits.POSITION)(key, value)) == 0:
-        raise wrong(key, value, "above 0")
-    return within
-
-
 def _day(key: str, value: object) -> str:
     with suppress(ValueError):
         if re.fullmatch(r"\d{4}-\d\d-\d\d", str(value).strip()):
@@ -185,7 +179,7 @@ class OriginSettings(TypedDict, total=False):
 
 class OutcomeSettings(TypedDict, total=False):
     decision_type: Literal["binary", "classes", "amount"] | None
-    within: Annotated[float | None, _within]
+    within: Annotated[float | str | None, scales.within]
 
 
 class DecisionSettings(OutcomeSettings, total=False):

@@ -60,6 +60,8 @@ def load_settings(
     problems.raise_any()
 
     keys.pop("format", None)
+    if keys.get("person") == "":
+        keys |= {"person": None, "guesses_person": False}
     keys["gates"] = gates_from(_take(keys, GATE_KEYS))
     resources = take_fields(Resources, keys)
     for name, kind in {"reading": Reading, "origin": Origin, "mode": Mode}.items():

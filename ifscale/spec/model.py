@@ -80,7 +80,7 @@ class Decision:
     threshold: float | None = None
     favourable: str | None = None
     decision_type: str = "binary"
-    within: float | None = None
+    within: float | str | None = None
     lead_below: float | None = None  # if not the spec's
 
 
@@ -133,6 +133,7 @@ class Spec:
     exclude: tuple[str, ...] = ()
     match: tuple[str, ...] = ()
     person: str | None = None
+    guesses_person: bool = True  # unless `person` is ""
     k: tuple[int, ...] = (5,)
     delta: float = 0.5
     penalty: float = -1.0
@@ -213,6 +214,11 @@ class Spec:
     def limiting(self) -> tuple[str, ...]:
         """The columns that say who can be a neighbour."""
         return self.alike if self.person is None else (*self.alike, self.person)
+
+    @property
+    def shown_limits(self) -> tuple[str, ...]:
+        """A person key that is no column of the audit's own may be one that must not be seen."""
+        return self.alike if self.person in self.exclude else self.limiting
 
     def limits(self, similarity: Similarity) -> bool:
         """Whether a row may have too few candidates."""

@@ -208,6 +208,8 @@ def _check_features(similarity: Similarity, decisions: set[str]) -> None:
 def as_keys(spec: Spec) -> dict[str, Any]:
     """The spec as JSON-ready keys, which `load_settings` takes back."""
     keys = asdict(spec)
+    if not keys.pop("guesses_person"):
+        keys["person"] = spec.person or ""
     decisions = {one.pop("column"): one for one in keys.pop("decisions")}
     similarities = {one.pop("name"): one for one in keys.pop("similarities")}
     for own in (keys, *decisions.values(), *similarities.values()):

@@ -1,4 +1,4 @@
-"""Checks of the keys `scale` and `tolerance`, as far as they need no column."""
+"""Checks of the keys `scale`, `tolerance` and `within`, as far as they need no column."""
 
 import datetime as dt
 import re
@@ -59,6 +59,24 @@ def tolerance(key: str, value: object) -> Tolerance:
     if parts[2] == "%" and float(parts[1]) >= 100:
         raise wrong(key, value, "under 100%, as it is a share of the larger value")
     return parts[1] + parts[2]
+
+
+def within(key: str, value: object) -> float | str:
+    """A gap, or a percentage as text."""
+    size, unit = value, None
+    if isinstance(value, str):
+        parts = _TOLERANCE.fullmatch(value.strip().lower())
+        if not parts or parts[2] not in (None, "%"):
+            raise wrong(key, value, 'a gap such as 0.25, or a percentage such as "5%"')
+        size, unit = float(parts[1]), parts[2]
+    if (gap := number(0, limits.POSITION)(key, size)) == 0:
+        raise wrong(key, value, "above 0")
+    return f"{gap:g}%" if unit else gap
+
+
+def allowed_gap(within: float | str, usual: Any) -> Any:
+    """The largest gap at which an amount is like the `usual` one."""
+    return float(within[:-1]) / 100 * abs(usual) if isinstance(within, str) else within
 
 
 def split_tolerance(checked: Tolerance) -> tuple[Fraction, str | None]:

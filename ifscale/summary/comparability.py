@@ -121,6 +121,8 @@ def _is_same(key: str, one: Any, other: Any) -> bool:
         return all(_is_same(key, one.get(name, []), other.get(name, [])) for name in {*one, *other})
     if key == "tolerance":  # version 0.1.0 had none
         one, other = one or {}, other or {}
+    if key == "person":  # "" only turns the guess off
+        one, other = one or None, other or None
     if key not in _COLUMN_NAMES:  # "1" and "01" are two columns
         one, other = _meaning(one), _meaning(other)
     if key in _UNORDERED and isinstance(one, list) and isinstance(other, list):

@@ -146,8 +146,12 @@ def _lead_meaning(summary: Summary, record: Setting) -> str:
     )
 
 
+def within_text(within: float | str, times: float = 1) -> str:
+    return f"{times * float(within[:-1]):g}%" if isinstance(within, str) else amount(times * within)
+
+
 def _within(summary: Summary, record: Setting, times: float = 1) -> str:
-    return amount(times * decision_keys(summary, record).get("within", 0))
+    return within_text(decision_keys(summary, record).get("within", 0), times)
 
 
 def lead_notes(summary: Summary, record: Metrics) -> list[str]:

@@ -297,7 +297,7 @@ class DecisionKeys(TypedDict):
     threshold: float | None
     favourable: str | None
     decision_type: NotRequired[Annotated[str, _doc("Absent if it is binary.")]]
-    within: NotRequired[float]
+    within: NotRequired[float | str]
     lead_below: NotRequired[float]
 
 
@@ -407,7 +407,7 @@ class Summary(TypedDict):
     seed: Count
     sample_size: Count | None
     warnings: list[str]
-    guesses: Annotated[list[str], _doc("What was guessed about a text file.")]
+    guesses: Annotated[list[str], _doc("What was guessed about the input.")]
     files: Annotated[list[str], _doc("What this run wrote, relative to the result folder.")]
     decisions: list[DecisionLabels]
     metrics: Annotated[list[Metrics], Meta(min_length=1)]
@@ -429,6 +429,7 @@ class Summary(TypedDict):
     versions: Annotated[dict[str, str], _doc(required=["ifscale"])]
     timings: Annotated[dict[str, float], _doc("Seconds, by stage.", required=["total"])]
     missing_values: NotRequired[Annotated[dict[str, Count], _doc("Rows without one, by feature.")]]
+    left_out: NotRequired[Annotated[dict[str, str], _doc("Why a column is no default feature.")]]
     as_of: NotRequired[Annotated[str | None, _doc("The date that the data stands for.")]]
     against: NotRequired[Against | None]
     classes: NotRequired[list[DecisionClass]]

@@ -71,7 +71,7 @@ def with_scales(spec: Spec, outcomes: Sequence[Outcomes]) -> Spec:
     return replace(spec, decisions=tuple(decisions))
 
 
-def _amounts(column: Column, within: float | None, known: Amounts | None) -> Outcomes:
+def _amounts(column: Column, within: float | str | None, known: Amounts | None) -> Outcomes:
     values = numbers_in(column)
     low, high = float(values.min()), float(values.max())
     if max(-low, high) > limits.POSITION:
@@ -80,8 +80,8 @@ def _amounts(column: Column, within: float | None, known: Amounts | None) -> Out
             f"The amount {column.name!r} is {'infinite' if column.infinite else 'beyond 1e100'} in "
             f"{counted(rows, 'row')}. Correct it, or leave them out with --where."
         )
-    scale = known or Amounts(low, high, within or (high - low) / 2, (low, high))
-    if 0 < scale.within < _FINEST_WITHIN * (scale.high - scale.low):
+    scale = known or Amounts(low, high, within or 0, (low, high))
+    if isinstance(within, float) and within < _FINEST_WITHIN * (scale.high - scale.low):
         raise DataError(
             f"The amount {column.name!r} runs from {low:g} to {high:g}, over a trillion times "
             f"within ({within:g}). Leave out its outliers with --where, or raise --within."

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ifscale.runtime import tuning
 from ifscale.runtime.arrays import Array, Doubles, Zeros, frozen
+from ifscale.spec.scales import allowed_gap
 
 # An amount is two summands of so many bits. Whole numbers add up alike in any order.
 HALF_BITS = 30
@@ -19,8 +20,12 @@ class Amounts(NamedTuple):
 
     low: float  # of the rows that can be neighbours
     high: float
-    within: float  # 0 if it was not given, and all those rows have one amount
+    within: float | str  # a gap, or a percentage; 0 while it is not known
     ends: tuple[float, float]  # of those rows and the audited ones together
+
+    def allowed(self, usual: Any) -> Any:
+        """The largest gap from these amounts at which another is alike."""
+        return allowed_gap(self.within, usual)
 
     @property
     def step(self) -> float:

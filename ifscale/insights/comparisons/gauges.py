@@ -42,8 +42,9 @@ def gauges_of(outcomes: Outcomes) -> Iterator[Gauge]:
         for number, label in enumerate(outcomes.labels):
             yield Gauge(binary(outcomes.values == number), label)
     elif outcomes.amounts:
-        spread = float(np.sort(outcomes.values).std())
-        yield Gauge(outcomes, None, 2 * min(outcomes.amounts.within, spread) or 1.0)
+        values = np.sort(outcomes.values)
+        within = float(outcomes.amounts.allowed(values.mean()))
+        yield Gauge(outcomes, None, 2 * min(within, float(values.std())) or 1.0)
     else:
         yield Gauge(outcomes)
 

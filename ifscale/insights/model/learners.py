@@ -16,7 +16,7 @@ from ifscale.insights.model.predictors import NODE, SET_SIZE, Additive, Curve, T
 from ifscale.runtime.arrays import Array, Doubles, Longs
 
 _KNOT_SHARES = special.ndtr(np.linspace(-3, 3, 24))  # dense in the tails, where rules cut
-_MOST_TREE_CATEGORIES = 250
+_MOST_TREE_CATEGORIES, _FEWEST_IN_CATEGORY = 250, 5
 _STOPPING_EVERY = 10  # one row in so many tells the trees when to stop
 _FEWEST_TO_STOP = 500
 
@@ -52,8 +52,11 @@ def fit_additive(
 
 class _CategoryBasis:
     def __init__(self, values: Doubles, size: int) -> None:
-        self._size, (self._seen, places) = size, np.unique(values, return_inverse=True)
-        self.terms = sparse.csr_array((np.ones(len(places)), (np.arange(len(places)), places)))
+        self._size = size
+        self._seen, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+        # The trees would read a row's own decision in the effect of a category that few share.
+        has_effect = counts[places] >= (_FEWEST_IN_CATEGORY if size > _MOST_TREE_CATEGORIES else 1)
+        self.terms = sparse.csr_array((has_effect * 1.0, (np.arange(len(places)), places)))
 
     def curve(self, weights: Doubles) -> Curve:
         effects = np.zeros(self._size)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ifscale.runtime.arrays import Array, Bytes, Doubles
-from ifscale.table.outcomes import Outcomes
+from ifscale.table.outcomes import Amounts, Outcomes
 from ifscale.table.people import Expected
 
 # The model's log-odds are shrunk by this. It is surest where it has seen least, and a false lead
@@ -43,7 +43,7 @@ def expected_from(
     """From the predictions for each of the `modelled_classes`."""
     own = outcomes.values
     if misses and outcomes.amounts:
-        return _of_amounts(predictions[0], own, misses, outcomes.amounts.within)
+        return _of_amounts(predictions[0], own, misses, outcomes.amounts)
     if len(predictions) == 1:
         odds = (predictions[0] / (1 - predictions[0])) ** _CAUTION
         by_class = np.array([np.ones(len(odds)), odds])
@@ -55,14 +55,14 @@ def expected_from(
     return Expected(by_class[own.astype(np.intp), np.arange(len(own))], None, strata)
 
 
-def _of_amounts(predicted: Doubles, amounts: Doubles, misses: Misses, within: float) -> Expected:
+def _of_amounts(predicted: Doubles, amounts: Doubles, misses: Misses, scale: Amounts) -> Expected:
     sizes, rows = np.abs(amounts - predicted[:, 0]), len(misses.sizes)
     as_large = (rows - misses.sizes.searchsorted(sizes)).astype(float)
     is_beyond = as_large == 0  # all that were sampled, and still to be ranked
     as_large[is_beyond] = misses.sizes[-1] / sizes[is_beyond]
     narrower = misses.spreads.searchsorted(predicted[:, 1]).clip(max=rows - 1) / rows
     strata = _strata(misses.edges.searchsorted(predicted[:, 0]), 1 - narrower)
-    return Expected(as_large / rows, sizes > within, strata)
+    return Expected(as_large / rows, sizes > scale.allowed(predicted[:, 0]), strata)
 
 
 def _strata(verdicts: Array, doubt: Doubles) -> Bytes:

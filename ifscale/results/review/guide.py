@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 
 from ifscale.phrases import counted, listed
+from ifscale.summary.sentences import within_text
 from ifscale.summary.types import Summary
 
 VERDICTS = {
@@ -62,7 +63,7 @@ def guide(selection: Selection) -> dict[str, dict[str, str | None]]:
     )
     if "range" in labels:
         lead = f"Their amount is among the {below} that a model of the others misses most."
-        other = f"an amount more than {keys.get('within', 0):g} from the lead's"
+        other = f"an amount more than {within_text(keys.get('within', 0))} from the lead's"
         expected = "The share of all amounts that the model misses by as much as this one."
     reference = spec["reference"][0] if isinstance(spec["reference"], list) else spec["reference"]
     inputs = [

@@ -1,0 +1,111 @@
+"""What a sample of one column says of itself, of the decision and of the groups."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from ifscale.runtime.arrays import Array
+from ifscale.similarity.misreadings import FEWEST_ROWS, ID_NAME, markers_in
+from ifscale.table.columns import Column, is_quantity
+from ifscale.table.outcomes import Outcomes
+
+SAMPLE = 10_000  # rows, so that the checks cost the same at any size
+NEARLY_ALL = 0.95
+_FEWEST_EXCEPTIONS = 10
+_ROW_INDEX = re.compile(
+    r"(?i:unnamed: ?\d+|level_\d|row[_. ]?(nr|num|number|names?|id)|__index_level_\d+__)"
+    r"|\.\.\.1|X(\.\d)?|"
+)
+
+
+def is_row_index(name: str) -> bool:
+    """Whether pandas or R gives this name to the row numbers that it saves."""
+    return bool(_ROW_INDEX.fullmatch(name))
+
+
+def ranks_of(sample: pl.Series) -> Array:
+    """From 1, with 0 for a missing value."""
+    return sample.rank("dense").fill_null(0).to_numpy().astype(np.int64)
+
+
+def gaps(column: Column, sample: pl.Series, markers: Sequence[object] = ()) -> Array:
+    """1 for each of the sample's rows that has no value, or a marker for none."""
+    absent = sample.is_null()
+    if markers := [*markers, *markers_in(column)]:
+        values = column.logical(sample)
+        values = values.cast(pl.Float64) if values.dtype.is_numeric() else values.str.strip_chars()
+        absent |= values.is_in(pl.Series(markers, dtype=values.dtype).implode())
+    return absent.to_numpy().astype(np.int64)
+
+
+def decided_sample(rows: Array, outcomes: Outcomes) -> tuple[Array, Array]:
+    """The sample, topped up with rows of a decision that it hardly has, and their decisions."""
+    if outcomes.kind != "binary":
+        own = outcomes.values[rows]
+        return rows, (own > np.median(own) if outcomes.amounts else own).astype(np.int64)
+    positive = outcomes.values
+    rarer = positive[rows].mean() < 0.5
+    if len(rows) < len(positive) and np.count_nonzero(positive[rows] == rarer) < 100:
+        rare = np.flatnonzero(positive == rarer)
+        rows = np.union1d(rows, rare[:: max(1, len(rare) // 100)])
+    return rows, positive[rows].astype(np.int64)
+
+
+def looks_like_identifier(column: Column, sample: pl.Series) -> bool:
+    present = sample.drop_nulls()
+    distinct = present.n_unique()
+    if not column.extent or distinct < NEARLY_ALL * len(present):
+        return False
+    is_named = bool(ID_NAME.search(column.name)) or is_row_index(column.name)
+    is_enough = len(present) >= FEWEST_ROWS
+    if not column.dtype.is_integer():
+        return not is_quantity(column.dtype) and (is_named or is_enough)
+    return is_named or (is_enough and distinct == len(present) and is_serial(column))
+
+
+def is_serial(column: Column) -> bool:
+    """Whether a column of distinct whole numbers skips hardly any."""
+    assert column.extent
+    return bool(column.extent[1] - column.extent[0] < 1.05 * column.rows)
+
+
+def determines(codes: Array, target: Array, fewest: int = _FEWEST_EXCEPTIONS) -> bool:
+    """Whether knowing a row's code removes nearly all errors in guessing its target."""
+    sizes = np.bincount(codes)
+    blind_errors = len(target) - np.bincount(target).max()
+    if blind_errors < fewest or np.count_nonzero(sizes) > len(codes) / 10:
+        return False
+    pairs, counts = np.unique(codes * (target.max() + 1) + target, return_counts=True)
+    commonest = np.zeros(len(sizes), np.int64)
+    np.maximum.at(commonest, pairs // (target.max() + 1), counts)
+    return bool(len(target) - commonest.sum() <= (1 - NEARLY_ALL) * blind_errors)
+
+
+def follows_outcome(is_gap: Array, target: Array) -> bool:
+    """Whether a column is filled in for most rows of one outcome and no others, or the reverse."""
+    for is_outcome in target == np.flatnonzero(np.bincount(target))[:, None]:
+        inside, outside = is_gap[is_outcome], is_gap[~is_outcome]
+        if min(len(inside), len(outside)) < _FEWEST_EXCEPTIONS:
+            continue
+        is_only_there = outside.mean() >= 0.99 and inside.mean() <= 1 / 3
+        if is_only_there or determines(is_gap, is_outcome.astype(np.int64)):
+            return True
+    return False
+
+
+def _separates(ranks: Array, positive: Array) -> bool:
+    """Whether one threshold removes nearly all errors in guessing the decision."""
+    positives, negatives = int(positive.sum()), int((1 - positive).sum())
+    errors = negatives + np.cumsum(np.bincount(ranks, weights=2 * positive - 1))
+    fewest = min(errors.min(), len(positive) - errors.max())
+    rarer = min(positives, negatives)
+    return bool(rarer >= _FEWEST_EXCEPTIONS and fewest <= (1 - NEARLY_ALL) * rarer)
+
+
+def reveals(column: Column, ranks: Array, target: Array) -> bool:
+    is_binary = target.max() - target.min() == 1
+    return determines(ranks, target) or (
+        is_binary and is_quantity(column.dtype) and _separates(ranks, target - target.min())
+    )

@@ -1,0 +1,166 @@
+"""Leaves out of the default features the columns that do not describe a person.
+
+An identifier makes everybody different. A column that was filled in after the decision, or that
+restates a group, has people compared only with those who were treated as they were.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+
+from ifscale.errors import IfscaleError
+from ifscale.runtime.arrays import Array
+from ifscale.similarity.misreadings import FEWEST_ROWS, ID_NAME, text_quantities
+from ifscale.similarity.patterns import (
+    SAMPLE,
+    decided_sample,
+    determines,
+    follows_outcome,
+    gaps,
+    is_row_index,
+    is_serial,
+    looks_like_identifier,
+    ranks_of,
+)
+from ifscale.similarity.person_keys import PERSON_NAME, find_person
+from ifscale.sources.base import Source
+from ifscale.spec.model import Spec
+from ifscale.table.columns import Column, is_quantity
+from ifscale.table.decisions import read_decision
+from ifscale.table.table import Table
+
+_MOST_CODES = 8  # more distinct numbers than this are an amount, which may well be the rule
+_FEWEST_SERIAL = 100
+# Names under which 1, 2, 3, ... is a measure.
+_MEASURE = re.compile(
+    r"(?i:.*(rank|position|place|percentile|score|point|amount|income|age|day|week|month|year"
+    r"|time).*)|[a-z]\d*"
+)
+
+
+@dataclass(frozen=True)
+class Screening:
+    """What was guessed about the columns that the spec gives no role."""
+
+    left_out: dict[str, str] = field(default_factory=dict)  # why, by column
+    person: str | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.left_out or self.person)
+
+    @property
+    def guesses(self) -> Iterator[str]:
+        for name, reason in self.left_out.items():
+            yield f"Left out {name!r}: {reason}. To compare by it, name it in --features."
+        if self.person:
+            yield (
+                f"Took {self.person!r} for the person, so that nobody is compared with their own "
+                'other rows. To turn that off, give --person "".'
+            )
+
+    def applied_to(self, written: Spec, resolved: Spec) -> Spec:
+        excluded = [*written.exclude, *self.left_out]
+        if self.person and self.person not in resolved.columns:  # and so it is never shown
+            excluded.append(self.person)
+        person = self.person or written.person
+        return replace(written, exclude=tuple(dict.fromkeys(excluded)), person=person)
+
+
+NO_GUESSES = Screening()
+
+
+def screen(
+    source: Source,
+    table: Table,
+    written: Spec,
+    spec: Spec,
+    earlier: Screening,
+    sample: Table | None = None,
+) -> Screening:
+    """`spec` is `written`, with its default features. A baseline's `earlier` guesses stand.
+
+    If the table is a digest, `sample` has its sampled rows.
+    """
+    chosen = {*written.features, *written.better}
+    for similarity in written.similarities:  # a range may be a baseline's
+        chosen |= replace(similarity, ranges={}).named
+    default = [name for name in spec.plain_features if name not in chosen]
+    rows, decided = table.sample(SAMPLE), {}
+    for decision in spec.decisions if default else ():
+        if decision.decision_type != "amount":  # a grade may well set the price
+            with suppress(IfscaleError):  # which is told with the table's other problems
+                outcomes = read_decision((sample or table).columns[decision.column], decision)
+                decided[decision.column] = decided_sample(rows, outcomes)
+    groups = {name: ranks_of(table.columns[name].take(rows)) for name in spec.group_columns}
+    reasons = {
+        name: earlier.left_out.get(name) or _reason(table.columns[name], rows, decided, groups)
+        for name in default
+    }
+    left_out = {name: reason for name, reason in reasons.items() if reason}
+    person = None
+    if spec.person is None and spec.guesses_person:
+        compared = [name for name in spec.plain_features if name not in left_out]
+        is_free = earlier.person in default or earlier.person in {*source.columns} - {*spec.columns}
+        person = earlier.person if is_free else find_person(source, table, spec, default, compared)
+    left_out.pop(person or "", None)
+    for similarity in spec.similarities:
+        weighted = {name for name in similarity.features if similarity.weights.get(name, 1)}
+        if weighted <= {*left_out, person}:
+            return NO_GUESSES  # they are all there is to compare by, and the warnings say so
+    return Screening(left_out, person)
+
+
+def _reason(
+    column: Column, rows: Array, decided: dict[str, tuple[Array, Array]], groups: dict[str, Array]
+) -> str | None:
+    sample = column.take(rows)
+    if column.is_constant or len(rows) < FEWEST_ROWS:
+        return None
+    for decision, (chosen, target) in decided.items():
+        values = sample if chosen is rows else column.take(chosen)
+        if follows_outcome(gaps(column, values), target):
+            return f"whether it is filled in gives the decision {decision!r} away"
+        is_few = not is_quantity(column.dtype) or values.n_unique() <= _MOST_CODES
+        if is_few and determines(ranks_of(values), target):
+            return f"its values repeat the decision {decision!r}"
+    for group, codes in groups.items():
+        if _restates(column.name, sample, group, codes):
+            return f"it restates the group {group!r}"
+    if looks_like_identifier(column, sample):
+        if is_row_index(column.name) and (not column.dtype.is_integer() or is_serial(column)):
+            return "it only numbers the rows"
+        if _is_identifier(column, sample):
+            return "it is an identifier, with another value in nearly every row"
+    return None
+
+
+def _restates(name: str, sample: pl.Series, group: str, codes: Array) -> bool:
+    """Whether the column is the group's code, or one of its dummies."""
+    if sample.n_unique() > codes.max() + 1:
+        return False
+    ranks = ranks_of(sample)
+    is_akin = _stem(name) in (group.casefold(), _stem(group))
+    if is_akin and codes.max() == ranks.max() == 2:  # two dummies of one set exclude each other
+        return not np.any((codes == 2) & (ranks == 2)) or determines(codes, ranks)
+    return determines(codes, ranks, 1) if is_akin else determines(codes, ranks)
+
+
+def _stem(name: str) -> str:
+    """`race` of `race_asian`, `race.asian` and `race[T.asian]`."""
+    return re.split(r"[\W_]+(?:T\.)?(?=[^\W_]+\W*$)", name)[0].casefold()
+
+
+def _is_identifier(column: Column, sample: pl.Series) -> bool:
+    name = column.name
+    is_named = bool(ID_NAME.search(name) or PERSON_NAME.fullmatch(name))
+    if column.dtype.is_integer():
+        is_counter = column.rows >= _FEWEST_SERIAL and is_serial(column)
+        return is_named or (is_counter and not _MEASURE.fullmatch(name))
+    if is_named or column.labels is None:
+        return True
+    cells = column.logical(sample.drop_nulls().unique())
+    return not any(text_quantities(name, cells, pl.ones(len(cells), eager=True)))
