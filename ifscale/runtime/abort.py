@@ -1,7 +1,17 @@
 """Clean-ups for a process that must exit at once, without waiting for its threads."""
 
+import pickle
+import shutil
+import subprocess
+import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+# Its input ends only if the process that holds the pipe dies.
+_SURVIVOR = "import pickle, sys; pickle.loads(sys.stdin.buffer.read())()"
 
 _cleanups: list[Callable[[], None]] = []
 
@@ -14,6 +24,35 @@ def on_abort(cleanup: Callable[[], None]) -> Iterator[None]:
         yield
     finally:
         _cleanups.remove(cleanup)
+
+
+@contextmanager
+def whatever_happens(cleanup: Callable[[], None]) -> Iterator[None]:
+    """Call `cleanup` after the block. If this process is killed, another one calls it."""
+    with subprocess.Popen(
+        [sys.executable, "-P", "-c", _SURVIVOR],
+        bufsize=0,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    ) as survivor:
+        assert survivor.stdin
+        survivor.stdin.write(pickle.dumps(cleanup))
+        try:
+            with on_abort(cleanup):
+                yield
+        finally:
+            cleanup()
+            survivor.kill()
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A private folder, for files that need a name. Not even a kill leaves it behind."""
+    folder = Path(tempfile.mkdtemp(prefix="ifscale-"))
+    with whatever_happens(partial(shutil.rmtree, folder, ignore_errors=True)):
+        yield folder
 
 
 def abort() -> None:

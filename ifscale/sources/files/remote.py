@@ -1,7 +1,6 @@
 """A table in files on an object store."""
 
 import os
-import tempfile
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +14,7 @@ import polars as pl
 import pyarrow.parquet as pq
 
 from ifscale.errors import DataError, IfscaleError
-from ifscale.runtime.abort import on_abort
+from ifscale.runtime.abort import scratch_folder
 from ifscale.sources.arrow import from_arrow
 from ifscale.sources.base import Parts, Scan
 from ifscale.sources.files.columnar import ColumnarParts, Part, explaining_errors, within
@@ -88,7 +87,7 @@ class StoreSource(PartitionedSource):
         with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
             if kind == "parquet":
                 return ColumnarParts(list(pool.map(_parquet_part, self._objects)))
-            folder = self._cleanup.enter_context(_scratch_folder())
+            folder = self._cleanup.enter_context(scratch_folder())
             for number, one in enumerate(self._objects):
                 self._copies[folder / f"{number}-{PurePosixPath(one.key).name}"] = one
             list(pool.map(StoredObject.download, self._objects, self._copies))
@@ -107,13 +106,6 @@ class StoreSource(PartitionedSource):
             yield
         except IfscaleError as error:
             raise type(error)(self._with_uris(str(error))) from None
-
-
-@contextmanager
-def _scratch_folder() -> Iterator[Path]:
-    folder = tempfile.TemporaryDirectory(prefix="ifscale-", ignore_cleanup_errors=True)
-    with folder, on_abort(folder.cleanup):
-        yield Path(folder.name)
 
 
 def _candidates(location: Location) -> dict[Path, StoredObject]:
