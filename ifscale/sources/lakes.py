@@ -1,12 +1,14 @@
 """Delta and Iceberg tables, each read at the version that was current when it was opened."""
 
 import gzip
+import hashlib
 import os
 import re
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -57,7 +59,7 @@ class Snapshot:
     fingerprint: dict[str, Any]
     notes: list[str] = field(default_factory=list)
     links: tempfile.TemporaryDirectory[str] | None = None  # through which the frame reads
-    has_windows: bool = False  # whether another process can read a span of the frame
+    reopen: Callable[[], pl.LazyFrame] | None = None  # the same rows in order, in any process
 
 
 class SnapshotSource(Source):
@@ -70,6 +72,10 @@ class SnapshotSource(Source):
         self._failures = Failures("read", snapshot.uri, f"{_ADVICE} {_FEATURE_ADVICE}")
         with self._failures:
             self._columns = snapshot.frame.collect_schema().names()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """For `window`. The frame stays behind, since it holds this process's credentials."""
+        return vars(self) | {"_snapshot": replace(self._snapshot, frame=pl.LazyFrame())}
 
     @property
     def columns(self) -> list[str]:
@@ -91,13 +97,15 @@ class SnapshotSource(Source):
             yield from frame.collect_batches(chunk_size=tuning.CHUNK_ROWS, lazy=True)
 
     def stated_rows(self) -> int | None:
-        if not self._snapshot.has_windows:
+        if not self._snapshot.reopen:
             return None
         with self._failures:
             return int(self._snapshot.frame.select(pl.len()).collect().item())
 
     def window(self, span: range) -> Source:
-        frame = self._snapshot.frame.slice(span.start, len(span))
+        assert self._snapshot.reopen
+        with self._failures:
+            frame = self._snapshot.reopen().slice(span.start, len(span))
         return SnapshotSource(replace(self._snapshot, frame=frame), self._condition)
 
     def close(self) -> None:
@@ -121,14 +129,33 @@ def open_delta(uri: str) -> Snapshot:
         protocol = table.protocol()
         features = set(protocol.reader_features or ())
         is_plain = protocol.min_reader_version != 2 and features <= _FEATURES_POLARS_READS
-        if not is_plain:
-            frame = _query_delta(deltalake, table)
-        else:
-            frame = pl.scan_delta(table, storage_options=options, credential_provider=None)
+        frame = _scan_delta(table) if is_plain else _query_delta(deltalake, table)
         version, identity = table.version(), table.metadata().id
+        is_shareable = is_plain and not links
+        reopen = partial(_reopen_delta, uri, version, _layout(table)) if is_shareable else None
     fingerprint = {"kind": "delta", "version": version, "table_id": identity}
     notes = [f"Reading version {version} of the Delta table."]
-    return Snapshot(uri, frame, fingerprint, notes, links, is_plain and not links)
+    return Snapshot(uri, frame, fingerprint, notes, links, reopen)
+
+
+def _scan_delta(table: Any) -> pl.LazyFrame:
+    return pl.scan_delta(table, version=table.version(), credential_provider=None)
+
+
+def _layout(table: Any) -> bytes:
+    """A digest of the files in order. A checkpoint can reorder those of one version."""
+    names = (uri.rpartition("/")[2] for uri in table.file_uris())
+    return hashlib.sha256("\n".join([table.metadata().id, *names]).encode()).digest()
+
+
+def _reopen_delta(uri: str, version: int, layout: bytes) -> pl.LazyFrame:
+    deltalake = import_extra("deltalake", "delta", "Reading a Delta table")
+    table = deltalake.DeltaTable(uri, version, storage_options=_store_options(uri))
+    if _layout(table) != layout:
+        raise DataError(
+            f"The log of {redact(uri)} was rewritten while version {version} was read. Run again."
+        )
+    return _scan_delta(table)
 
 
 def _plainly_named(folder: Path) -> tempfile.TemporaryDirectory[str] | None:

@@ -3,6 +3,7 @@ import gzip
 import hmac
 import io
 import os
+import pickle
 import re
 import shutil
 import tempfile
@@ -45,12 +46,18 @@ def test_delta_skips_the_partitions_that_where_rules_out(people, read, tmp_path)
         read(tmp_path)
 
 
-def test_delta_on_a_store(people, read, bucket, tmp_path):
+def test_delta_on_a_store(people, read, opened, bucket, tmp_path):
     people.head(7).write_delta(tmp_path)
     people.write_delta(tmp_path, mode="overwrite")
     for file in filter(Path.is_file, tmp_path.rglob("*")):
         open_store(bucket).put(f"t/{file.relative_to(tmp_path)}", file)
     assert_frame_equal(read(f"{bucket}/t"), people)
+    with opened(f"{bucket}/t") as source:
+        task = pickle.dumps(source)
+    window = pickle.loads(task).window(range(5, 9))
+    assert_frame_equal(pl.concat(window.scan(people.columns).batches), people[5:9])
+    secret = "AWS_SECRET_ACCESS_KEY" if bucket.startswith("s3") else "AZURE_STORAGE_ACCOUNT_KEY"
+    assert os.environ[secret].encode() not in task
     with pytest.raises(DataError, match="deleted rows"):
         read(f"{bucket}/t/*.parquet")
 

@@ -82,20 +82,21 @@ def explaining_errors(name: object) -> Iterator[None]:
 
 
 def open_part(file: Path, kind: str) -> Part:
-    with explaining_errors(file):
+    name, file = str(file), file.absolute()  # Spark's executors have another working folder
+    with explaining_errors(name):
         if kind == "arrow":
-            return Part.of_frame(str(file), _scan_arrow(file))
+            return Part.of_frame(name, _scan_arrow(file))
         if parquet.needs_pyarrow(file):
             from ifscale.sources.arrow import from_arrow
 
             metadata = parquet.footer(file)
             schema = from_arrow(metadata.schema.to_arrow_schema().empty_table()).schema
             return Part(
-                str(file), schema, parquet.stated_rows(file, metadata), partial(_read_by_page, file)
+                name, schema, parquet.stated_rows(name, metadata), partial(_read_by_page, file)
             )
-        part = Part.of_frame(str(file), parquet.scan(file))
+        part = Part.of_frame(name, parquet.scan(file))
         if not part.rows and (metadata := parquet.footer(file)):  # it will never be read
-            parquet.stated_rows(file, metadata)
+            parquet.stated_rows(name, metadata)
         if parquet.splits_decimals(file, part.schema):
             return replace(part, read=partial(_read_by_page, file), seek=None)
         if part.rows * len(part.schema) < tuning.LARGE_FILE_VALUES or not parquet.footer(file):
@@ -103,7 +104,7 @@ def open_part(file: Path, kind: str) -> Part:
 
     def read(columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         # pyarrow takes a dot in a name for a path into a nested column.
-        is_plain = all(_is_plain(part.schema[name]) and "." not in name for name in columns)
+        is_plain = all(_is_plain(part.schema[column]) and "." not in column for column in columns)
         return _read_by_page(file, columns) if is_plain else part.read(columns)
 
     return replace(part, read=read)

@@ -90,7 +90,7 @@ class FileSource(PartitionedSource):
     ) -> None:
         listing = self._listing = find_files(inputs, reading.input_format, pruning or Pruning())
         self._stamps = [_stamp(file) for file in listing.files]
-        files = [file.absolute() for file in listing.files]
+        files = self._files = [file.absolute() for file in listing.files]
         partitions = Partitions(files, listing.root, listing.before_pruning)
         parts = open_parts(listing.files, listing.kind, reading)
         super().__init__(parts, partitions, listing.skipped, listing.kind)
@@ -120,7 +120,7 @@ class FileSource(PartitionedSource):
         return prints
 
     def _check_unchanged(self) -> None:
-        for file, stamp in zip(self._listing.files, self._stamps, strict=True):
+        for file, stamp in zip(self._files, self._stamps, strict=True):
             if _stamp(file) != stamp:
                 raise DataError(f"{file} changed while it was read. Run again once it is complete.")
 
