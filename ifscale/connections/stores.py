@@ -17,6 +17,7 @@ _RETRIES = {"max_retries": 4, "retry_timeout": timedelta(seconds=60)}
 # The client gives each request 30 seconds, its body included.
 PIECE_BYTES = 1 << 23
 
+VOLUMES = "/Volumes/"
 STORE_SCHEMES = tuple(_EXTRAS)
 STORE_ADVICE = "Check the address, and the credentials in the environment."
 
@@ -24,6 +25,12 @@ STORE_ADVICE = "Check the address, and the credentials in the environment."
 def is_store_uri(uri: str) -> bool:
     scheme, separator, _ = uri.partition("://")
     return bool(separator) and scheme in _EXTRAS
+
+
+def is_remote(place: str) -> bool:
+    """In a store, or in a Databricks volume, which mounts one: grants guard it, and not modes."""
+    is_volume = place.startswith(VOLUMES) and "DATABRICKS_RUNTIME_VERSION" in os.environ
+    return is_volume or is_store_uri(place)
 
 
 def split_store_uri(uri: str) -> tuple[str, str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from ifscale.connections.stores import is_store_uri
+from ifscale.connections.stores import is_remote
 from ifscale.errors import SpecError
 from ifscale.runtime.code_cache import cache_folder
 from ifscale.runtime.jit import CompileWatch
@@ -34,7 +34,7 @@ def running(resources: Resources, progress: Progress) -> Iterator[Facilities]:
     with ExitStack() as stack:
         stack.enter_context(watch.installed())
         work = None
-        if resources.work_dir and not is_store_uri(resources.work_dir):
+        if resources.work_dir and not is_remote(resources.work_dir):
             folder = Path(resources.work_dir).resolve()
             if resources.out and folder.is_relative_to(Path(resources.out).resolve()):
                 raise SpecError("--work-dir is inside --out, which a rerun replaces. Part them.")

@@ -29,7 +29,10 @@ def chosen_engine(
         )
     if resources.engine != "spark" and not is_implied:
         if resources.work_dir and not work:
-            raise SpecError("Only --engine spark takes a URI for --work-dir. Name a folder.")
+            raise SpecError(
+                "Only --engine spark takes a URI or a Databricks volume for --work-dir. "
+                "Name a folder on a disk."
+            )
         yield None
         return
     if spec.mode.mode == "approx":

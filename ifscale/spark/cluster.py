@@ -10,7 +10,6 @@ import os
 import pickle
 import re
 import sys
-import tempfile
 import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -21,16 +20,19 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from ifscale import __version__
 from ifscale.connections.failures import import_extra
-from ifscale.connections.stores import is_store_uri
+from ifscale.connections.stores import is_remote, is_store_uri
 from ifscale.errors import IfscaleError, SpecError
-from ifscale.runtime.abort import on_abort
+from ifscale.runtime.abort import scratch_folder, whatever_happens
 from ifscale.runtime.arrays import Array
 from ifscale.spark import executor
 from ifscale.spark.shared_files import SharedFiles
 
 _log = logging.getLogger("ifscale.spark")
 _SECONDS_BETWEEN_LOOKS = 1.0
+_OLDEST_SPARK = (3, 5)
+_KEYS_A_TASK = 50  # among which all but surely is one that Spark hashes to its partition
 
 Advance = Callable[[int], None]  # by so many tasks
 Letters = Iterable[tuple[int, Any]]  # each with the number of the task that it is for
@@ -47,10 +49,10 @@ class Cluster:
     def __init__(self, session: Any, files: SharedFiles, scratch: Path) -> None:
         self._session, self.files, self._scratch = session, files, scratch
         self._names = itertools.count()
+        self._keys: dict[int, str] = {}
 
     def setting(self, name: str) -> str | None:
-        value: str | None = self._session.conf.get(name, None)
-        return value
+        return _setting(self._session, name)
 
     def share(self, task: Callable[[SharedFiles, int], Any]) -> str:
         """Save a task once, for executors to map its arrays. Gives its name."""
@@ -68,7 +70,7 @@ class Cluster:
             for place, stage in enumerate(stages):
                 called = self._tasks(stage.tasks).selectExpr("task", "CAST(NULL AS BINARY) content")
                 if frame is not None:
-                    called = frame.union(called.coalesce(1)).repartitionById(stage.tasks, "task")
+                    called = self._by_task(frame.union(called.coalesce(1)), stage.tasks)
                 work = partial(executor.run_stage, self.files, job, place, _pickled(stage.work))
                 frame = called.mapInArrow(work, "task int, content binary")
             assert frame is not None
@@ -79,12 +81,15 @@ class Cluster:
         self, tasks: int, work: TallyWork, most: int, advance: Advance | None = None
     ) -> tuple[list[Any], pl.DataFrame]:
         """The tasks' states, and `tally`, `key` and the sum of `count` for up to `most` keys."""
+        import pyarrow as pa
         from pyspark.sql import functions
 
         with self._job(advance) as job:
             sums = functions.sum("count").alias("count"), functions.first("state").alias("state")
             summed = self._tallies(job, tasks, work).groupBy("tally", "key").agg(*sums)
-            found = pl.DataFrame(summed.limit(most + tasks).toArrow())
+            rows = summed.limit(most + tasks).mapInArrow(executor.serialized, "batch binary")
+            batches = [pickle.loads(row["batch"]) for row in rows.collect()]
+        found = pl.DataFrame(pa.Table.from_batches(batches))
         states = found.filter(tally=-1).sort(pl.col("key").cast(pl.Int64))["state"]
         return list(map(pickle.loads, states)), found.filter(pl.col("tally") >= 0).drop("state")
 
@@ -110,6 +115,16 @@ class Cluster:
 
     def _tasks(self, count: int) -> Any:
         return self._session.range(0, count, 1, count).selectExpr("CAST(id AS INT) task")
+
+    def _by_task(self, frame: Any, tasks: int) -> Any:
+        """A partition for each task. Hashing their numbers would put several shards in one."""
+        from pyspark.sql.functions import expr
+
+        if tasks not in self._keys:
+            keys = self._session.range(0, _KEYS_A_TASK * tasks, 1, 1)
+            found = keys.groupBy(expr(f"pmod(hash(id), {tasks})")).min("id").collect()
+            self._keys[tasks] = ", ".join(f"{key}L" for _, key in found)
+        return frame.repartition(tasks, expr(f"array({self._keys[tasks]})[task]"))
 
     def _tallies(self, job: str, tasks: int, work: TallyWork) -> Any:
         count = partial(executor.run_tally, self.files, job, _pickled(work))
@@ -160,11 +175,21 @@ def _run_shared(task: str, numbers: range, files: SharedFiles, place: int, _: ob
     yield place, executor.mapped_task(files, task)(files, numbers[place])
 
 
-def _pickled(work: object) -> bytes:
+def _setting(session: Any, name: str) -> str | None:
+    from pyspark.errors import PySparkException
+
+    try:
+        value: str | None = session.conf.get(name, None)
+    except PySparkException:  # Databricks' serverless compute hides most, whatever the default
+        return None
+    return value
+
+
+def _pickled(work: object) -> executor.Pickled:
     """Apart from Spark's own pickle, so that an executor first limits its threads."""
     from pyspark import cloudpickle
 
-    return bytes(cloudpickle.dumps(work))
+    return __version__, bytes(cloudpickle.dumps(work))
 
 
 @contextmanager
@@ -172,38 +197,45 @@ def open_cluster(session: Any, master: str | None, shared: str | None) -> Iterat
     """Use the given session or the process's own, or else start one and stop it afterwards."""
     with ExitStack() as stack:
         session = session or _session(master, stack)
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ifscale-")))
-        if shared is None and not session.conf.get("spark.master", "").startswith("local"):
+        if tuple(map(int, re.findall(r"\d+", session.version)[:2])) < _OLDEST_SPARK:
+            raise IfscaleError(f"ifscale needs Spark 3.5 or later, and this is {session.version}.")
+        if shared is None and not (_setting(session, "spark.master") or "").startswith("local"):
             raise SpecError(
                 "Executors on other machines need --work-dir: a folder that all of them mount, "
-                "or a URI in an object store."
+                "a Databricks volume, or a URI in an object store."
             )
-        files = SharedFiles(f"{(shared or str(scratch)).rstrip('/')}/run-{uuid.uuid4().hex}")
-        if not is_store_uri(files.location):
-            for left in Path(files.location).parent.glob("run-*"):  # by a run that was killed
+        scratch = stack.enter_context(scratch_folder())
+        parent = (shared or str(scratch)).rstrip("/")
+        files = SharedFiles(f"{parent}/run-{uuid.uuid4().hex}", is_remote(parent))
+        if not files.is_remote:  # and so this run has locked it
+            for left in Path(parent).glob("run-*"):
                 SharedFiles(str(left)).clear()
-            Path(files.location).mkdir(mode=0o700)
-        stack.callback(files.clear)
-        stack.enter_context(on_abort(SharedFiles(str(scratch)).clear))
-        stack.enter_context(on_abort(files.clear))
+        if not is_store_uri(parent):
+            Path(files.location).mkdir(mode=0o700, parents=True)
+        stack.enter_context(whatever_happens(files.clear))
         yield Cluster(session, files, scratch)
 
 
 def _session(master: str | None, stack: ExitStack) -> Any:
     sql = import_extra("pyspark.sql", "spark", "The spark engine")
-    from pyspark import SparkContext
     from pyspark.errors import PySparkRuntimeError
+    from pyspark.sql.utils import is_remote as uses_connect
 
     # The caller may have started Spark on another thread, or as a context without a session.
     sessions = sql.SparkSession
-    if sql.is_remote():
+    if uses_connect():
         with suppress(PySparkRuntimeError):
             return sessions.active()
-    elif SparkContext._active_spark_context:
-        return sessions.getActiveSession() or sessions.builder.getOrCreate()
-    builder = sessions.builder.appName("ifscale").config("spark.ui.showConsoleProgress", "false")
+    else:
+        from pyspark import SparkContext  # which a client for Spark Connect alone lacks
+
+        if SparkContext._active_spark_context:
+            return sessions.getActiveSession() or sessions.builder.getOrCreate()
+    builder = sessions.builder.appName("ifscale")
     if master:
         builder = builder.remote(master) if master.startswith("sc://") else builder.master(master)
+    if not (uses_connect() or (master or "").startswith("sc://")):
+        builder = builder.config("spark.ui.showConsoleProgress", "false")
     if not master or master.startswith("local"):
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     try:

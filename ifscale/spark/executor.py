@@ -11,10 +11,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from ifscale import __version__
 from ifscale.errors import IfscaleError
 from ifscale.spark.shared_files import SharedFiles
 
 DONE, FAILED = "done", "failed"  # the start of the names of a job's marks
+
+Pickled = tuple[str, bytes]  # the driver's version of ifscale, and the work
 
 _spent: Counter[str] = Counter()  # by the task that this process is running
 
@@ -25,6 +28,14 @@ def _keep_to_own_cores() -> None:
     context: Any = TaskContext.get()
     for variable in ("POLARS_MAX_THREADS", "NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ[variable] = str(max(1, int(context.cpus())))
+
+
+def _unpickled(pickled: Pickled) -> Any:
+    """A pickle names its functions, which another version may compute otherwise."""
+    version, work = pickled
+    if version != __version__:
+        raise IfscaleError(f"The driver has ifscale {version}, and an executor has {__version__}.")
+    return pickle.loads(work)
 
 
 @contextmanager
@@ -48,13 +59,13 @@ def _marking(files: SharedFiles, job: str, task: str) -> Iterator[None]:
 
 
 def run_stage(
-    files: SharedFiles, job: str, stage: int, pickled: bytes, batches: Iterator[Any]
+    files: SharedFiles, job: str, stage: int, pickled: Pickled, batches: Iterator[Any]
 ) -> Iterator[Any]:
     """The batches have the letters to one task, and a row without content."""
     import pyarrow as pa
 
     _keep_to_own_cores()
-    schema, work = pa.schema({"task": pa.int32(), "content": pa.binary()}), pickle.loads(pickled)
+    schema, work = pa.schema({"task": pa.int32(), "content": pa.binary()}), _unpickled(pickled)
     inboxes: dict[int, list[Any]] = {}
     for batch in batches:
         for number, content in zip(batch["task"].to_pylist(), batch["content"], strict=True):
@@ -69,14 +80,14 @@ def run_stage(
 
 
 def run_tally(
-    files: SharedFiles, job: str, pickled: bytes, batches: Iterator[Any]
+    files: SharedFiles, job: str, pickled: Pickled, batches: Iterator[Any]
 ) -> Iterator[Any]:
     """Each task's counts, and its state under the tally -1."""
     import pyarrow as pa
 
     _keep_to_own_cores()
     kinds = {"tally": pa.int32(), "key": pa.string(), "count": pa.int64(), "state": pa.binary()}
-    schema, work = pa.schema(kinds), pickle.loads(pickled)
+    schema, work = pa.schema(kinds), _unpickled(pickled)
     for number in (one for batch in batches for one in batch["task"].to_pylist()):
         with _marking(files, job, f"0.{number}"):
             state, tallies = work(number)
@@ -89,6 +100,14 @@ def run_tally(
                     pa.nulls(len(keys)),
                 ]
                 yield from pa.table(columns, schema.names).cast(schema).to_batches(1 << 16)
+
+
+def serialized(batches: Iterator[Any]) -> Iterator[Any]:
+    """Each batch as one value. Before Spark 4, a DataFrame is only collected as Python rows."""
+    import pyarrow as pa
+
+    for batch in batches:
+        yield pa.record_batch({"batch": [pickle.dumps(batch)]})
 
 
 @functools.lru_cache(maxsize=1)

@@ -1,4 +1,4 @@
-"""Files that the driver and the executors share: in a folder, or in an object store."""
+"""Files that the driver and the executors share: in a folder, a volume or an object store."""
 
 import hashlib
 import shutil
@@ -22,30 +22,43 @@ Writer = Callable[[Path], object]
 @dataclass(frozen=True)
 class SharedFiles:
     location: str  # of this run's files alone
+    is_remote: bool = False  # then files are written and mapped on a local disk, and copied
 
     def put(self, name: str, write: Writer) -> None:
         """Store a file whole or not at all, so that two attempts at one task do no harm."""
-        if is_store_uri(self.location):
-            with tempfile.TemporaryDirectory() as folder:
-                write(Path(folder, name))
-                open_store(self.location).put(name, Path(folder, name))
+        if not self.is_remote:
+            self._put_in_folder(name, write)
             return
+        with tempfile.TemporaryDirectory(prefix="ifscale-") as folder:
+            write(file := Path(folder, name))
+            if is_store_uri(self.location):
+                open_store(self.location).put(name, file)
+            else:
+                self._put_in_folder(name, partial(shutil.copyfile, file))
+
+    def _put_in_folder(self, name: str, write: Writer) -> None:
         attempt = Path(self.location, f".{uuid.uuid4().hex}")
         write(attempt)
         attempt.replace(Path(self.location, name))
 
     def get(self, name: str, scratch: Path) -> Path:
-        """A local path. From a store, it is fetched once for all who share `scratch`."""
-        if not is_store_uri(self.location):
+        """A local path. A remote file is fetched once for all who share `scratch`."""
+        if not self.is_remote:
             return Path(self.location, name)
         folder = scratch / f"ifscale-{hashlib.sha256(self.location.encode()).hexdigest()[:16]}"
         folder.mkdir(mode=0o700, exist_ok=True)
         with FileLock(folder / f"{name}.lock"):
             if not (folder / name).exists():
-                with (folder / f"{name}.partial").open("wb") as file:
-                    file.writelines(pieces_of(open_store(self.location), name))
+                self._fetch(name, folder / f"{name}.partial")
                 (folder / f"{name}.partial").replace(folder / name)
         return folder / name
+
+    def _fetch(self, name: str, copy: Path) -> None:
+        if is_store_uri(self.location):
+            with copy.open("wb") as file:
+                file.writelines(pieces_of(open_store(self.location), name))
+        else:
+            shutil.copyfile(Path(self.location, name), copy)
 
     @contextmanager
     def borrowed(self, name: str) -> Iterator[Path]:

@@ -1,5 +1,6 @@
+import shutil
 import sqlite3
-from contextlib import closing
+from contextlib import chdir, closing
 
 import numpy as np
 import polars as pl
@@ -153,15 +154,61 @@ def test_other_inputs_and_sizes_are_refused(loans, loans_file, tmp_path, monkeyp
 
 
 def test_the_default_size_follows_the_executors_memory(loans_file, monkeypatch, clusters):
-    monkeypatch.setattr(sizing, "FEWEST_ROWS", 10)
-    monkeypatch.setattr(sizing, "_LIBRARIES", 0)
+    for name, value in {"FEWEST_ROWS": 10, "_SMALLEST_SHARD": 10, "_LIBRARIES": 0}.items():
+        monkeypatch.setattr(sizing, name, value)
     shards = []
-    for cap in ("100k", "40K"):
-        settings = {"spark.executor.pyspark.memory": cap, "spark.executor.cores": "1"}
+    for overhead in ("100k", "40K"):
+        settings = {"spark.master": "yarn", "spark.executor.memoryOverhead": overhead}
         monkeypatch.setattr(ClusterInProcess, "settings", settings)
         ifscale.audit(loans_file, **ROLES, engine="spark")
         shards.append(clusters[-1].stages[-2].tasks)
     assert 2 <= shards[0] < shards[1]
+
+
+def changed_after_the_first_job(monkeypatch, change):
+    tally, pending = ClusterInProcess.tally, [change]
+
+    def changing(*arguments):
+        found = tally(*arguments)
+        while pending:
+            pending.pop()()
+        return found
+
+    monkeypatch.setattr(ClusterInProcess, "tally", changing)
+
+
+def test_a_commit_during_the_audit_is_not_read(loans, tmp_path, monkeypatch):
+    loans.write_delta(tmp_path)
+    expected = ifscale.audit(tmp_path, **ROLES)
+    later = loans.with_columns(pl.col("approved").shuffle(seed=0))
+    changed_after_the_first_job(monkeypatch, lambda: later.write_delta(tmp_path, mode="overwrite"))
+    assert_same_result(ifscale.audit(tmp_path, **ROLES, shard_rows=300), expected)
+    assert ifscale.audit(tmp_path, **ROLES).summary["inputs"][0]["version"] == 1
+
+
+def test_a_table_that_is_made_again_during_the_audit_is_refused(loans, tmp_path, monkeypatch):
+    def make_again():
+        shutil.rmtree(table)
+        loans.reverse().write_delta(table)
+
+    loans.write_delta(table := tmp_path / "table")
+    changed_after_the_first_job(monkeypatch, make_again)
+    with pytest.raises(DataError, match="rewritten while version 0 was read"):
+        ifscale.audit(table, **ROLES, shard_rows=300)
+
+
+def test_executors_have_another_working_folder(loans_file, tmp_path, monkeypatch):
+    def elsewhere(method):
+        def run(*arguments):
+            with chdir(tmp_path.parent):
+                return method(*arguments)
+
+        return run
+
+    for name in ("exchange", "tally"):
+        monkeypatch.setattr(ClusterInProcess, name, elsewhere(getattr(ClusterInProcess, name)))
+    monkeypatch.chdir(tmp_path)
+    compare(loans_file.name)
 
 
 def test_rows_and_counts_beyond_32_bits():

@@ -12,6 +12,7 @@ from bench.planted import bank, features, plant
 from ifscale.api.arguments import split_arguments
 from ifscale.api.audit import run_audit
 from ifscale.runtime.progress import Progress
+from ifscale.spark.cluster import Stage, open_cluster
 from tests.emulators import free_port
 from tests.needs import require
 from tests.shards.same import assert_same_result
@@ -105,3 +106,14 @@ def test_the_command_over_spark_connect(loans, tmp_path, cli):
         cli("audit", "table", *flags, "--out=whole")
     assert "shards" in done.stderr
     assert_same_result(ifscale.load(tmp_path / "sharded"), ifscale.load(tmp_path / "whole"))
+
+
+def test_each_task_has_a_partition_to_itself(spark):
+    def partition(_files, number, _letters):
+        from pyspark import TaskContext
+
+        yield number, TaskContext.get().partitionId()
+
+    with open_cluster(spark, None, None) as cluster:
+        found = cluster.exchange([Stage(1, lambda *_: []), Stage(7, partition)])
+    assert sorted(found) == list(range(7))

@@ -143,3 +143,9 @@ def test_a_time_zone_that_only_spark_knows(spark, loans):
         assert_same(ifscale.audit(frame, **ROLES), ifscale.audit(table, **ROLES))
     finally:
         spark.conf.set("spark.sql.session.timeZone", zone)
+
+
+def test_executors_with_another_version_are_refused(spark, loans, monkeypatch):
+    monkeypatch.setattr("ifscale.spark.cluster.__version__", "9.9")
+    with pytest.raises(ifscale.IfscaleError, match=r"driver has ifscale 9\.9, and an executor"):
+        ifscale.audit(loans, **ROLES, spark=spark)
