@@ -16,6 +16,7 @@ from ifscale.insights import hot_spots, leads
 from ifscale.insights.comparisons.groups import compare_groups
 from ifscale.insights.drivers import find_drivers
 from ifscale.insights.explain import explain_rows
+from ifscale.insights.kept_cases import keep_cases
 from ifscale.insights.segments import band_rows
 from ifscale.insights.within import with_default_within
 from ifscale.pipeline.deliver import Delivery, delivery
@@ -195,6 +196,8 @@ def _audit(
                 spec, people.rows, scored, bands, workers, people.weights_at(spotted)
             )
         sample = answers.sample.rows if answers.sample else None
+        if prepared and precedents and spec.keep_input and outputs.keeps_files:
+            files |= keep_cases(prepared, answers, outputs.keep, searcher)
         del answers, indexed
         if prepared:
             least = leads.least_expected(spec, people, WORST_CASES) if spec.leads else []

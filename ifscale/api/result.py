@@ -136,18 +136,23 @@ class Result:
         The audit's input is read again, from `input` if it has moved, and must be unchanged.
         """
         from ifscale.insights.explain import explain_rows
+        from ifscale.insights.kept_cases import kept_explanation
         from ifscale.pipeline.search import kept_indexes
         from ifscale.runtime.workers import Workers
 
         if not ids and worst is None:
             raise SpecError("Name the ids to explain, or give --worst N.")
         with Workers() as workers, naming_damage(self._files):
-            prepared = self._input(input, workers, needs_leads=False)
-            rows = prepared.people.ids.find(ids)
+            ranked: list[int] = []
             if worst is not None:
                 count = values.whole(1, 10_000)("worst", worst)
-                ranked = worst_first(self.rows, count, has_leads=prepared.spec.leads)
-                rows += prepared.table.rows_at(ranked["row"].to_numpy()).tolist()
+                has_leads = bool(self.summary["spec"].get("leads"))
+                ranked = worst_first(self.rows, count, has_leads=has_leads)["row"].to_list()
+            if (kept := kept_explanation(self._files, ids, ranked, workers)) is not None:
+                return Explanation(kept)
+            prepared = self._input(input, workers, needs_leads=False)
+            rows = prepared.people.ids.find(ids)
+            rows += prepared.table.rows_at(pl.Series(ranked, dtype=pl.Int64).to_numpy()).tolist()
             return Explanation(explain_rows(prepared, rows, workers, kept_indexes(self.summary)))
 
     def review(
@@ -171,7 +176,7 @@ class Result:
 
         with naming_damage(self._files):
             prepare = partial(self._input, input, needs_leads=True)
-            return review_list(self.summary, prepare, progress, **choices)
+            return review_list(self.summary, self._files, prepare, progress, **choices)
 
     def _input(self, moved: object, workers: "Workers", *, needs_leads: bool) -> "Prepared":
         from ifscale.api.against import of_audited_rows, reopen_precedents

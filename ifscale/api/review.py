@@ -1,15 +1,17 @@
 """Makes the review list of a result."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import polars as pl
 
 from ifscale.errors import SpecError
+from ifscale.insights.kept_cases import kept_review
 from ifscale.insights.review import review_records
 from ifscale.phrases import suggestion
 from ifscale.pipeline.facilities import running
 from ifscale.pipeline.prepare import Prepared
 from ifscale.pipeline.search import Searcher
+from ifscale.results.rows import Content
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
 from ifscale.spec import limits, values
@@ -20,6 +22,7 @@ from ifscale.summary.types import Summary
 
 def review_list(
     summary: Summary,
+    files: Mapping[str, Content],
     prepare: Callable[[Workers], Prepared],
     progress: Progress,
     *,
@@ -38,6 +41,9 @@ def review_list(
         "decision": _place("decision", decision, spec["decision"]),
         "similarity": _place("similarity", similarity, list(spec["similarity"])),
     }
+    number = places["decision"] * len(spec["similarity"]) + places["similarity"]
+    if (kept := kept_review(files, number, top, where)) is not None:
+        return kept
     with running(Resources(), progress) as facilities:
         with progress.stage("read", "Reading the input again"):
             prepared = prepare(facilities.workers)

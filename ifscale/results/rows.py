@@ -16,6 +16,7 @@ from ifscale.summary.file import damaged
 
 ROWS, GAPS, NEIGHBOURS = "rows", "gaps", "neighbours"
 KEPT_INPUT, REPORT = "input", "report.html"
+EXPLAINED, REVIEWED = "explained", "reviewed"  # what is kept of a population
 
 # A file of a result: a table or a page in memory, or the place where it was written.
 Content = pl.DataFrame | str | Path | StoredFile
@@ -26,6 +27,7 @@ _TELLING_COLUMNS = {
     ROWS: {"row", "id", "consistency", "kth_distance", "flagged"},
     GAPS: {"row", "id", "gap"},
     NEIGHBOURS: {"row", "id", "neighbour_id", "weight"},
+    EXPLAINED: {"row", "id", "cases"},
     CASES: {"row", "id", "person", "neighbours", "tie", "sentence"},
 }
 

@@ -21,6 +21,7 @@ Step = Callable[[pl.Series], pl.Series]
 
 READ_AS_POPULATION = "Read the text of {} as the population's was (--against)."
 
+_FEW = 32  # cells, which Python cleans sooner than Polars can start a query
 _TEXT = (pl.String, pl.Categorical, pl.Enum)
 _FORMATS_OF_KEY = {
     "encoding": ("csv", "jsonl"),
@@ -127,6 +128,8 @@ class ConvertedSource(Layer):
 
     def _missing_steps(self, schema: pl.Schema) -> Iterator[tuple[str, Step]]:
         for name, dtype in schema.items():
+            if not self._reading.markers(name):
+                continue
             markers = pl.Series(self._reading.markers(name), dtype=pl.String)
             if name in self._parsed:  # there 1.000 may be a thousand, and 01 is not 1
                 markers = markers.filter(~markers.str.contains(r"^0[0-9]|\.[0-9]{3}$"))
@@ -163,7 +166,14 @@ def _without_texts(markers: pl.Series, column: pl.Series) -> pl.Series:
 
 
 def _cleaned(known: Notation, column: pl.Series) -> pl.Series:
-    return Conversion(pl.String(), known.missing, not known.padded).apply(column.cast(pl.String))
+    if len(column) > _FEW:
+        return Conversion(pl.String(), known.missing, not known.padded).apply(
+            column.cast(pl.String)
+        )
+    cells = (cell if known.padded or cell is None else cell.strip() for cell in column.to_list())
+    return pl.Series(
+        [None if cell in ("", *known.missing) else cell for cell in cells], dtype=pl.String
+    )
 
 
 def _as_text(column: pl.Series) -> pl.Series:

@@ -1,0 +1,115 @@
+"""Keeps what `explain` and `review` show of flagged rows and leads, to outlast their population.
+
+The cases are kept and not the population's rows, since distances depend on all of those.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from itertools import product
+
+import numpy as np
+import polars as pl
+
+from ifscale.errors import SpecError
+from ifscale.insights.explain import explain_rows
+from ifscale.insights.review import review_records
+from ifscale.metrics.scores import flagged
+from ifscale.pipeline.modes.answers import Answers
+from ifscale.pipeline.prepare import Prepared
+from ifscale.pipeline.score import Keep, score_cases
+from ifscale.pipeline.search import Searcher
+from ifscale.results.rows import EXPLAINED, REVIEWED, Content, part_name, scan_part, scan_parts
+from ifscale.runtime import tuning
+from ifscale.runtime.arrays import Longs
+from ifscale.runtime.progress import Silence
+from ifscale.runtime.workers import Workers
+from ifscale.sources.frames import PolarsSource
+from ifscale.sources.where import Condition
+from ifscale.spec.model import Origin
+from ifscale.summary.cases import ExplainedCase
+from ifscale.summary.review import AFTER
+from ifscale.table.ids import Ids
+from ifscale.table.table import read_table
+
+_NEIGHBOURS_A_PART = 20_000  # which are Python objects until they are written
+
+
+def keep_cases(
+    prepared: Prepared, answers: Answers, keep: Keep, searcher: Searcher
+) -> dict[str, Content]:
+    spec, people, table, *_ = prepared
+    files, rows, progress = {}, _flagged_or_leads(prepared, answers), searcher.progress
+    neighbours = sum(spec.k) * len(spec.similarities) * len(spec.decisions)
+    spans = tuning.spans(len(rows), max(1, _NEIGHBOURS_A_PART // neighbours)) or [range(0)]
+    with progress.stage("keep_input", "Explaining the flagged rows", len(rows)):
+        for number, span in enumerate(spans):
+            some, name = rows[span.start : span.stop], part_name(number, EXPLAINED)
+            by_row: dict[int, list[ExplainedCase]] = {
+                position: [] for position in table.positions(some).tolist()
+            }
+            for case in explain_rows(prepared, some.tolist(), searcher.workers):
+                by_row[case["row"]].append(case)
+            # As JSON, since the ids of the two tables need not have one type.
+            cases = pl.Series(list(map(json.dumps, by_row.values())), dtype=pl.String)
+            frame = {"row": table.positions(some), "id": people.ids.at(some), "cases": cases}
+            files[name] = keep(name, pl.DataFrame(frame))
+            progress.advance(len(some))
+    lists = product(range(len(people.expected)), range(len(spec.similarities)))
+    for number, (decision, similarity) in enumerate(lists):
+        name = part_name(number, REVIEWED)
+        records = review_records(
+            prepared, searcher, top=table.rows, where=None, decision=decision, similarity=similarity
+        )
+        files[name] = keep(name, records)
+    return files
+
+
+def _flagged_or_leads(prepared: Prepared, answers: Answers) -> Longs:
+    spec, people, *_ = prepared
+    is_kept = np.zeros(people.rows, bool)
+    for span in tuning.spans(answers.size, tuning.CHUNK_ROWS):
+        rows, found = answers.at(span)
+        for scores in score_cases(spec, people, rows, found).values():
+            is_kept[rows] |= flagged(scores.consistency, spec.delta)
+    for decision, expected in enumerate(people.expected):
+        is_kept |= expected.leads(spec.lead_limit(decision))
+    return np.flatnonzero(is_kept)
+
+
+def kept_explanation(
+    files: Mapping[str, Content], ids: Sequence[object], positions: Sequence[int], workers: Workers
+) -> list[ExplainedCase] | None:
+    """The cases of these ids and then of these positions, or None unless all were kept."""
+    if (kept := scan_parts(files, EXPLAINED)) is None:
+        return None
+    if ids:
+        rows, own = kept.select("row", "id").collect()
+        if rows.is_empty():
+            return None
+        parts = own.struct.unnest() if own.dtype == pl.Struct else own.to_frame()
+        table = read_table(PolarsSource(parts).scan(parts.columns), workers, Silence())
+        try:
+            positions = [*rows.gather(Ids(table, parts.columns).find(ids)), *positions]
+        except SpecError:
+            return None
+    wanted = kept.filter(pl.col("row").is_in(positions)).select("row", "cases")
+    by_row = dict(wanted.collect().iter_rows())
+    return [case for row in dict.fromkeys(positions) for case in json.loads(by_row[row])]
+
+
+def kept_review(
+    files: Mapping[str, Content], number: int, top: int, where: str | None
+) -> pl.DataFrame | None:
+    """`number` counts the similarities within each decision."""
+    if (part := files.get(part_name(number, REVIEWED))) is None:
+        return None
+    records = scan_part(part).collect()
+    leads = records.filter(role="lead")
+    cases = leads["case"]
+    if where is not None:
+        values = leads.drop("case", "role", "distance", *AFTER)
+        condition = Condition(Origin(where=where))
+        condition.columns(values.columns)
+        cases = cases.gather(condition.rows_of(values))
+    chosen = records.filter(pl.col("case").is_in(cases.head(top).implode()))
+    return chosen.with_columns(pl.col("case").rank("dense").cast(pl.Int64))
