@@ -31,9 +31,7 @@ _SIGNIFICANCE = 0.05
 # No model is right everywhere, and in a large table its slightest lean would be significant.
 _TOLERATED_ODDS = 1.25
 _FEWEST_ELSEWHERE = 50  # rows of a category, to show what such cases get
-_FEWEST_FOR_A_RULE = (
-    10  # rows; a rarer category, such as a surname, has no rule of its own
-)
+_FEWEST_FOR_A_RULE = 10  # rows; a rarer category, such as a surname, has no rule of its own
 _MOST_CAUTIONS = 5
 
 

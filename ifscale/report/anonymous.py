@@ -13,10 +13,10 @@ _QUOTED = re.compile(r"""(?<!\w)(?:'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)")(?!\w
 
 
 def anonymous(summary: Summary) -> Summary:
-    """Values of the carried, id and person columns become labels, and quoted cells are left out."""
+    """With labels for small groups and for the values of the carried, id and person columns."""
     spec: Mapping[str, Any] = summary["spec"]
     columns = list(_strings([spec.get(key) for key in ("carry", "id", "person")]))
-    mask = _Mask(columns)
+    mask = _Mask(columns, spec["min_group_size"])
     shown: dict[str, Any] = {**summary, "spec": mask.settings(spec)}
     for section in ("concentrations", "groups", "disparities", "comparisons"):
         shown[section] = [mask.record(record) for record in shown.get(section, [])]
@@ -34,14 +34,17 @@ def anonymous(summary: Summary) -> Summary:
 class _Mask:
     """A value has the same label wherever it is shown."""
 
-    def __init__(self, columns: list[str]) -> None:
-        self._columns = columns
+    def __init__(self, columns: list[str], min_group_size: int) -> None:
+        self._columns, self._min_group_size = columns, min_group_size
         self._labels: dict[str, dict[str, str]] = {}
 
     def record(self, record: Mapping[str, Any]) -> dict[str, Any]:
         column = record["column"]
+        is_rare = record.get("rows", self._min_group_size) < self._min_group_size
         return {**record} | {
-            key: self._label(column, record[key]) for key in _VALUES if key in record
+            key: self._label(column, record[key], is_rare=is_rare and key == "value")
+            for key in _VALUES
+            if key in record
         }
 
     def hot_spot(self, spot: Mapping[str, Any]) -> dict[str, Any]:
@@ -81,8 +84,9 @@ class _Mask:
                 return f"A note on {column!r} is withheld, since it may name somebody."
         return _QUOTED.sub(lambda text: text[0] if (text[1] or text[2]) in names else "'…'", note)
 
-    def _label(self, column: str, value: str | None) -> str | None:
-        if value is None or {column, *column.split("+")}.isdisjoint(self._columns):
+    def _label(self, column: str, value: str | None, *, is_rare: bool = False) -> str | None:
+        is_hidden = is_rare or not {column, *column.split("+")}.isdisjoint(self._columns)
+        if value is None or not is_hidden:
             return value
         labels = self._labels.setdefault(column, {})
         return labels.setdefault(value, f"(unnamed {len(labels) + 1})")

@@ -12,6 +12,7 @@ from markupsafe import Markup
 
 from ifscale.phrases import counted
 from ifscale.report.tables import Limits, clip, name, whole
+from ifscale.results.page_checksum import with_checksum
 from ifscale.summary import formats, sentences
 
 MOST_BYTES = 2_000_000
@@ -27,6 +28,7 @@ def render_page(template: str, content: Callable[[Limits], Mapping[str, Any]]) -
         page = fill(
             template, style=Markup(style), style_hash=digest, limits=limits, **content(limits)
         )
+        page = with_checksum(page)
         if len(page.encode()) < MOST_BYTES or limits == limits.halved():
             return page
         limits = limits.halved()

@@ -29,7 +29,7 @@ _ALIGNMENT = 64
 
 def checksum(path: Path) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()
 
 
 def save_data(value: object, key: str, path: Path) -> None:

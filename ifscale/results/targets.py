@@ -11,6 +11,7 @@ from pathlib import Path
 
 from ifscale.errors import OutputError, SpecError
 from ifscale.results.access import Access
+from ifscale.results.page_checksum import is_untouched_page
 from ifscale.summary.file import SUMMARY, read_summary
 
 
@@ -34,11 +35,7 @@ def starts_like(pattern: bytes) -> Callable[[Path], bool]:
     return matches
 
 
-PAGE = Kind(
-    "an HTML page",
-    (".html", ".htm"),
-    starts_like(rb"<!doctype html>.*content=\"default-src 'none'; style-src 'sha256-"),
-)
+PAGE = Kind("an HTML page", (".html", ".htm"), is_untouched_page, proviso=" and nobody has edited")
 JUNIT = Kind(
     "a JUnit file", (".xml",), starts_like(rb'<\?xml[^>]*>\s*<testsuites name="ifscale"'), True
 )

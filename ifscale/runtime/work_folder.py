@@ -84,7 +84,8 @@ class WorkFolder:
         with _failing(self.path):
             for stale in self.path.glob(f"{slot}-*"):
                 shutil.rmtree(stale)
-            folder.mkdir()
+            folder.mkdir(mode=0o700)
+            (folder / "index").touch(0o600)
             save_snapshot(value, folder / "index")
 
     def journal(self, slot: int, key: str, question: str) -> "Journal":
@@ -103,7 +104,7 @@ class Journal:
     def replay(self, arrays: Sequence[Array]) -> int:
         """Fill in the rows that are intact, drop the rest, and count the former."""
         done = sound = 0
-        with _failing(self._path.parent), self._path.open("a+b") as file:
+        with _failing(self._path.parent), open(self._path, "a+b", opener=_private) as file:
             file.seek(0)
             while len(header := file.read(_ENTRY.size)) == _ENTRY.size:
                 start, stop = _ENTRY.unpack(header)
@@ -123,8 +124,12 @@ class Journal:
         entry = b"".join(
             [_ENTRY.pack(span.start, span.stop), *_pieces(arrays, span.start, span.stop)]
         )
-        with _failing(self._path.parent), self._path.open("ab") as file:
+        with _failing(self._path.parent), open(self._path, "ab", opener=_private) as file:
             file.write(entry + _CHECKSUM.pack(zlib.crc32(entry)))
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
 
 
 def _pieces(arrays: Sequence[Array], start: int, stop: int) -> list[memoryview]:

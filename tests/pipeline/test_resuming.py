@@ -95,6 +95,8 @@ def test_the_folder_is_private_and_used_by_one_run(loans, tmp_path):
         assert work.path.stat().st_mode & 0o777 == 0o700
         with pytest.raises(ifscale.IfscaleError, match="Another run"):
             ifscale.audit(loans, **ROLES, work_dir=tmp_path)
+    ifscale.audit(loans, **ROLES, work_dir=tmp_path)
+    assert {file.stat().st_mode & 0o777 for file in work.path.glob("*/*")} == {0o600}
     work.path.chmod(0o777)
     with pytest.raises(ifscale.IfscaleError, match="personal data"):
         ifscale.audit(loans, **ROLES, work_dir=tmp_path)

@@ -50,8 +50,13 @@ def test_a_report_without_cases_names_nobody(audit, tmp_path):
     assert "b07" in result.report()
 
     table = branch_applications(600).with_columns(pl.format("Dr {}", "branch").alias("branch"))
+    table = table.with_columns(table["sex"].cast(pl.String).scatter([0, 1, 2], "Dr bX"))
     table.write_parquet(file := tmp_path / "loans.parquet")
-    named = {"groups": ["branch", "branch+sex"], "reference": "branch=Dr b01", "carry": "branch"}
+    named = {
+        "groups": ["branch", "branch+sex", "sex"],
+        "reference": "branch=Dr b01",
+        "carry": "branch",
+    }
     named |= {"where": "branch <> :who", "param": {"who": "Dr b02"}}
     named |= {"gate": [{"when": "licc > 0", "group": "branch=Dr b03"}]}
     ifscale.audit(file, **ROLES, **named, report=True, no_cases=True, out=tmp_path / "out")

@@ -28,6 +28,15 @@ def folder(loans_file, tmp_path, monkeypatch):
     ifscale.audit(loans_file, decision="approved", out="out")
 
 
+def test_an_edited_page_is_kept(tmp_path):
+    for _ in range(2):
+        run("report", "out", "--out", "a.html")
+    page = tmp_path / "a.html"
+    page.write_bytes(page.read_bytes().replace(b"</h1>", b"</h1><p>My comment</p>"))
+    with pytest.raises(ifscale.IfscaleError, match="nobody has edited"):
+        run("report", "out", "--out", "a.html")
+
+
 @pytest.mark.parametrize("command", WRITERS)
 def test_nothing_else_is_replaced(command, tmp_path):
     ifscale.load("out").save("other")
@@ -62,8 +71,9 @@ def test_a_page_needs_its_suffix_before_any_work(command):
 def test_an_earlier_file_of_the_kind_is_replaced(command, name, tmp_path):
     run(*WRITERS[command], name)
     file = tmp_path / name
-    file.write_bytes(file.read_bytes() + b"stale")
+    earlier = file.stat().st_ino
     run(*WRITERS[command], name)
+    assert file.stat().st_ino != earlier
     assert file.read_bytes().rstrip().endswith(b">")
     assert not list(tmp_path.rglob(".ifscale-*"))
 

@@ -10,7 +10,7 @@ import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 from xlsxwriter import Workbook
 from xlsxwriter.worksheet import Worksheet
@@ -54,5 +54,5 @@ def _splice(shell: BinaryIO, sheets: list[_SpooledSheet], file: BinaryIO) -> Non
             rows.seek(0)
             with archive.open(part, "w") as sheet:
                 sheet.write(head + b"<sheetData>")
-                shutil.copyfileobj(rows.buffer, sheet)
+                shutil.copyfileobj(cast(BinaryIO, rows.buffer), sheet)
                 sheet.write(b"</sheetData>" + tail)
