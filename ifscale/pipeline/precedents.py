@@ -7,9 +7,10 @@ from typing import Any, Protocol, Self
 import numpy as np
 import polars as pl
 
+from ifscale.errors import DataError
 from ifscale.neighbours.build import build_index
 from ifscale.neighbours.population import Population, Queries
-from ifscale.phrases import counted
+from ifscale.phrases import counted, quoted
 from ifscale.pipeline.search import Indexed
 from ifscale.runtime.arrays import Array, Longs
 from ifscale.runtime.progress import Progress
@@ -31,6 +32,7 @@ from ifscale.table.table import Table
 from ifscale.table.vectors import as_vectors
 
 _MOST_STRAYS, _FEWEST_STRAYS = 0.05, 5  # a share of the rows, and a count
+_FEWEST_LOST = 20  # rows; fewer may all lack a value by chance
 
 # Gives some columns of some rows, which are ascending and distinct, or else of all.
 Reader = Callable[[Sequence[str], Longs | None], Table]
@@ -183,8 +185,23 @@ class Precedents:
     def all_warnings(
         self, against: Against, table: Table, spec: Spec, inputs: Sequence[Mapping[str, Any]]
     ) -> list[str]:
+        """Raises instead where a whole column is lost, since no score would then be right."""
+        self._check_filled(table)
         own = [f"In the population: {one}" for one in self.warnings]
         return [*own, *_stray_warnings(against, table.rows), *self._doubts(table, spec, inputs)]
+
+    def _check_filled(self, table: Table) -> None:
+        filled = (
+            n for n, known in (self.fitted.known | self._vectors).items() if not known.missing
+        )
+        lost = [
+            n for n in filled if table.columns[n].missing == table.rows and n != self.spec.person
+        ]
+        if lost and table.rows >= _FEWEST_LOST:
+            raise DataError(
+                f"All {table.rows:,} rows lack {quoted(lost)}, which every row of the population "
+                "has. Mend the feed, or leave that out of the population with --exclude."
+            )
 
     def _doubts(
         self, table: Table, spec: Spec, inputs: Sequence[Mapping[str, Any]]

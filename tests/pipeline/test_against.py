@@ -165,10 +165,13 @@ def test_values_that_the_population_lacks_are_counted(today, saved):
     assert sum("nobody there is quite like them" in one for one in result.warnings) == 2
 
 
-def test_a_feature_that_arrives_empty_draws_a_warning(today, saved):
+def test_a_feature_that_arrives_empty_is_refused(today, saved):
     assert ifscale.audit(today, against=saved).warnings == []
-    (warning,) = ifscale.audit(today.with_columns(dti=None), against=saved).warnings
-    assert "'dti' is missing in 100% of the rows, against 0%" in warning
+    with pytest.raises(DataError, match="All 500 rows lack 'dti'"):
+        ifscale.audit(today.with_columns(dti=None), against=saved)
+    halved = today.with_columns(dti=pl.when(pl.col("id") % 2 == 0).then("dti"))
+    (warning,) = ifscale.audit(halved, against=saved).warnings
+    assert "'dti' is missing in 50% of the rows, against 0%" in warning
 
 
 def test_rows_that_may_be_their_own_neighbours_draw_a_warning(today, tmp_path):
@@ -315,7 +318,7 @@ def test_an_empty_day_succeeds_only_on_request(today, saved, tmp_path, cli, has_
         empty = ifscale.load(tmp_path / "o")
         assert (empty.passed, empty.summary["gates"]) == (True, [])
         assert empty.metrics.select("rows", "scored", "pcs").row(0) == (0, 0, None)
-        assert "no gate was judged" in empty.warnings[-1]
+        assert "only gates on counts were judged" in empty.warnings[-1]
     assert empty.rows.collect().schema == usual.rows.collect().schema
     history = json.loads(cli("history", options["sink"], "--json", "--report=h.html").stdout)
     assert (len(history["history"]), history["warnings"]) == (4, [])
