@@ -151,7 +151,7 @@ class Population:
         if absent := [one for one, row in zip(ids, found, strict=True) if row < 0]:
             raise SpecError(f"No row of the population has the id {quoted(absent)}.")
         rows, places = np.unique(found, return_inverse=True)
-        table, _, positions = precedents.rows_at(rows, spec.columns)
+        table, (_, positions, _) = precedents.rows_at(rows, spec.columns)
         frame = pl.DataFrame(
             {n: one.values_at(np.arange(len(rows))) for n, one in table.columns.items()}
         )

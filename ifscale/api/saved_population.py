@@ -45,7 +45,7 @@ from ifscale.similarity.space import Space
 from ifscale.similarity.vectors import Vector
 from ifscale.sources.base import Source, select
 from ifscale.sources.files.formats import kind_by_name
-from ifscale.sources.frames import PolarsSource
+from ifscale.sources.frames import KeptSource, PolarsSource
 from ifscale.sources.text.notation import Notation, Notations
 from ifscale.spec.load import load_settings
 from ifscale.spec.model import Similarity, Spec
@@ -93,7 +93,8 @@ def save(precedents: Precedents, staging: Staging, workers: Workers) -> None:
         checksums[name] = checksum(staging.write(name, functools.partial(write_content, content)))
         return name
 
-    keep_input(precedents.read(spec.columns, None), keep, workers, _COLUMNS)
+    table = replace(precedents.read(spec.columns, None), places=precedents.fitted.places)
+    keep_input(table, keep, workers, _COLUMNS)
     manifest = {
         "format": FORMAT,
         "rows": precedents.described["rows"],
@@ -132,7 +133,7 @@ def load(
         fitted = opened()
     if fitted is None:
         progress.note("The population's index is missing or from another version. Rebuilding it.")
-        columns = PolarsSource(pl.concat(map(scan_part, parts.values())))
+        columns = KeptSource(pl.concat(map(scan_part, parts.values())))
         fitted = fit(columns, spec, _notations(manifest, spec))
         _keep_index(fitted, key, folder, progress)
     if hasattr(os, "getuid") and folder.stat().st_mode & 0o077:

@@ -63,7 +63,7 @@ def explain(
 
 
 def _show_case(case: "ExplainedCase", *, with_person: bool) -> None:
-    from ifscale.results.cases import case_heading
+    from ifscale.results.cases import case_heading, row_name
     from ifscale.summary.case_sentences import tie_note
     from ifscale.summary.sentences import value_text
 
@@ -75,7 +75,7 @@ def _show_case(case: "ExplainedCase", *, with_person: bool) -> None:
     show(case["sentence"])
     rows = [
         [
-            str(neighbour["id"]),
+            row_name(neighbour),
             neighbour["decision"],
             *(value_text(one["value"]) for one in neighbour["groups"]),
             "; ".join(

@@ -1,7 +1,7 @@
 """Shows rows beside their neighbours."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
@@ -23,6 +23,7 @@ from ifscale.spec.model import Similarity
 from ifscale.summary.case_sentences import case_sentence
 from ifscale.summary.cases import ExplainedCase
 from ifscale.table.columns import Column
+from ifscale.table.ids import Names
 from ifscale.table.literals import as_text
 from ifscale.table.outcomes import Outcomes, first_summand
 from ifscale.table.table import Table
@@ -61,7 +62,7 @@ def _search(
 ) -> tuple[Encoder, Population, Queries]:
     spec, people, table, spaces, precedents = prepared
     if precedents:
-        some = table.subset(rows)
+        some = replace(table.subset(rows), places=table.positions(rows), files=table.files)
         queries = precedents.queries(slot, some, precedents.own_rows(some), workers)
         population = precedents.fitted.populations[slot].under(spec.ties)
         return spaces[slot].encoder(some), population, queries
@@ -74,12 +75,12 @@ def _search(
 class _Described(NamedTuple):
     """Some rows in words."""
 
-    ids: list[int | str]
-    positions: list[int]
+    names: list[Record]
     texts: dict[str, list[str | None]]
 
     @classmethod
-    def of(cls, table: Table, ids: pl.Series, positions: Longs, names: Sequence[str]) -> Self:
+    def of(cls, table: Table, named: Names, names: Sequence[str]) -> Self:
+        ids, positions, sources = named
         everyone = np.arange(len(ids))
 
         def worded(column: Column | None) -> list[str | None]:
@@ -88,9 +89,8 @@ class _Described(NamedTuple):
             return as_text(column.values_at(everyone)).to_list() if column else [None] * len(ids)
 
         texts = {name: worded(table.columns.get(name)) for name in names}
-        return cls(
-            (ids if ids.dtype.is_integer() else as_text(ids)).to_list(), positions.tolist(), texts
-        )
+        ids = ids if ids.dtype.is_integer() else as_text(ids)
+        return cls(pl.DataFrame({"id": ids, "row": positions, **sources}).to_dicts(), texts)
 
     def values(self, names: Sequence[str], at: int) -> list[Record]:
         return [{"column": name, "value": self.texts[name][at]} for name in names]
@@ -135,8 +135,7 @@ class Explainer:
                 is_decided = self.undecided is None or not self.undecided[column, row]
                 is_scored = count and is_decided
                 fields = {
-                    "id": ours.ids[at],
-                    "row": ours.positions[at],
+                    **ours.names[at],
                     "decision_column": decision.column,
                     "similarity": self.similarity.name,
                     "k": k,
@@ -161,9 +160,8 @@ class Explainer:
         later = (counts[:, TIED, 1:][:, own] - is_itself_tied * people.summands[rows, own]).clip(0)
         return np.column_stack([tied - later.sum(axis=1), later])
 
-    def _own_rows(self, rows: Longs) -> tuple[Table, pl.Series, Longs]:
-        table = self.prepared.table
-        return table.subset(rows), self.prepared.people.ids.at(rows), table.positions(rows)
+    def _own_rows(self, rows: Longs) -> tuple[Table, Names]:
+        return self.prepared.table.subset(rows), self.prepared.people.ids.names(rows)
 
     def _lead(self, row: int, column: int, is_decided: bool) -> Record:
         spec, people, *_ = self.prepared
@@ -201,8 +199,7 @@ class Explainer:
         ):
             found[owner].append(
                 {
-                    "id": theirs.ids[at],
-                    "row": theirs.positions[at],
+                    **theirs.names[at],
                     "distance": distance,
                     "weight": weight,
                     **decided[at],

@@ -11,6 +11,8 @@ from ifscale.runtime.arrays import Doubles, Longs
 from ifscale.sources.where import Condition
 from ifscale.spec.model import Origin, Spec
 from ifscale.summary.review import review_names
+from ifscale.table.files import Files
+from ifscale.table.ids import Names
 from ifscale.table.table import Table
 
 
@@ -97,19 +99,31 @@ def _comparator_search(prepared: Prepared, slot: int, searcher: Searcher) -> Com
 
 
 def _described(prepared: Prepared, decision: int, rows: Longs) -> pl.DataFrame:
-    spec, people, table, *_ = prepared
-    ids, expected = people.ids.at(rows), people.expected_at(decision, rows)
-    return _records(spec, decision, table.subset(rows), ids, expected)
+    spec, people, table, _, precedents = prepared
+    named, expected = people.ids.names(rows), people.expected_at(decision, rows)
+    if precedents and not precedents.spec.id:
+        named = _with_sources(named, table.files)
+    return _records(spec, decision, table.subset(rows), named, expected)
 
 
 def _of_population(precedents: Precedents, spec: Spec, decision: int, rows: Longs) -> pl.DataFrame:
-    table, ids, _ = precedents.rows_at(rows, spec.columns)
-    return _records(spec, decision, table, ids, precedents.fitted.expected[decision].chances[rows])
+    table, named = precedents.rows_at(rows, spec.columns)
+    if not precedents.spec.id:
+        named = _with_sources(named, precedents.layout.files)
+    expected = precedents.fitted.expected[decision].chances[rows]
+    return _records(spec, decision, table, named, expected)
+
+
+def _with_sources(named: Names, files: Files) -> Names:
+    """A list that mixes two inputs says of each row which it is from."""
+    return named._replace(sources=files.locate(named.positions))
 
 
 def _records(
-    spec: Spec, decision: int, table: Table, ids: pl.Series, expected: Doubles
+    spec: Spec, decision: int, table: Table, named: Names, expected: Doubles
 ) -> pl.DataFrame:
+    ids = named.ids
+
     def values(name: str) -> pl.Series:
         column = table.columns.get(name)
         return column.values_at(np.arange(len(ids))) if column else pl.Series().clear(len(ids))
@@ -118,6 +132,7 @@ def _records(
         "id": ids,
         "decision": values(spec.decisions[decision].column),
         "expected": pl.Series(expected, nan_to_null=True),
+        **named.sources,
     }
     names = review_names(
         [*spec.features, *spec.shown_limits, *spec.group_columns, *spec.carry, *spec.weighing]

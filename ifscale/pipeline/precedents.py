@@ -2,17 +2,18 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, Self
+from functools import cached_property
+from typing import Protocol, Self
 
 import numpy as np
-import polars as pl
 
 from ifscale.errors import DataError
 from ifscale.neighbours.build import build_index
 from ifscale.neighbours.population import Population, Queries
 from ifscale.phrases import counted, quoted
+from ifscale.pipeline.copies import SAMPLE, check_copies, occurrences, row_hashes
 from ifscale.pipeline.search import Indexed
-from ifscale.runtime.arrays import Array, Longs
+from ifscale.runtime.arrays import Array, Longs, Words
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
 from ifscale.similarity.known import KnownColumn
@@ -24,11 +25,12 @@ from ifscale.summary.types import Against, Model
 from ifscale.table.chance import Chance
 from ifscale.table.columns import Column
 from ifscale.table.decisions import read_decision
+from ifscale.table.files import Files
 from ifscale.table.id_index import IdIndex
-from ifscale.table.ids import Ids
+from ifscale.table.ids import Ids, Names
 from ifscale.table.outcomes import Outcomes
 from ifscale.table.people import Expected, People
-from ifscale.table.table import Table
+from ifscale.table.table import Table, usual_sample
 from ifscale.table.vectors import as_vectors
 
 _MOST_STRAYS, _FEWEST_STRAYS = 0.05, 5  # a share of the rows, and a count
@@ -62,6 +64,8 @@ class Fitted:
     models: Sequence[Expectation] = ()  # with leads, as is the next: for each decision column
     expected: Sequence[Expected] = ()
     notations: Notations = field(default_factory=dict)  # how its columns were read
+    places: Longs | None = None
+    hashes: Words | None = None  # of the rows, ascending, if they have no ids
 
     @classmethod
     def of(
@@ -86,7 +90,12 @@ class Fitted:
         places = blocks.searchsorted(keys) if spec.match else None
         counts = [one.counts(places, len(blocks)) for one in people.outcomes]
         ids = IdIndex.of(table, spec.id, workers) if spec.id else None
-        return cls(spaces, populations, known, people.outcomes, table.dropped, ids, blocks, counts)
+        hashes = None
+        if not spec.id:
+            hashes = row_hashes(known, spec.vectors, table, zeros(table.rows, np.uint64))
+            hashes.sort()
+        whole = spaces, populations, known, people.outcomes, table.dropped, ids, blocks, counts
+        return cls(*whole, places=table.places, hashes=hashes)
 
 
 @dataclass(frozen=True)
@@ -98,12 +107,37 @@ class Precedents:
     warnings: Sequence[str]
     columns: Sequence[str]  # all that its input had
 
+    @cached_property
+    def layout(self) -> Table:
+        """Where its rows stood in its input."""
+        spans, files = [range(self.described["rows"])], Files.of(self.described["inputs"])
+        return Table({}, spans, self.fitted.dropped, self.fitted.places, files=files)
+
     def own_rows(self, table: Table) -> Longs:
-        """The row that has the id of each of the table's, or -1."""
+        """The row that has the id of each of the table's, or else its place in a file, or -1."""
         ids = self.fitted.ids
-        if ids is None or not table.columns.keys() >= set(ids.names):
+        if ids is not None and table.columns.keys() >= set(ids.names):
+            return ids.rows_of(table)
+        if not table.files.inputs:
             return np.full(table.rows, -1)
-        return ids.rows_of(table)
+        positions = table.positions(np.arange(table.rows))
+        return self.layout.rows_at(table.files.positions_in(self.layout.files, positions))
+
+    def _check_apart(self, table: Table) -> None:
+        """Raise if it seems to have rows of the table that `own_rows` cannot tell."""
+        if (hashes := self.fitted.hashes) is not None:
+            usual = hashes[usual_sample(len(hashes), SAMPLE)]
+            rows = table.sample(SAMPLE)
+            sought = self.untold(table.subset(rows), table.files, table.positions(rows))
+            check_copies(occurrences(hashes, sought), occurrences(hashes, usual))
+
+    def untold(self, some: Table, files: Files, positions: Longs) -> Words:
+        """The hashes of those of some rows that are from none of its own files."""
+        return self.hashes_of(some)[files.positions_in(self.layout.files, positions) < 0]
+
+    def hashes_of(self, table: Table) -> Words:
+        empty = np.zeros(table.rows, np.uint64)
+        return row_hashes(self.fitted.known, self.spec.vectors, table, empty)
 
     def queries(self, slot: int, table: Table, own_rows: Longs, workers: Workers) -> Queries:
         layout = self.fitted.populations[slot].measure.layout
@@ -121,13 +155,12 @@ class Precedents:
                 queries = self.queries(slot, table, own_rows, workers)
             yield Indexed(name, slot, population.counting(ties), queries)
 
-    def rows_at(self, rows: Longs, names: Sequence[str]) -> tuple[Table, pl.Series, Longs]:
-        """Some ascending rows: those of the columns that it has, their ids, and their positions."""
+    def rows_at(self, rows: Longs, names: Sequence[str]) -> tuple[Table, Names]:
+        """Some ascending rows: those of the columns that it has, and what names them."""
         names = [name for name in names if name in self.spec.columns]
         table = self.read(list(dict.fromkeys([*self.spec.id, *names])), rows)
-        positions = replace(table, dropped=self.fitted.dropped).positions(rows)
-        ids = Ids(table, self.spec.id).at(np.arange(len(rows))) if self.spec.id else positions
-        return table, pl.Series(ids), positions
+        placed = replace(table, places=self.layout.positions(rows), files=self.layout.files)
+        return table, Ids(placed, self.spec.id).names(np.arange(len(rows)))
 
     def read_decision(self, column: Column, rule: Decision) -> Outcomes:
         return read_decision(column, rule, known=self.outcomes(rule.column))
@@ -158,8 +191,10 @@ class Precedents:
         return Chance(by_row, np.arange(table.rows, dtype=np.int32))
 
     def compared_with(self, table: Table) -> Against:
+        strays = self.strays(table)
+        self._check_apart(table)
         shared = int(np.count_nonzero(self.own_rows(table) >= 0))
-        return self.described_with(shared, self.strays(table))
+        return self.described_with(shared, strays)
 
     def strays(self, table: Table) -> dict[str, int]:
         compared = (one for one in self.fitted.known.values() if one.name != self.spec.person)
@@ -182,13 +217,11 @@ class Precedents:
             described["unseen" if is_listed else "out_of_range"][name] = count
         return described
 
-    def all_warnings(
-        self, against: Against, table: Table, spec: Spec, inputs: Sequence[Mapping[str, Any]]
-    ) -> list[str]:
+    def all_warnings(self, against: Against, table: Table, spec: Spec) -> list[str]:
         """Raises instead where a whole column is lost, since no score would then be right."""
         self._check_filled(table)
         own = [f"In the population: {one}" for one in self.warnings]
-        return [*own, *_stray_warnings(against, table.rows), *self._doubts(table, spec, inputs)]
+        return [*own, *_stray_warnings(against, table.rows), *self._doubts(table, spec)]
 
     def _check_filled(self, table: Table) -> None:
         filled = (
@@ -203,9 +236,7 @@ class Precedents:
                 "has. Mend the feed, or leave that out of the population with --exclude."
             )
 
-    def _doubts(
-        self, table: Table, spec: Spec, inputs: Sequence[Mapping[str, Any]]
-    ) -> Iterator[str]:
+    def _doubts(self, table: Table, spec: Spec) -> Iterator[str]:
         """What may make a comparison with it mislead, apart from strays."""
         for name, known in (self.fitted.known | self._vectors).items():
             share = table.columns[name].missing / table.rows
@@ -216,15 +247,6 @@ class Precedents:
                     f"{known.missing:.0%} in the population. Their scores and leads may then show "
                     "a broken feed, and not the decisions."
                 )
-        ours, theirs = (
-            {one.get("sha256") for one in some} for some in (inputs, self.described["inputs"])
-        )
-        is_shared = (ours & theirs) - {None} and not (spec.origin.where and self.spec.origin.where)
-        if not self.spec.id and (spec.id or is_shared):
-            yield (
-                "The population has no id, so a row that is in it too is its own neighbour, which "
-                "hides a flag. Give both the same --id, or keep them apart."
-            )
 
 
 def _stray_warnings(against: Against, rows: int) -> Iterator[str]:

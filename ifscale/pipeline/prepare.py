@@ -24,6 +24,7 @@ from ifscale.table.bands import banded
 from ifscale.table.chance import chance_consistency
 from ifscale.table.columns import Column, is_comparable, is_quantity
 from ifscale.table.decisions import read_decision, with_scales
+from ifscale.table.files import Files
 from ifscale.table.groups import Grouping, group_rows
 from ifscale.table.ids import Ids
 from ifscale.table.literals import find_levels
@@ -45,6 +46,11 @@ class Prepared(NamedTuple):
     table: Table
     spaces: list[Space]  # for each similarity
     precedents: Precedents | None = None  # the rows that it is scored against, if not its own
+
+    def changing_rows(self, **fields: Any) -> "Prepared":
+        """With these fields replaced in both of its tables."""
+        people = replace(self.people, table=replace(self.people.table, **fields))
+        return self._replace(people=people, table=replace(self.table, **fields))
 
 
 class Provenance(NamedTuple):
@@ -91,9 +97,10 @@ def prepare(
     with progress.stage("encode", "Checking the columns"):
         fingerprints = workers.start(source.fingerprints)
         prepared = _check_values(table, spec, workers, precedents, is_population)
-        against = precedents.compared_with(table) if precedents else None
+        prepared = prepared.changing_rows(files=Files.of(fingerprints()))
+        against = precedents.compared_with(prepared.table) if precedents else None
         if precedents and against:
-            warnings = precedents.all_warnings(against, table, spec, fingerprints())
+            warnings = precedents.all_warnings(against, table, spec)
         else:
             warnings = list(find_warnings(table, spec, prepared.people.outcomes, prepared.spaces))
             warnings += person_warnings(source, table, spec)

@@ -18,10 +18,11 @@ from ifscale.runtime.workers import Workers
 from ifscale.sources.base import Source
 from ifscale.sources.column_options import READ_AS_POPULATION
 from ifscale.sources.dispatch import open_input
-from ifscale.sources.frames import PolarsSource
+from ifscale.sources.frames import PLACE, KeptSource
 from ifscale.sources.text.notation import Notation
 from ifscale.spec.model import Spec
 from ifscale.summary.types import Summary, field
+from ifscale.table.files import Files
 from ifscale.table.table import Table
 
 _ADVICE = "Give a copy of the original with --input. Audit with --keep-input to avoid this."
@@ -31,13 +32,16 @@ def keep_input(
     table: Table, keep: Keep, workers: Workers, folder: str = KEPT_INPUT
 ) -> dict[str, Content]:
     """Save the columns in use. A row that was left out stays as nulls, to hold its place."""
+    as_read = replace(table, places=None)
 
     def save(number: int) -> tuple[str, Content]:
         span, name = table.spans[number], part_name(number, folder)
         rows = np.arange(span.start, span.stop)
         frame = pl.DataFrame({n: table.columns[n].values_at(rows) for n in table.columns})
-        start = table.positions(rows[:1] - 1)[0] + 1 if span.start else 0
-        places = table.positions(rows) - start
+        if table.places is not None:
+            frame = frame.with_columns(pl.Series(PLACE, table.places[rows]))
+        start = as_read.positions(rows[:1] - 1)[0] + 1 if span.start else 0
+        places = as_read.positions(rows) - start
         if places[-1] >= len(rows):
             sources = pl.repeat(None, int(places[-1]) + 1, dtype=pl.Int64, eager=True)
             frame = frame.gather(sources.scatter(places, np.arange(len(rows))))
@@ -56,7 +60,7 @@ def reread(
 ) -> Prepared:
     source: Source
     if not moved and (kept := scan_parts(files, KEPT_INPUT)) is not None:
-        source = PolarsSource(kept)
+        source = KeptSource(kept)
     elif all(one["kind"] == "file" for one in summary["inputs"]):
         names = tuple(map(str, moved)) or spec.input
         # Version 0.1.0 read the partitions that `where` rules out too, and took types from them.
@@ -80,9 +84,16 @@ def reread(
         # Version 0.1.0 read the rows on their own.
         unknown = dict.fromkeys(precedents.fitted.notations, Notation())
         precedents = replace(precedents, fitted=replace(precedents.fitted, notations=unknown))
+    if precedents:  # the audit has already looked for copies
+        precedents = replace(precedents, fitted=replace(precedents.fitted, hashes=None))
     excluded = tuple(name for name in spec.exclude if name in source.columns)
     spec = replace(spec, exclude=excluded, guesses_person=False)
-    return prepare(source, spec, workers, Silence(), precedents)[0]
+    prepared, _ = prepare(source, spec, workers, Silence(), precedents)
+    stored = Files.of(summary["inputs"])
+    if stored.inputs or isinstance(source, KeptSource):
+        return prepared.changing_rows(files=stored)
+    # Version 0.1.0 numbered only the rows that `where` kept.
+    return prepared.changing_rows(files=stored, places=None)
 
 
 def check_same(

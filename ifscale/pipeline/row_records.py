@@ -22,6 +22,7 @@ def row_records(
     """A record for each row and case. Without scores, for the leads alone."""
     table, frames = people.table, []
     positions, ids = pl.Series(table.positions(rows)), people.ids.at(rows)
+    sources = people.ids.sources(rows)
     following = {
         f"{prefix}_{name}": table.columns[name].values_at(rows)
         for prefix, names in {"group": spec.group_columns, "carry": spec.carry}.items()
@@ -48,6 +49,7 @@ def row_records(
             **following,
             "expected": expected,
             "lead": is_lead,
+            **sources,
         }
         if mode == "approx" or outcomes.amounts:  # the former may not see the whole of a tie
             columns["consistency_min"] = columns["consistency_max"] = constant(None, pl.Float64)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from ifscale.escaping import lines
-from ifscale.summary.cases import ExplainedCase
+from ifscale.summary.cases import ExplainedCase, Neighbour
 from ifscale.summary.file import polars_schema
 
 CASES = "cases.parquet"
@@ -49,5 +49,10 @@ class Explanation:
         return lines(*(f"{case_heading(case)}: {case['sentence']}" for case in self.cases))
 
 
+def row_name(row: ExplainedCase | Neighbour) -> str:
+    file = row.get("source_file")
+    return f"{row['id']} (row {row['source_row']} of {file})" if file else str(row["id"])
+
+
 def case_heading(case: ExplainedCase) -> str:
-    return f"{case['id']} under {case['similarity']}, k = {case['k']}"
+    return f"{row_name(case)} under {case['similarity']}, k = {case['k']}"

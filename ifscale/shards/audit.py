@@ -1,7 +1,7 @@
 """Runs a sharded audit, from the first look at the input to the summary."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, cast
 
@@ -11,6 +11,7 @@ from ifscale.errors import DataError, SpecError
 from ifscale.gates.gatekeeper import Gatekeeper
 from ifscale.insights import hot_spots
 from ifscale.insights.segments import band_rows
+from ifscale.pipeline.copies import SAMPLE, check_copies, occurrences
 from ifscale.pipeline.deliver import Delivery
 from ifscale.pipeline.modes.answers import Answers
 from ifscale.pipeline.precedents import Fitted, Precedents, known_columns
@@ -37,6 +38,7 @@ from ifscale.spark.cluster import Stage
 from ifscale.spec import limits
 from ifscale.spec.model import Spec
 from ifscale.summary.types import Against, Summary
+from ifscale.table.files import Files
 from ifscale.table.table import Table
 
 
@@ -180,23 +182,47 @@ class ShardedAudit:
             progress.note(guess)
         fingerprints = self.workers.start(digest.pieces.source.fingerprints)
         found = survey(self.jobs, digest, self.workers, precedents, is_population=is_population)
+        pieces = replace(found.pieces, files=Files.of(fingerprints()))
+        found = replace(found, roster=replace(found.roster, pieces=pieces))
         warnings = reading_warnings(digest.dropped, scan, written, digest.pieces.spec)
         return _Input(found, guesses, fingerprints(), warnings)
 
     def _compare(self) -> Against:
-        population, (audited, _, inputs, warnings) = self._population.survey, self._audited
+        population, (audited, _, _, warnings) = self._population.survey, self._audited
         precedents, ids = self._precedents, population.spec.id
         assert precedents
         shared = 0
-        if ids and set(ids) <= set(audited.spec.columns):
+        if not ids:
+            self._check_apart(precedents)
+        is_placed = audited.pieces.files.overlaps(population.pieces.files)
+        if set(ids) <= set(audited.spec.columns) if ids else is_placed:
             shared = leads.find_own_rows(self.jobs, population.roster, audited.roster, self._models)
         against = precedents.described_with(shared, audited.strays)
         for warning in [
-            *precedents.all_warnings(against, audited.table, audited.spec, inputs),
+            *precedents.all_warnings(against, audited.table, audited.spec),
             *warnings,
         ]:
             self.progress.caution(warning)
         return against
+
+    def _check_apart(self, precedents: Precedents) -> None:
+        """As `Precedents` does, but with the population's hashes on the executors."""
+        population, audited = self._population.survey, self._audited.survey
+        rows, pieces = audited.table.sample(SAMPLE), population.pieces
+        some, positions = audited.sample.subset(rows), audited.sample.positions(rows)
+        if not len(sought := precedents.untold(some, audited.pieces.files, positions)):
+            return
+        usual = precedents.hashes_of(population.sample.subset(population.table.sample(SAMPLE)))
+        both = np.r_[sought, usual]
+
+        def count(_: object, number: int) -> tuple[Longs, Longs]:
+            counts = occurrences(np.sort(precedents.hashes_of(pieces.read(number))), both)
+            return np.flatnonzero(counts), counts[counts > 0]
+
+        total = np.zeros(len(both), np.int64)
+        for found, counts in self.jobs.each("encode", "Looking for copies", len(pieces), count):
+            total[found] += counts
+        check_copies(total[: len(sought)], total[len(sought) :])
 
     def _summed(self, count: Callable[[Table], Longs]) -> Longs:
         pieces = self._audited.survey.pieces

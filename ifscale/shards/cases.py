@@ -105,7 +105,8 @@ def _holding(precedents: Precedents, rows: Table, search: Search) -> Precedents:
     """As if the population were these rows."""
 
     def read(_: object, some: Any) -> Table:
-        return replace(rows.subset(some), places=rows.places)
+        return rows.subset(some)
 
-    fitted = replace(precedents.fitted, outcomes=search.population.outcomes(rows))
+    outcomes = search.population.outcomes(rows)
+    fitted = replace(precedents.fitted, outcomes=outcomes, places=rows.places)
     return replace(precedents, fitted=fitted, read=read)

@@ -1,4 +1,4 @@
-"""The model behind leads, from the sample that one machine would draw; and rows shared by id."""
+"""The model behind leads, from the sample that one machine would draw; and rows that are shared."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -240,18 +240,25 @@ def _rows_with(jobs: Jobs, contents: Contents, aim: Aim, picked: Words) -> dict[
 
 
 def find_own_rows(jobs: Jobs, population: Roster, audited: Roster, models: Models | None) -> int:
-    """Counts the audited rows whose id the population has.
+    """Counts the audited rows that the population has: by id, or else by place in a file.
 
     Each piece's file own-N gets their rows there, and with leads the folds that have not seen them.
     """
     theirs, ours, names = population.pieces, audited.pieces, population.pieces.spec.id
     dtypes, buckets = [theirs.schema[name] for name in names], len(theirs) + len(ours)
+    some = names or [theirs.spec.decisions[0].column]
 
     def deal(_: SharedFiles, number: int, __: object) -> Letters:
         is_theirs = number < len(theirs)
         pieces, number = (theirs, number) if is_theirs else (ours, number - len(theirs))
-        table = pieces.read(number, None if models and is_theirs else names)
-        hashes = np.concatenate(list(id_hashes(table, names, dtypes)))
+        table = pieces.read(number, None if models and is_theirs else some)
+        if names:
+            hashes = np.concatenate(list(id_hashes(table, names, dtypes)))
+        else:
+            places = table.positions(np.arange(table.rows))
+            places = places if is_theirs else ours.files.positions_in(theirs.files, places)
+            # A row from another file gets a key that no position has, and a bucket by chance.
+            hashes = np.where(places < 0, ~pieces.rows_of(number), places).view(np.uint64)
         parcel = {"hash": hashes, "row": pieces.rows_of(number)}
         if models and is_theirs:
             parcel["folds"] = np.column_stack(models.folds(table))

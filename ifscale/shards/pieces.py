@@ -1,7 +1,7 @@
 """An input as spans of rows that any process can read, and the jobs that go over them."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -17,6 +17,7 @@ from ifscale.sources.base import Scan, Source
 from ifscale.spark.cluster import Cluster, Letters, Stage, TallyWork
 from ifscale.spark.shared_files import SharedFiles
 from ifscale.spec.model import Spec
+from ifscale.table.files import Files
 from ifscale.table.table import Table
 
 T = TypeVar("T")
@@ -105,7 +106,8 @@ class Pieces:
     schema: pl.Schema
     spans: list[range]  # of the source's stated rows
     starts: Longs  # each one's first audited row, and then the number of all
-    first_places: Longs
+    first_places: Longs  # of a source that does not say which rows its condition passes over
+    files: Files = field(default_factory=Files)
 
     def __len__(self) -> int:
         return len(self.spans)
@@ -130,13 +132,15 @@ class Pieces:
         table, _ = read_window(self.source, self.spec, self.spans[number], wanted)
         if table is None or table.rows != self.starts[number + 1] - self.starts[number]:
             raise DataError("The input changed while it was read. Run again once it is complete.")
-        places = self.first_places[number] + table.positions(np.arange(table.rows))
-        return replace(table, places=places)
+        first = self.first_places[number] if table.places is None else self.spans[number].start
+        places = first + table.positions(np.arange(table.rows))
+        return replace(table, places=places, files=self.files)
 
     def as_table(self, picked: Picked) -> Table:
         schema = pl.Schema({name: self.schema[name] for name in picked.values})
         scan = Scan(schema, iter([pl.DataFrame(picked.values)]))
-        return replace(read_rows(scan, self.spec, one_thread(), Silence()), places=picked.places)
+        table = read_rows(scan, self.spec, one_thread(), Silence())
+        return replace(table, places=picked.places, files=self.files)
 
     def fetch(self, jobs: Jobs, rows: Longs) -> Table:
         """A few ascending rows."""

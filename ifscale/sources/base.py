@@ -13,6 +13,7 @@ import polars as pl
 from ifscale.errors import DataError
 from ifscale.phrases import quoted
 from ifscale.runtime import tuning
+from ifscale.runtime.arrays import Array
 from ifscale.sources.text.notation import Notations
 
 
@@ -30,6 +31,8 @@ class Scan:
     warnings: list[str] = field(default_factory=list)  # why the result may mislead
     untyped: Collection[str] = ()  # columns whose type neither the input nor an option states
     notations: Notations = field(default_factory=dict)  # of the columns that were read from text
+    # If it passes over rows: the positions of the others, which grow as the batches are read.
+    places: list[Array] | None = None
 
 
 @dataclass(frozen=True)

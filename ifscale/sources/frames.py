@@ -1,12 +1,15 @@
 """Polars frames that a Python caller already holds."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
 from ifscale.errors import DataError
 from ifscale.sources.base import Scan, Source, select, stream
+
+PLACE = "ifscale:row"
 
 
 class FrameSource(Source):
@@ -29,3 +32,18 @@ class PolarsSource(FrameSource):
     def scan(self, columns: Sequence[str]) -> Scan:
         frame = select(self._frame, columns)
         return Scan(frame.collect_schema(), stream(frame, "the frame"), self._rows)
+
+
+class KeptSource(PolarsSource):
+    """Rows that ifscale saved. If a condition chose them, `PLACE` has their input positions."""
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in super().columns if name != PLACE]
+
+    def scan(self, columns: Sequence[str]) -> Scan:
+        scan = super().scan(columns)
+        if PLACE not in super().columns:
+            return scan
+        batches = super().scan([PLACE]).batches
+        return replace(scan, places=[batch[PLACE].fill_null(-1).to_numpy() for batch in batches])

@@ -8,10 +8,12 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from dataclasses import replace
 from functools import cached_property
 
+import numpy as np
 import polars as pl
 
 from ifscale.errors import EmptyInputError, Problems, SpecError
 from ifscale.phrases import suggestion
+from ifscale.runtime.arrays import Array
 from ifscale.sources.base import Layer, Scan, Source
 from ifscale.spec.model import Origin
 from ifscale.spec.values import Scalar
@@ -208,13 +210,19 @@ class FilteredSource(Layer):
             scan = self._source.scan(list(dict.fromkeys([*columns, *tested])))
         self._condition.apply(pl.LazyFrame(schema={name: scan.schema[name] for name in tested}))
 
+        places: list[Array] = []
+
         def batches() -> Iterator[pl.DataFrame]:
+            first = 0
             for batch in scan.batches:
                 series = {one.name: one for one in batch.get_columns()}
                 plain = {name: series[name].alias("").cast(scan.schema[name]) for name in tested}
                 rows = self._condition.rows_of(pl.DataFrame(plain))
+                narrowest = np.min_scalar_type(first + batch.height)
+                places.append(rows.to_numpy().astype(narrowest) + first)
+                first += batch.height
                 yield pl.DataFrame({name: series[name].alias("").gather(rows) for name in columns})
 
         schema = pl.Schema({name: scan.schema[name] for name in columns})
         matched = self._condition.check_matched(batches())
-        return replace(scan, schema=schema, batches=matched, rows=None)
+        return replace(scan, schema=schema, batches=matched, rows=None, places=places)

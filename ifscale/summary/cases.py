@@ -1,6 +1,6 @@
 """The shape of an explained case, as in `explain --json` and cases.parquet."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from ifscale.summary.types import Setting
 
@@ -17,6 +17,8 @@ class Difference(Value):
 class _Row(TypedDict):
     id: int | str
     row: int
+    source_file: NotRequired[str]  # without an id, of an input in several files
+    source_row: NotRequired[int]
 
 
 class Neighbour(_Row):

@@ -4,12 +4,13 @@ from collections.abc import Iterable
 
 BEFORE = ("case", "role", "id", "decision", "expected", "distance")
 AFTER = ("verdict", "note")
+SOURCE = ("source_file", "source_row")  # after `BEFORE`, where rows have no id
 
 
 def review_names(columns: Iterable[str]) -> dict[str, str]:
     """What each column of the input is called there: by its own name, unless that is taken."""
     names = {name: name for name in columns}
-    for name in (name for name in (*BEFORE, *AFTER) if name in names):
+    for name in (name for name in (*BEFORE, *SOURCE, *AFTER) if name in names):
         free = f"input_{name}"
         while free in names:
             free = f"input_{free}"

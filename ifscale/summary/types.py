@@ -268,6 +268,8 @@ class Input(TypedDict, total=False):
     bytes: Count
     sha256: str
     partition: dict[str, str | None] | None
+    rows: Annotated[Count, _doc("Of a file, before any condition.")]
+    sheet: str
     columns: list[str]
     uri: str
     database: str
@@ -284,7 +286,7 @@ class Against(TypedDict):
 
     rows: Count
     inputs: list[Input]
-    shared_ids: Annotated[Count, _doc("Audited rows whose id it has, and which it passed over.")]
+    shared_ids: Annotated[Count, _doc("Audited rows that it has too, and which it passed over.")]
     unseen: Annotated[dict[str, Count], _doc("Audited rows with a category that it lacks.")]
     out_of_range: Annotated[dict[str, Count], _doc("Audited rows with an amount beyond its own.")]
     created: NotRequired[Annotated[str, _doc("When it was saved, if it was.")]]

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -15,6 +16,12 @@ from ifscale.table.literals import as_text, find_rows
 from ifscale.table.table import Table
 
 _FIX = "Fix the ids, or leave out --id to go by row number."
+
+
+class Names(NamedTuple):
+    ids: pl.Series
+    positions: Longs
+    sources: dict[str, pl.Series]
 
 
 class Ids:
@@ -32,6 +39,14 @@ class Ids:
     def positions(self, rows: Longs) -> Longs:
         return self._table.positions(rows)
 
+    def names(self, rows: Longs) -> Names:
+        return Names(self.at(rows), self.positions(rows), self.sources(rows))
+
+    def sources(self, rows: Longs) -> dict[str, pl.Series]:
+        """Each row's file and its place there, if no id or position alone would find it."""
+        files = self._table.files
+        return files.locate(self.positions(rows)) if files.is_split and not self._names else {}
+
     def find(self, wanted: Sequence[object]) -> list[int]:
         """The rows with these ids, as a user writes them."""
         if self._columns and wanted:
@@ -39,11 +54,10 @@ class Ids:
             matches = zip(*map(find_rows, self._columns, parts), strict=True)
             found = [min(set(one).intersection(*rest), default=-1) for one, *rest in matches]
         else:
-            end = self._table.rows + len(self._table.dropped)
-            numbers = (int(str(one)) if str(one).isdecimal() else end for one in wanted)
-            positions = np.array([min(one, end) for one in numbers], np.int64)
-            is_audited = (positions < end) & ~np.isin(positions, self._table.dropped)
-            found = np.where(is_audited, self._table.rows_at(positions), -1).tolist()
+            numbers = [
+                min(int(text), 2**62) if text.isdecimal() else -1 for text in map(str, wanted)
+            ]
+            found = self._table.rows_at(np.array(numbers, np.int64)).tolist()
         if -1 in found:
             name = " and ".join(self._names) or "number, from 0,"
             undecided = " It may have had no decision." * bool(len(self._table.dropped))

@@ -1,7 +1,7 @@
 """Reads a scan, once, into compact columns that every similarity then shares."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from ifscale.runtime.workers import Workers
 from ifscale.sources.base import Scan
 from ifscale.spec import limits
 from ifscale.table.columns import Column, as_physical, is_text, stored_type
+from ifscale.table.files import Files
 from ifscale.table.vectors import VectorColumn, is_vector, split_lists
 
 _LIST_VALUES = 1_000  # that a row's list is taken to hold
@@ -25,8 +26,9 @@ _LIST_VALUES = 1_000  # that a row's list is taken to hold
 class Table:
     columns: dict[str, Column]
     spans: list[range]  # the audited rows in each chunk
-    dropped: Longs  # the input positions of rows that were left out, ascending
+    dropped: Longs  # which of the rows that were read had no decision, ascending
     places: Longs | None = None  # the rows' input positions, if they are only some of the input
+    files: Files = field(default_factory=Files, kw_only=True)
 
     @property
     def rows(self) -> int:
@@ -40,8 +42,13 @@ class Table:
         return np.add(rows, np.searchsorted(kept_before, rows, side="right"), dtype=np.int64)
 
     def rows_at(self, positions: Array) -> Longs:
-        """The audited rows that stood at these places in the input."""
-        return np.subtract(positions, np.searchsorted(self.dropped, positions), dtype=np.int64)
+        """The audited rows that stood at these places in the input, or -1."""
+        if self.places is None:
+            rows = np.subtract(positions, np.searchsorted(self.dropped, positions), dtype=np.int64)
+        else:
+            rows = np.searchsorted(self.places, positions)
+        rows = rows.clip(0, self.rows - 1)
+        return np.where(self.positions(rows) == positions, rows, -1)
 
     def subset(self, rows: Longs) -> "Table":
         """A table of some rows, which must be ascending and distinct."""
@@ -138,7 +145,13 @@ def read_table(
         if at in lists:
             own = tuple(chunk[at] for chunk in numbers)
             table[one.name] = VectorColumn(one.name, one.dtype, one.chunks, numbers=own)
-    return Table(table, spans, np.concatenate(dropped))
+    undecided = np.concatenate(dropped)
+    if scan.places is None:
+        return Table(table, spans, undecided)
+    places = workers.storage.zeros(kept, np.int64, sequential=True)
+    places[:] = np.delete(np.concatenate(scan.places), undecided)
+    scan.places.clear()
+    return Table(table, spans, undecided, places)
 
 
 def _check_size(rows: int) -> None:

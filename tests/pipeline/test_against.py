@@ -174,13 +174,6 @@ def test_a_feature_that_arrives_empty_is_refused(today, saved):
     assert "'dti' is missing in 50% of the rows, against 0%" in warning
 
 
-def test_rows_that_may_be_their_own_neighbours_draw_a_warning(today, tmp_path):
-    today.write_parquet(file := tmp_path / "t.parquet")
-    for options in ({"against": file, "id": None}, {"against": today.drop("id")}):
-        (warning,) = ifscale.audit(file, **ROLES | options).warnings
-        assert "its own neighbour" in warning
-
-
 def test_a_population_of_another_size_draws_a_warning(history, today, tmp_path, cli):
     options = {**ROLES, "sink": f"sqlite:///{tmp_path}/s.db"}
     ifscale.audit(today, against=history, **options, out=tmp_path / "first")

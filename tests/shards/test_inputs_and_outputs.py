@@ -235,3 +235,13 @@ def test_rows_and_counts_beyond_32_bits():
     )
     assert (parcel["row"][0], scores.tied[0], scores.consistency[0]) == (row, 3 * many - 1, 0)
     assert agreement(np.full((2, 1), 3 * 10**9)) == pytest.approx(0.5)
+
+
+def test_rows_without_an_id_are_told_by_place(loans, tmp_path):
+    loans.drop("application_id").write_parquet(data := tmp_path / "table", partition_by="region")
+    options = {"id": None, "against": data, "against_where": "age < 60", "leads": True}
+    sharded = compare(data, **options, where="age > 30", report=True)
+    assert sharded.summary["against"]["shared_ids"] == loans["age"].is_between(31, 59).sum()
+    loans.drop("application_id").head(200).write_parquet(day := tmp_path / "day.parquet")
+    with pytest.raises(DataError, match="have an exact copy in the population"):
+        ifscale.audit(day, shard_rows=130, **ROLES | options)

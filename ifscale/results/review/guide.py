@@ -48,6 +48,23 @@ class Selection:
         return f"Some comparators have no 'expected': the audit kept only leads and {kept} rows."
 
 
+def _meaning_of_id(summary: Summary) -> str | None:
+    spec, inputs = summary["spec"], summary["inputs"]
+    if spec.get("id"):
+        return None
+    if not all("rows" in file for file in inputs):
+        among = "those that meet the audit's condition" if spec.get("where") else "those read"
+        if inputs[0]["kind"] != "frame":
+            return (
+                f"The row's number among {among}, counting from 0. To find people by it may "
+                "be hard, so audit again with --id."
+            )
+    text = "The row's number in the input, counting from 0 below the header, before any condition."
+    if inputs[1:] or inputs[0].get("partition") or spec.get("against"):
+        return f"{text} 'source_file' names its file, and 'source_row' is its number there."
+    return text
+
+
 def guide(selection: Selection) -> dict[str, dict[str, str | None]]:
     """Under each heading, labels and their texts. One without a text does not apply."""
     summary, spec = selection.summary, selection.summary["spec"]
@@ -93,6 +110,7 @@ def guide(selection: Selection) -> dict[str, dict[str, str | None]]:
             "Note": selection.gap(),
         },
         "How to read a case": {
+            "id": _meaning_of_id(summary),
             "lead": f"The person to review, in bold. {lead}",
             "nearest": f"Comparators: up to three of the most similar people who got {other}, "
             "and are not leads. A lead stands alone if there is nobody to compare with.",

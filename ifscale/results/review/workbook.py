@@ -13,7 +13,7 @@ from ifscale.results.review.cells import TEXT, Cells, cells
 from ifscale.results.review.guide import MARKED, VERDICTS, Selection, guide
 from ifscale.results.review.sheets import new_workbook
 from ifscale.runtime.progress import Progress
-from ifscale.summary.review import AFTER, BEFORE
+from ifscale.summary.review import AFTER, BEFORE, SOURCE
 
 CASES_SHEET = "Cases"
 
@@ -107,7 +107,7 @@ def _write_cases(sheet: Any, style: Style, records: pl.DataFrame, progress: Prog
         if record["role"] == "lead":
             lead = record
         for place, (name, value) in enumerate(record.items()):
-            differs = place >= len(BEFORE) and value != lead[name]
+            differs = place >= len(BEFORE) and name not in SOURCE and value != lead[name]
             shown = look(name, record is lead, record["case"] % 2 == 0, differs)
             _write(sheet, row, place, value, shown)
         progress.advance(1)

@@ -134,6 +134,7 @@ class ColumnarParts(Parts):
         self._parts = filled or dict(enumerate(parts))
         self.columns = list(dict.fromkeys(c for part in self._parts.values() for c in part.schema))
         self._chosen = self._parts
+        self.sizes = [part.rows for part in parts]
 
     @property
     def rows(self) -> int:

@@ -25,8 +25,16 @@ class PartitionedSource(Source):
     is_rereadable = True
 
     def __init__(
-        self, parts: Parts, partitions: Partitions, skipped: Sequence[object], kind: str
+        self,
+        parts: Parts,
+        partitions: Partitions,
+        skipped: Sequence[object],
+        kind: str,
+        sheet: str | None,
     ) -> None:
+        self._sheet = sheet if kind == "xlsx" else None
+        # Those of text files are known only once they are read.
+        self._sizes = parts.sizes if isinstance(parts, ColumnarParts) else None
         self._parts, self._partitions, self.file_format = parts, partitions, kind
         self.parsed = () if isinstance(parts, ColumnarParts) else parts.columns
         self._guesses, self._warnings = skipped_notes(skipped, kind), skipped_warnings(skipped)
@@ -60,12 +68,15 @@ class PartitionedSource(Source):
             guesses.append(f"Columns from folder names: {found}. --categorical makes one a code.")
 
         def batches() -> Iterator[pl.DataFrame]:
+            sizes = [0] * len(self._partitions.by_file)
             for file, batch in scan.batches:
+                sizes[file] += batch.height
                 series = {one.name: one for one in batch.get_columns()}
                 for name, values in by_file.items():
                     series[name] = values.new_from_index(file, batch.height)
                 yield pl.DataFrame({name: series[name] for name in columns})
             self._check_unchanged()
+            self._sizes = self._sizes or sizes
 
         schema = pl.Schema({name: types[name] for name in columns})
         warnings = self._warnings + scan.warnings
@@ -80,6 +91,12 @@ class PartitionedSource(Source):
         narrowed._parts = cast(ColumnarParts, self._parts).window(span)
         return narrowed
 
+    def _contents(self) -> Iterator[dict[str, Any]]:
+        """For each file's fingerprint, what part of the table it holds."""
+        for file, partition in enumerate(self._partitions.by_file):
+            rows = {"rows": self._sizes[file]} if self._sizes else {}
+            yield {"partition": partition, **rows} | ({"sheet": self._sheet} if self._sheet else {})
+
     def _check_unchanged(self) -> None:
         """Raise if the files were changed while they were read."""
 
@@ -93,7 +110,7 @@ class FileSource(PartitionedSource):
         files = self._files = [file.absolute() for file in listing.files]
         partitions = Partitions(files, listing.root, listing.before_pruning)
         parts = open_parts(listing.files, listing.kind, reading)
-        super().__init__(parts, partitions, listing.skipped, listing.kind)
+        super().__init__(parts, partitions, listing.skipped, listing.kind, reading.sheet)
 
     @property
     def paths(self) -> list[Path]:
@@ -101,21 +118,13 @@ class FileSource(PartitionedSource):
 
     def fingerprints(self) -> list[dict[str, Any]]:
         prints = []
-        for file, (size, _), partition in zip(
-            self._listing.files, self._stamps, self._partitions.by_file, strict=True
+        for file, (size, _), content in zip(
+            self._listing.files, self._stamps, self._contents(), strict=True
         ):
             with file.open("rb") as opened:
                 digest = hashlib.file_digest(opened, "sha256").hexdigest()
             path = str(file.absolute())
-            prints.append(
-                {
-                    "kind": "file",
-                    "path": path,
-                    "bytes": size,
-                    "sha256": digest,
-                    "partition": partition,
-                }
-            )
+            prints.append({"kind": "file", "path": path, "bytes": size, "sha256": digest} | content)
         self._check_unchanged()
         return prints
 

@@ -61,7 +61,8 @@ class StoreSource(PartitionedSource):
             self.close()
             raise
         partitions = Partitions(files, root, by_path if ruled_out else ())
-        super().__init__(parts, partitions, [by_path[path].uri for path in skipped], kind)
+        uris = [by_path[path].uri for path in skipped]
+        super().__init__(parts, partitions, uris, kind, reading.sheet)
 
     def scan(self, columns: Sequence[str]) -> Scan:
         with self._named_by_uri():
@@ -70,14 +71,9 @@ class StoreSource(PartitionedSource):
 
     def fingerprints(self) -> list[dict[str, Any]]:
         return [
-            {
-                "kind": "object",
-                "path": one.uri,
-                "bytes": one.size,
-                "etag": one.etag,
-                "partition": at,
-            }
-            for one, at in zip(self._objects, self._partitions.by_file, strict=True)
+            {"kind": "object", "path": stored.uri, "bytes": stored.size, "etag": stored.etag}
+            | content
+            for stored, content in zip(self._objects, self._contents(), strict=True)
         ]
 
     def close(self) -> None:
