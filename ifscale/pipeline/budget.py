@@ -7,6 +7,7 @@ import polars as pl
 
 from ifscale.errors import ResourceError
 from ifscale.phrases import counted, size
+from ifscale.pipeline.model_size import reserve_models, sample_plan
 from ifscale.runtime.storage import Storage
 from ifscale.runtime.workers import Workers
 from ifscale.sources.base import Scan
@@ -23,8 +24,6 @@ _LINK = 55  # all that approx mode holds for one link of its graph
 _PYNNDESCENT = 500_000_000
 _TO_COUNT_LEADS = 16
 _SUMMANDS = {"binary": 1, "classes": 4, "amount": 2}  # the classes are not yet known
-_SCIKIT_LEARN = 100_000_000
-_MODELS, _MODEL_VALUES, _TO_FIT_A_VALUE = 5, 2_000_000, 100
 
 
 def check_fit(scan: Scan, spec: Spec, workers: Workers, *, holds_rows: bool, keeps: bool) -> None:
@@ -54,9 +53,10 @@ def check_fit(scan: Scan, spec: Spec, workers: Workers, *, holds_rows: bool, kee
     if spec.leads:
         storage.reserve(_TO_COUNT_LEADS * rows, "Finding leads", "leave out --leads")
     if spec.reference or spec.drivers or (spec.leads and spec.against is None):
-        fitted = min(_MODEL_VALUES, (rows or _MODEL_VALUES) * len(spec.features))
-        model = _SCIKIT_LEARN + min(workers.threads, _MODELS) * _TO_FIT_A_VALUE * fitted
-        storage.reserve(model, "Modelling the decisions", "use fewer --threads")
+        # The fit reserves anew, once it knows the rows.
+        is_category = np.array([not is_quantity(scan.schema[name]) for name in spec.features])
+        sampled, folds = sample_plan(rows, len(is_category))
+        reserve_models(storage, min(rows, sampled), folds, is_category)
     if spec.reference and spec.mode.mode in ("exact", "auto"):
         per_row = (450 if "amount" in spec.decision_types else 200) + 48 * len(spec.k)
         storage.reserve(per_row * rows, "Comparing groups", "use --mode sample")

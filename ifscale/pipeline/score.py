@@ -19,6 +19,7 @@ from ifscale.runtime import tuning
 from ifscale.runtime.arrays import Longs
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
+from ifscale.sources.base import text_bytes
 from ifscale.spec.model import Spec
 from ifscale.table.groups import Grouping, Members
 from ifscale.table.people import People
@@ -26,6 +27,7 @@ from ifscale.table.people import People
 Keep = Callable[[str, Content], Content]
 
 WORST_CASES = 10
+_MEASURED_ROWS = 256
 
 
 class Case(NamedTuple):
@@ -167,7 +169,9 @@ def score_all(
 ) -> tuple[Reduced, dict[str, Content]]:
     """Score the rows that have answers, handing their records to `keep`."""
     # A task holds the records of every case for its rows.
-    size = max(1, tuning.CHUNK_ROWS // len(cases(spec)))
+    some = people.table.sample(_MEASURED_ROWS)
+    text = text_bytes(column.values_at(some) for column in people.table.columns.values())
+    size = max(1, tuning.rows_of_text(tuning.CHUNK_ROWS, text, len(some)) // len(cases(spec)))
     spans = tuning.spans(answers.size, size)
     task = partial(score_span, spec, people, answers, spans, keep)
     merged, files = None, {}

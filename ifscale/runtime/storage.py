@@ -25,17 +25,25 @@ class Storage:
         self.limit = limit
         self.folder = folder or Path(tempfile.gettempdir())
         self.spilled = 0  # the most bytes in files at one time
-        self._reserved = self._in_memory = self._in_files = 0
+        self._reservations: dict[str, int] = {}
+        self._in_memory = self._in_files = 0
         self._counting = threading.RLock()
 
     def reserve(self, amount: int, purpose: str, fix: str) -> None:
-        """Set aside memory for what cannot go to a file, for the rest of the run."""
-        self.require(amount, purpose, fix)
-        self._reserved += amount
+        """Set aside memory for what cannot go to a file, for the rest of the run.
+
+        It replaces what was set aside for the same purpose.
+        """
+        self.require(amount - self._reservations.get(purpose, 0), purpose, fix)
+        self._reservations = self._reservations | {purpose: amount}
+
+    @property
+    def _reserved(self) -> int:
+        return sum(self._reservations.values())
 
     def release(self) -> None:
         """End the reservations of one stage, before the next makes its own."""
-        self._reserved = 0
+        self._reservations = {}
 
     def require(self, amount: int, purpose: str, fix: str) -> None:
         needed = self._reserved + self._in_memory + amount

@@ -4,9 +4,13 @@
 CHUNK_ROWS = 1 << 18
 # And no more values than this.
 CHUNK_VALUES = 1 << 22
+# Nor more bytes of text.
+CHUNK_TEXT = 1 << 25
 
 # A Parquet file with more values than this is read page by page.
 LARGE_FILE_VALUES = 1 << 25
+# So are columns with more bytes of text.
+LARGE_FILE_TEXT = 1 << 26
 
 # Rows of a sharded input that one task reads.
 PIECE_ROWS = 1 << 20
@@ -25,6 +29,11 @@ SLOW_VISITS = (150, 3_000_000)
 
 # In approx mode, a `match` block with fewer distinct rows is searched exactly, which is quicker.
 FEWEST_GRAPH_POINTS = 1_000
+
+
+def rows_of_text(most: int, text_bytes: float, rows: int) -> int:
+    """The rows of a chunk, up to `most`, if so many `rows` have so much text."""
+    return max(1, min(most, int(CHUNK_TEXT * rows / text_bytes))) if text_bytes else most
 
 
 def spans(total: int, size: int, first: int = 0) -> list[range]:

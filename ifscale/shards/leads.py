@@ -160,9 +160,8 @@ def _fit(jobs: Jobs, contents: Contents, aim: Aim, workers: Workers, progress: P
     found = _rows_with(jobs, contents, aim, picked)
     own = found["matrix"], np.arange(len(picked)), found["target"] if amounts else None
     with progress.stage("model", "Modelling the decisions"), fitting(workers) as each:
-        return fit_sample(
-            Sample(rows, picked, weights, folds, *own), found.get("person"), sizes, each
-        )
+        sample = Sample(rows, picked, weights, folds, *own)
+        return fit_sample(sample, found.get("person"), sizes, each, workers.storage)
 
 
 def with_default_within(

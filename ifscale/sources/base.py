@@ -1,7 +1,7 @@
 """What the rest of ifscale needs from any input."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -133,6 +133,12 @@ def distinct(names: list[str]) -> list[str]:
         twice = dict.fromkeys(name for name in names if names.count(name) > 1)
         raise DataError(f"More than one column is named {quoted(twice)}. Rename them.")
     return names
+
+
+def text_bytes(columns: Iterable[pl.Series]) -> int:
+    """Of the text that is spelled out in every row."""
+    texts = (column for column in columns if isinstance(column.dtype, pl.String | pl.Binary))
+    return sum(int(column.estimated_size()) for column in texts)
 
 
 def select(frame: pl.LazyFrame, columns: Sequence[str]) -> pl.LazyFrame:

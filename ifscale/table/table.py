@@ -1,5 +1,7 @@
 """Reads a scan, once, into compact columns that every similarity then shares."""
 
+import threading
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,13 +15,14 @@ from ifscale.runtime.arrays import Array, Longs
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.storage import Storage
 from ifscale.runtime.workers import Workers
-from ifscale.sources.base import Scan
+from ifscale.sources.base import Scan, text_bytes
 from ifscale.spec import limits
 from ifscale.table.columns import Column, as_physical, is_text, stored_type
 from ifscale.table.files import Files
 from ifscale.table.vectors import VectorColumn, is_vector, split_lists
 
 _LIST_VALUES = 1_000  # that a row's list is taken to hold
+_MEASURED_TEXTS, _BESIDE_A_TEXT = 256, 64  # a count, and bytes
 
 
 @dataclass(frozen=True)
@@ -89,6 +92,7 @@ def read_table(
         if is_text(dtype) and name not in uncoded
     }
 
+    distinct = _DistinctTexts(workers.storage)
     lists = [at for at, dtype in enumerate(schema.values()) if is_vector(dtype)]
 
     def compact(batch: pl.DataFrame) -> tuple[int, list[pl.Series], dict[int, Array], Array]:
@@ -101,12 +105,11 @@ def read_table(
         vectors = {}
         for at in lists:
             columns[at], vectors[at] = split_lists(columns[at], workers.storage)
-        return (
-            batch.height,
-            _stored(list(map(_narrowed, columns, map(vocabularies.get, schema))), workers.storage),
-            vectors,
-            gone,
-        )
+        narrowed = list(map(_narrowed, columns, map(vocabularies.get, schema)))
+        for name, texts, codes in zip(schema, columns, narrowed, strict=True):
+            if name in vocabularies:
+                distinct.add(name, texts, codes)
+        return batch.height, _stored(narrowed, workers.storage), vectors, gone
 
     size = min(tuning.CHUNK_ROWS, tuning.CHUNK_VALUES // (len(schema) + _LIST_VALUES * len(lists)))
     # Polars forgets a vocabulary once no series uses it.
@@ -131,6 +134,8 @@ def read_table(
         raise EmptyInputError(f"{why}, so there is nothing to audit.")
     labels = {name: one.to_series() for name, one in vocabularies.items()}
     del anchors
+    for name, texts in labels.items():
+        workers.storage.count(texts, distinct.size(name))
     table = {
         name: Column(
             name,
@@ -154,6 +159,33 @@ def read_table(
     return Table(table, spans, undecided, places)
 
 
+class _DistinctTexts:
+    """Follows the memory of the vocabularies, which cannot spill, while they grow."""
+
+    def __init__(self, storage: Storage) -> None:
+        self._storage, self._adding = storage, threading.Lock()
+        self._counts: Counter[str] = Counter()
+        self._sizes: Counter[str] = Counter()
+
+    def size(self, name: str) -> int:
+        return self._sizes[name]
+
+    def add(self, name: str, texts: pl.Series, codes: pl.Series) -> None:
+        last: Any = codes.max()
+        if last is None or last < self._counts[name]:
+            return
+        some = texts.gather_every(1 + len(texts) // _MEASURED_TEXTS).cast(pl.String).unique()
+        length: Any = some.str.len_bytes().mean() or 0
+        with self._adding:
+            new = max(0, last + 1 - self._counts[name])
+            self._counts[name] += new
+            # Polars copies a vocabulary to make a series of it.
+            self._sizes[name] += int(new * (2 * length + _BESIDE_A_TEXT))
+            largest, total = self._sizes.most_common(1)[0][0], self._sizes.total()
+        purpose = f"Holding even the first texts of {largest!r}"
+        self._storage.require(total, purpose, "leave the column out")
+
+
 def _check_size(rows: int) -> None:
     if rows > limits.ROWS:
         raise DataError(
@@ -162,11 +194,13 @@ def _check_size(rows: int) -> None:
         )
 
 
-def _even_batches(batches: Iterator[pl.DataFrame], size: int) -> Iterator[pl.DataFrame]:
+def _even_batches(batches: Iterator[pl.DataFrame], most: int) -> Iterator[pl.DataFrame]:
     """Batches of the chunk size, however the source cuts them."""
     waiting: list[pl.DataFrame] = []
-    rows = 0
+    rows, read, text = 0, 0, 0
     for batch in batches:
+        read, text = read + batch.height, text + text_bytes(batch.get_columns())
+        size = tuning.rows_of_text(most, text, read)
         if waiting and batch.dtypes != waiting[0].dtypes:  # each file codes its text its own way
             if rows:
                 yield pl.concat(waiting, rechunk=False)

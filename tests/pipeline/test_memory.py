@@ -1,13 +1,16 @@
 import shutil
 from types import SimpleNamespace
 
+import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
 import ifscale
 from bench import workloads
-from ifscale.runtime import machine, storage
+from ifscale.pipeline.model_size import reserve_models
+from ifscale.runtime import machine, storage, tuning
+from ifscale.sources.files.columnar import open_part
 
 ROLES = {"decision": "decision", "id": "id", "exclude": ["score"], "groups": ["group"]}
 
@@ -98,3 +101,36 @@ def test_compare_leaves_out_what_cannot_fit(lending):
     summary = ifscale.compare(lending, **ROLES, memory_limit="600MB", sample_size=500).summary
     assert [mode["mode"] for mode in summary["modes"]] == ["exact", "sample"]
     assert "--memory-limit" in summary["warnings"][-1]
+
+
+def test_a_model_of_many_columns_is_refused_before_it_is_fitted():
+    wide = pl.DataFrame(np.random.default_rng(0).normal(size=(5000, 1000)))
+    wide = wide.with_columns(decision=pl.col("column_0") > 0)
+    for where in (None, "column_1 < 9"):  # under which the rows are not known beforehand
+        with pytest.raises(ifscale.IfscaleError, match=r"Modelling the decisions needs about 1\."):
+            ifscale.audit(
+                wide, decision="decision", leads=True, where=where, threads=1, memory_limit="700MB"
+            )
+
+
+def test_only_as_many_folds_are_fitted_at_once_as_there_is_memory_for():
+    def at_once(limit):
+        return reserve_models(storage.Storage(limit), 100_000, 5, np.zeros(25, bool))
+
+    assert [at_once(limit) for limit in (0.6e9, 1e9, 1e10)] == [1, 2, 5]
+
+
+def test_long_texts_are_read_a_little_at_a_time_and_counted(
+    lending, small_overheads, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(tuning, "CHUNK_TEXT", 1 << 20)
+    monkeypatch.setattr(tuning, "LARGE_FILE_TEXT", 1 << 21)
+    noted = lending.with_columns(note=pl.col("id").str.pad_start(500, "x"))
+    noted.write_parquet(file := tmp_path / "noted.parquet")
+    batches = open_part(file, "parquet").read(["note"])
+    assert max(map(len, batches)) * 500 <= 1 << 20
+    options = {**ROLES, "carry": "note", "threads": 1, "out": tmp_path / "out"}
+    with pytest.raises(ifscale.IfscaleError, match=r"texts of 'note' needs about 1\d MB"):
+        ifscale.audit(file, **options, memory_limit="10MB")
+    found = ifscale.audit(file, **options, memory_limit="60MB")
+    assert found.rows.collect()["carry_note"].equals(noted["note"])

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 from sklearn.metrics import roc_auc_score
 
-from ifscale.insights.model.folds import fitting
+from ifscale.insights.model.folds import fitting, within_budget
 from ifscale.insights.model.inputs import Inputs
 from ifscale.insights.model.learners import fit_additive, fit_trees
 from ifscale.insights.model.predictors import Additive, Curve, Trees
@@ -52,7 +52,8 @@ def fit_effects(
             rows = dealt == half
         return fit_additive(matrix[rows], inputs.sizes, decided[rows], _knots)
 
-    with fitting(workers) as each:
+    with fitting(workers) as on_threads:
+        each = within_budget(on_threads, sample, inputs.sizes, workers.storage)
         one, other = each(partial(fit, np.ones(len(dealt), bool)), range(2))
         both = one.logits(matrix), other.logits(matrix)
         logits, own = np.where(dealt, *both), np.where(dealt, *both[::-1])

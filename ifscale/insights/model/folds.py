@@ -4,6 +4,7 @@ All rows of equal content are predicted as the first one is: any of them could b
 model did not see.
 """
 
+import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -27,12 +28,12 @@ from ifscale.insights.model.predictors import (
 )
 from ifscale.insights.model.sample import Picks, Sample, check_decisions, content_hashes
 from ifscale.insights.model.verdicts import Misses
+from ifscale.pipeline.model_size import reserve_models, sample_plan
 from ifscale.runtime.arrays import Array, Bytes, Doubles, Ints, Longs, Words
 from ifscale.runtime.progress import Progress
+from ifscale.runtime.storage import Storage
 from ifscale.runtime.workers import Workers
 
-_MOST_FOLDS = 5
-_FITTED_ROWS, _FITTED_VALUES = (5_000, 120_000), 5_000_000  # that one model learns from
 _PILOT_TREES, _MOST_TREES = 40, 400
 _LEAST_GAIN = 0.01  # the share of the loss that trees must remove to be worth their time
 
@@ -111,11 +112,15 @@ def fitting(workers: Workers) -> Iterator[Each]:
         yield each
 
 
-def sample_plan(rows: int, columns: int) -> tuple[int, int]:
-    """The size of the sample, and the folds."""
-    fitted = int(np.clip(_FITTED_VALUES // columns, *_FITTED_ROWS))
-    folds = next((n for n in range(2, _MOST_FOLDS) if rows - rows / n >= fitted), _MOST_FOLDS)
-    return fitted * folds // (folds - 1), folds
+def within_budget(each: Each, sample: Sample, sizes: Longs, storage: Storage) -> Each:
+    """As `each`, but with no more of the sample's folds at a time than there is memory for."""
+    room = threading.Semaphore(reserve_models(storage, len(sample.picked), sample.folds, sizes > 0))
+
+    def in_turn(task: Callable[[int], T], number: int) -> T:
+        with room:
+            return task(number)
+
+    return lambda task, numbers: each(partial(in_turn, task), numbers)
 
 
 def predict(
@@ -133,12 +138,15 @@ def predict(
             sample = Sample.draw(inputs, target, workers, size=size, folds=folds, hashes=hashes)
             if row_weights is not None:
                 sample.weigh(hashes, row_weights)
-            fit = fit_sample(sample, inputs.people, inputs.sizes, each)
+            fit = fit_sample(sample, inputs.people, inputs.sizes, each, workers.storage)
         with progress.stage("model", "Predicting the decisions", len(target)):
             return Prediction(fit, *fit.apply(inputs, hashes, workers, each, progress))
 
 
-def fit_sample(sample: Sample, people: Ints | None, sizes: Longs, each: Each) -> Fit:
+def fit_sample(
+    sample: Sample, people: Ints | None, sizes: Longs, each: Each, storage: Storage
+) -> Fit:
+    each = within_budget(each, sample, sizes, storage)
     dealt, decided, weights = sample.deal(people), sample.positive, sample.weights
     if sample.amounts is not None:
         fitted = fit_amounts(sample.matrix, sizes, sample.amounts, dealt, each, sample.row_weights)

@@ -41,11 +41,16 @@ def fit_additive(
         _CategoryBasis(values, size) if size else _AmountBasis(values, choose_knots)
         for values, size in zip(matrix.T, sizes, strict=True)
     ]
-    terms = sparse.hstack([basis.terms for basis in bases], format="csr")
+    stops = np.cumsum([basis.terms.shape[1] for basis in bases])
+    # The terms take most of a fit's memory, so no more than two copies exist at a time.
+    terms = sparse.hstack([basis.terms for basis in bases], format="csc")
+    for basis in bases:
+        del basis.terms
+    terms = terms.tocsr()
     is_binary = target.dtype == bool
     model = LogisticRegression(solver="newton-cg") if is_binary else Ridge(tol=1e-6)
     fitted = model.fit(terms, target, sample_weight=weights)
-    parts = np.split(fitted.coef_.ravel(), np.cumsum([basis.terms.shape[1] for basis in bases]))
+    parts = np.split(fitted.coef_.ravel(), stops)
     curves = [basis.curve(own) for basis, own in zip(bases, parts, strict=False)]
     return Additive(curves, float(np.ravel(fitted.intercept_)[0]))
 
@@ -56,7 +61,8 @@ class _CategoryBasis:
         self._seen, places, counts = np.unique(values, return_inverse=True, return_counts=True)
         # The trees would read a row's own decision in the effect of a category that few share.
         has_effect = counts[places] >= (_FEWEST_IN_CATEGORY if size > _MOST_TREE_CATEGORIES else 1)
-        self.terms = sparse.csr_array((has_effect * 1.0, (np.arange(len(places)), places)))
+        cells = np.array([np.arange(len(places)), places], np.int32)
+        self.terms = sparse.csc_array((has_effect * 1.0, tuple(cells)))
 
     def curve(self, weights: Doubles) -> Curve:
         effects = np.zeros(self._size)
@@ -68,12 +74,12 @@ class _AmountBasis:
     """A free value at each knot. Three usual shapes come cheaper, so noise bends the curve less."""
 
     def __init__(self, values: Doubles, choose_knots: Callable[[Doubles], Doubles]) -> None:
-        is_present, rows = ~np.isnan(values), np.arange(len(values))
+        is_present, rows = ~np.isnan(values), np.arange(len(values), dtype=np.int32)
         known = np.sort(values[is_present]) if is_present.any() else np.zeros(1)
         knots = self._knots = np.unique(choose_knots(known))
         places = np.interp(np.where(is_present, values, knots[0]), knots, np.arange(len(knots)))
         below, share = np.divmod(places, 1)
-        at = np.r_[below, np.minimum(below + 1, len(knots) - 1)].astype(np.intp)
+        at = np.r_[below, np.minimum(below + 1, len(knots) - 1)].astype(np.int32)
         hats = sparse.csr_array(
             (np.r_[(1 - share) * is_present, share * is_present], (np.r_[rows, rows], at)),
             (len(rows), len(knots)),
@@ -85,7 +91,7 @@ class _AmountBasis:
         spread = shapes[np.searchsorted(knots, known[:: 1 + len(known) // 1000])]
         self._shapes = (shapes - spread.mean(axis=0)) / np.maximum(spread.std(axis=0), 1e-3)
         extra = np.column_stack([hats @ self._shapes, ~is_present])
-        self.terms = sparse.hstack([hats, sparse.csr_array(extra)], format="csr")
+        self.terms = sparse.hstack([hats.tocsc(), sparse.csc_array(extra)], format="csc")
 
     def curve(self, weights: Doubles) -> Curve:
         free, shaped = weights[: len(self._knots)], weights[len(self._knots) : -1]

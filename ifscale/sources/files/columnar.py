@@ -17,6 +17,7 @@ from ifscale.sources.files import parquet
 from ifscale.sources.files.drift import common_type, widen
 
 _TEXT = (pl.String, pl.Categorical, pl.Enum)
+_FEW_ROWS = 10_000
 
 
 @dataclass(frozen=True)
@@ -99,13 +100,23 @@ def open_part(file: Path, kind: str) -> Part:
             parquet.stated_rows(name, metadata)
         if parquet.splits_decimals(file, part.schema):
             return replace(part, read=partial(_read_by_page, file), seek=None)
-        if part.rows * len(part.schema) < tuning.LARGE_FILE_VALUES or not parquet.footer(file):
+        has_many_values = part.rows * len(part.schema) >= tuning.LARGE_FILE_VALUES
+        if has_many_values and not parquet.footer(file):
             return part
+        # Loading pyarrow to look at the footer takes longer than a tiny file's whole read.
+        is_tiny = part.rows < _FEW_ROWS and file.stat().st_size < tuning.CHUNK_TEXT
+
+    def has_much_text(columns: Sequence[str]) -> bool:
+        if is_tiny or pl.String not in map(part.schema.get, columns):
+            return False
+        with explaining_errors(file):
+            return parquet.stored_text(file, columns) > tuning.LARGE_FILE_TEXT
 
     def read(columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         # pyarrow takes a dot in a name for a path into a nested column.
         is_plain = all(_is_plain(part.schema[column]) and "." not in column for column in columns)
-        return _read_by_page(file, columns) if is_plain else part.read(columns)
+        by_page = is_plain and (has_many_values or has_much_text(columns))
+        return _read_by_page(file, columns) if by_page else part.read(columns)
 
     return replace(part, read=read)
 

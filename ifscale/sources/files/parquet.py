@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,11 @@ import polars as pl
 from ifscale.errors import DataError
 from ifscale.phrases import counted
 from ifscale.runtime import tuning
+from ifscale.sources.base import text_bytes
 
 _FIXED_OFFSET = re.compile(rb"[+-]\d\d:\d\d\0")
 _BYTES_OF_A_CODE = 3
+_MEASURED_ROWS = 256
 
 
 def needs_pyarrow(file: Path) -> bool:
@@ -91,11 +94,30 @@ def read_by_page(file: Path, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
     size = min(tuning.CHUNK_ROWS, tuning.CHUNK_VALUES // len(columns))
     options = {"buffer_size": 1 << 20, "pre_buffer": False, "coerce_int96_timestamp_unit": "us"}
     with pq.ParquetFile(file, read_dictionary=_repetitive_text(file), **options) as opened:
-        yield from (
-            pl.DataFrame({name: convert(name, batch[name]) for name in columns})
-            for batch in opened.iter_batches(size, columns=columns, use_threads=False)
-        )
+
+        def batches(rows: int) -> Iterator[pl.DataFrame]:
+            for batch in opened.iter_batches(rows, columns=columns, use_threads=False):
+                yield pl.DataFrame({name: convert(name, batch[name]) for name in columns})
+
+        size = tuning.rows_of_text(size, stored_text(file, columns), opened.metadata.num_rows)
+        # The footer counts a repeated text once.
+        for first in islice(batches(_MEASURED_ROWS), 1):
+            size = tuning.rows_of_text(size, text_bytes(first.get_columns()), first.height)
+        yield from batches(size)
     pa.default_memory_pool().release_unused()
+
+
+def stored_text(file: Path, columns: Sequence[str]) -> int:
+    """The bytes of these columns' text, before compression."""
+    if not (metadata := footer(file)):
+        return 0
+    texts = [
+        at
+        for at, column in enumerate(metadata.schema)
+        if column.physical_type == "BYTE_ARRAY" and column.path in columns
+    ]
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    return sum(group.column(at).total_uncompressed_size for group in groups for at in texts)
 
 
 def _repetitive_text(file: Path) -> list[str]:
