@@ -2,9 +2,7 @@
 
 import io
 import re
-import tempfile
 from contextlib import closing
-from pathlib import Path
 
 import polars as pl
 
@@ -66,9 +64,8 @@ def _load_into_bigquery(connection, name, table):
         return names.get(dtype.base_type(), str(dtype).upper())
 
     connection.create_for_a_day(name, {one: kind(dtype) for one, dtype in table.schema.items()})
-    with tempfile.TemporaryDirectory() as folder:
-        table.write_parquet(file := Path(folder, "rows.parquet"))
-        connection.load(name, file)
+    table.write_parquet(content := io.BytesIO())
+    connection.load(name, io.BytesIO(content.getvalue()))
 
 
 def _load_into_snowflake(cursor, dialect, name, table):

@@ -3,11 +3,12 @@
 import datetime as dt
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 from urllib.parse import parse_qsl, urlsplit
 
 from ifscale.connections.failures import check_password, import_extra
@@ -21,6 +22,10 @@ _OPTIONS = (
 )
 _RETRY_SECONDS = 60  # the clients' own defaults keep a job waiting for up to a day
 _REQUEST_SECONDS = 300
+_PASSING_FAULTS = {
+    *("rateLimitExceeded", "backendError", "internalError"),
+    *("jobRateLimitExceeded", "jobBackendError", "jobInternalError"),
+}
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 _TYPES = {
     bool: "BOOL",
@@ -67,11 +72,20 @@ class Connection:
             self._dataset = f"{self._client.project}.{self._dataset}"
 
     def path_of(self, table: str) -> str:
-        return f"{self._dataset}.{table}"
+        return table if "." in table else f"{self._dataset}.{table}"
 
     def describe(self, sql: str, values: Sequence[Any] = ()) -> list[Any]:
         """The fields of a statement's result. It is checked, and neither run nor billed."""
         return list(self._start(sql, values, dry_run=True).schema or ())
+
+    def describe_table(self, table: str, sql: str, values: Sequence[Any]) -> list[Any]:
+        """Likewise for `SELECT *` of a table, which a policy tag on any column forbids."""
+        try:
+            return self.describe(sql, values)
+        except _imported("google.api_core.exceptions").Forbidden:
+            if fields := self.fields_of(table):
+                return fields
+            raise
 
     def run(self, sql: str, values: Sequence[Any] = ()) -> Any:
         """An iterator of the rows."""
@@ -91,6 +105,7 @@ class Connection:
                 read_session={"table": table, "data_format": "ARROW"},
                 max_stream_count=1,
                 retry=retry,
+                timeout=_REQUEST_SECONDS,
             )
         except (errors.PermissionDenied, errors.NotFound):  # streams take a right of their own
             pages = rows.to_arrow_iterable()
@@ -98,14 +113,25 @@ class Connection:
             first = rows.to_arrow(create_bqstorage_client=False) if first is None else first
             return first.schema, chain([first], pages), rows.total_rows
 
-        def batches() -> Iterator[Any]:
-            for part in session.streams:  # the client resumes one that breaks off
-                for reply in self._storage.read_rows(part.name, retry=retry):
-                    content = pa.py_buffer(reply.arrow_record_batch.serialized_record_batch)
-                    yield pa.ipc.read_record_batch(content, schema)
+        def batches(stream: str) -> Iterator[Any]:
+            """The client resumes a stream that breaks off, but waits a day on one that stalls."""
+            read = 0
+            while True:
+                start = read
+                try:
+                    for reply in self._storage.read_rows(stream, start, retry, _REQUEST_SECONDS):
+                        content = pa.py_buffer(reply.arrow_record_batch.serialized_record_batch)
+                        batch = pa.ipc.read_record_batch(content, schema)
+                        read += batch.num_rows
+                        yield batch
+                    return
+                except errors.DeadlineExceeded:
+                    if read == start:
+                        raise
 
         schema = pa.ipc.read_schema(pa.py_buffer(session.arrow_schema.serialized_schema))
-        return schema, batches(), rows.total_rows
+        streams = (batches(stream.name) for stream in session.streams)
+        return schema, chain.from_iterable(streams), rows.total_rows
 
     def check_dataset(self) -> None:
         self._client.get_dataset(self._dataset, **self._calling)
@@ -123,19 +149,14 @@ class Connection:
         made.expires = dt.datetime.now(dt.UTC) + dt.timedelta(days=1)
         self._client.create_table(made, exists_ok=True, **self._calling)
 
-    def load(self, table: str, parquet: Path) -> int:
+    def load(self, table: str, parquet: IO[bytes]) -> int:
         """Gives the rows loaded."""
         config = self._library.LoadJobConfig(
             source_format="PARQUET", create_disposition="CREATE_NEVER"
         )
-        with parquet.open("rb") as file:
-            job = self._client.load_table_from_file(
-                file,
-                self.path_of(table),
-                job_config=config,
-                num_retries=3,
-                timeout=_REQUEST_SECONDS,
-            )
+        job = self._client.load_table_from_file(
+            parquet, self.path_of(table), job_config=config, num_retries=3, timeout=_REQUEST_SECONDS
+        )
         return int(job.result(retry=self._retry).output_rows)
 
     def drop(self, table: str) -> None:
@@ -153,11 +174,16 @@ class Connection:
         ]
         config = self._library.QueryJobConfig(query_parameters=parameters, dry_run=dry_run)
         config.default_dataset = self._dataset
-        again = self._retry.with_predicate(_may_run_again)
-        return self._client.query(sql, config, job_retry=again, **self._calling)
+        # Given a job_retry, the client would try for ten minutes, whatever the retry says.
+        return self._client.query(sql, config, job_retry=None, **self._calling)
 
     def _finish(self, job: Any) -> Any:
-        return job.result(retry=self._retry, job_retry=self._retry.with_predicate(_may_run_again))
+        # A request for a failed job's rows may use up all its patience before the job is seen.
+        again = self._retry.with_predicate(_may_run_again).with_timeout(4 * self._patience)
+        while True:
+            # The timeout is for each request, but also ends the wait for a job that is running.
+            with suppress(TimeoutError):
+                return job.result(job_retry=again, **self._calling)
 
     @cached_property
     def _storage(self) -> Any:
@@ -172,10 +198,11 @@ class Connection:
 
 
 def _may_run_again(error: Exception) -> bool:
-    """Whether the job failed for no fault of its own, and so changed nothing."""
+    """Whether the fault may pass. The client starts a job again only once it has failed."""
+    if isinstance(error, _imported("google.api_core.exceptions").RetryError):
+        error = error.cause
     reasons = {one.get("reason") for one in getattr(error, "errors", ()) if isinstance(one, dict)}
-    is_busy = reasons & {"rateLimitExceeded", "jobRateLimitExceeded", "backendError"}
-    return bool(is_busy) or "due to concurrent update" in str(error)
+    return bool(reasons & _PASSING_FAULTS) or "due to concurrent update" in str(error)
 
 
 def _type_of(value: object) -> str:

@@ -87,6 +87,7 @@ def delivery(
         if resources.out:
             _check_apart(resources.out, [*spec.input, *(spec.against or ())])
             destination = stack.enter_context(open_destination(resources.out, inputs))
+            destination.check_retry({"run_id": resources.run_id, "spec": as_keys(spec)})
         if resources.sink:
             from ifscale.results.sinks.sink import open_sink  # it loads pyarrow
 

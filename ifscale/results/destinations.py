@@ -12,6 +12,7 @@ from ifscale.redaction import redact
 from ifscale.results.access import Access
 from ifscale.results.folder import Staging, finish_interrupted, staged
 from ifscale.results.prefix import Prefix, StoredFile
+from ifscale.results.retries import Run, check_retry
 from ifscale.results.rows import REPORT, Content, write_content
 from ifscale.results.upload import plain_name, uploading
 from ifscale.summary.file import SUMMARY, check_format, read_summary
@@ -27,6 +28,9 @@ class Destination(Protocol):
 
     def add(self, name: str, content: Content) -> Content:
         """Stage a file, from any thread. Gives its place once committed."""
+
+    def check_retry(self, run: Run) -> None:
+        """Raise if the earlier result has the run's id, and is of another audit."""
 
     def commit(self, summary: Summary) -> None:
         """Set the summary's `files`, and replace any earlier result with this one."""
@@ -47,7 +51,13 @@ class _Folder:
         self._written.update(places)
         return self._staging.outlet(), places
 
+    def check_retry(self, run: Run) -> None:
+        folder = self._staging.target
+        if (folder / SUMMARY).exists():
+            check_retry(run, read_summary(folder / SUMMARY), str(folder), "delete the folder.")
+
     def commit(self, summary: Summary) -> None:
+        self.check_retry(summary)
         summary["files"] = [SUMMARY, *sorted(self._written)]
         self._staging.commit(summary, self._access)
 

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Self, cast
 
 from ifscale.catalogue import Use, shown_in
@@ -71,7 +70,7 @@ def history_records(runs: Sequence[PastRun]) -> list[HistoryRecord]:
 def history_warnings(runs: Sequence[PastRun]) -> list[str]:
     """Why a step from one run to the next may say nothing about the decisions."""
     warnings = []
-    for before, after in pairwise(run for run in runs if run.rows):
+    for before, after in _steps([run for run in runs if run.rows]):
         both = f"Runs {before.run_id!r} and {after.run_id!r}"
         is_against = after.spec.get("against") is not None
         now, then = ({**run.spec, "mode": run.mode} for run in (after, before))  # what auto chose
@@ -93,6 +92,15 @@ def history_warnings(runs: Sequence[PastRun]) -> list[str]:
                 "count, so they change even if the decision rule does not."
             )
     return warnings
+
+
+def _steps(runs: Sequence[PastRun]) -> Iterator[tuple[PastRun, PastRun]]:
+    """Each run after the last that had one of its decisions, since audits may share a sink."""
+    latest: dict[str, int] = {}
+    for place, run in enumerate(runs):
+        earlier = {latest[name] for name in run.spec["decisions"] if name in latest}
+        yield from ((runs[before], run) for before in sorted(earlier))
+        latest |= dict.fromkeys(run.spec["decisions"], place)
 
 
 def _changed_selection(old: SpecKeys, new: SpecKeys) -> Iterator[str]:

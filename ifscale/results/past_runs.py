@@ -1,5 +1,6 @@
 """Finds the runs in result folders, on object stores and in sinks."""
 
+import json
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -16,7 +17,9 @@ from ifscale.summary.types import Summary
 
 def find_runs(places: Iterable[str]) -> list[PastRun]:
     """Oldest first. A run found twice, as in its folder and in a sink, counts once."""
-    found = {(run.run_id, run.created): run for place in places for run in _runs_at(place)}
+    runs = (run for place in places for run in _runs_at(place))
+    # Two audits may share an id, and end in the same second.
+    found = {(run.run_id, run.created, json.dumps(run.spec, sort_keys=True)): run for run in runs}
     return in_order(found.values())
 
 

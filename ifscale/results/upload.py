@@ -15,6 +15,7 @@ from ifscale.errors import IfscaleError, OutputError
 from ifscale.phrases import quoted
 from ifscale.results.cases import CASES
 from ifscale.results.prefix import Prefix, StoredFile
+from ifscale.results.retries import Run, check_retry
 from ifscale.results.rows import GAPS, KEPT_INPUT, REPORT, ROWS, Content, as_bytes
 from ifscale.runtime.abort import on_abort
 from ifscale.summary.file import SUMMARY, to_json
@@ -73,7 +74,12 @@ class Upload:
 
         return write, {name: StoredFile(prefix, one) for name, one in stored.items()}
 
+    def check_retry(self, run: Run) -> None:
+        if self._earlier:
+            check_retry(run, self._earlier.content, self._prefix.shown, "delete its files.")
+
     def commit(self, summary: Summary) -> None:
+        self.check_retry(summary)
         summary["files"] = [SUMMARY, *sorted(self._names)]
         # Listed before the summary is replaced: a run that wrote any of these began under the
         # old summary, so it can no longer commit.

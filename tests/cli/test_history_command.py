@@ -97,7 +97,7 @@ def test_settings_that_are_only_written_otherwise_are_comparable(loans, tmp_path
 )
 def test_another_choice_of_rows_is_warned_of_unless_it_is_a_date(before, after, named):
     runs = [
-        PastRun(name, "", 9, "exact", {"decisions": {}, "similarity": {}} | spec, [], 9)
+        PastRun(name, "", 9, "exact", {"decisions": {"d": {}}, "similarity": {}} | spec, [], 9)
         for name, spec in (("a", before), ("b", after))
     ]
     warning = f"Runs 'a' and 'b' differ in {named}, so they may be of different populations."

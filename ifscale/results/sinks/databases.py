@@ -52,8 +52,13 @@ class Database:
         return name
 
     @contextmanager
-    def replacing(self, run_id: str, cleared: Sequence[str], rows: Rows) -> Iterator[None]:
-        """Put the rows in the place of the run's, and commit if the block then succeeds."""
+    def replacing(
+        self, run_id: str, cleared: Sequence[str], rows: Rows, *, is_retry: bool
+    ) -> Iterator[None]:
+        """Put the rows in the place of the run's, and commit if the block then succeeds.
+
+        `is_retry` tells a database without locks whether the id was there when it was checked.
+        """
         for name in cleared:
             self.run(f"DELETE FROM {name} WHERE run_id = {self.dialect.placeholder(1)}", run_id)
         for table, frames in rows:
@@ -61,6 +66,10 @@ class Database:
         yield
         with self._failures:
             self._connection.commit()
+
+    def adding(self, table: str, columns: Sequence[str]) -> list[str]:
+        """The statements that add columns, given as their definitions."""
+        return [f"ALTER TABLE {self.place(table)} ADD COLUMN {column}" for column in columns]
 
     def rehearse(self, cleared: Sequence[str], wanted: Sequence[Table]) -> None:
         """Use the rights that `replacing` needs, and change no row."""
@@ -140,7 +149,9 @@ class DuckDB(Database):
     types: ClassVar = PostgreSQL.types | {TEXT: "VARCHAR", FLOAT: "DOUBLE"}
 
     @contextmanager
-    def replacing(self, run_id: str, cleared: Sequence[str], rows: Rows) -> Iterator[None]:
+    def replacing(
+        self, run_id: str, cleared: Sequence[str], rows: Rows, *, is_retry: bool
+    ) -> Iterator[None]:
         """Its limits are those of every connection to the file, the caller's own too."""
         [(memory, threads)] = self.fetch(
             "SELECT current_setting('memory_limit'), current_setting('threads')"
@@ -149,7 +160,7 @@ class DuckDB(Database):
             try:
                 with self._failures:
                     apart.execute(f"SET memory_limit = '{_DUCKDB_MEMORY}'; SET threads = 1")
-                with super().replacing(run_id, cleared, rows):
+                with super().replacing(run_id, cleared, rows, is_retry=is_retry):
                     yield
             finally:
                 with self._failures:

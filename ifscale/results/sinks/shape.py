@@ -51,11 +51,10 @@ def _additions(database: Database, table: Table, found: Collection[str] | None) 
         for name, dtype in table.columns.items()
         if name not in (found or ())
     ]
-    place = database.place(table.name)
     if found:
-        return [f"ALTER TABLE {place} ADD COLUMN {column}" for column in columns]
+        return database.adding(table.name, columns) if columns else []
     key = [f"PRIMARY KEY ({table.key})"] if table.key and database.has_keys else []
-    return [f"CREATE TABLE {place} ({', '.join(columns + key)})"]
+    return [f"CREATE TABLE {database.place(table.name)} ({', '.join(columns + key)})"]
 
 
 def _faults(database: Database, table: Table, found: Mapping[str, Column]) -> Iterator[str]:

@@ -1,14 +1,14 @@
 """A SQL database that holds many runs, each written whole or not at all."""
 
 import datetime as dt
+import io
 import json
 import re
-import shutil
 import tempfile
+import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
-from functools import partial
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +18,12 @@ from ifscale.catalogue import Use, names_for
 from ifscale.connections.sql import database_file, dialect_of
 from ifscale.errors import OutputError, SpecError
 from ifscale.results.history import CASE, PastRun, in_order
-from ifscale.results.rows import scan_part, write_content
+from ifscale.results.retries import Run, check_retry
+from ifscale.results.rows import as_bytes
 from ifscale.results.sinks import tables
+from ifscale.results.sinks.databases import Database
 from ifscale.results.sinks.opening import check_address, transaction
 from ifscale.results.sinks.shape import existing, migrate
-from ifscale.runtime.abort import on_abort
 from ifscale.runtime.progress import Progress
 from ifscale.summary.types import Summary, compared_rows
 
@@ -38,29 +39,34 @@ class Sink:
         check_address(uri)
         self._uri, self._tables = uri, tables.TABLES
 
-    def rehearse(self, inputs: Iterable[Path], keys: Mapping[str, Any]) -> list[str]:
-        """Find wrong shapes, and rights missing for a spec with these keys. Gives warnings."""
+    def rehearse(self, inputs: Iterable[Path], run: Run) -> list[str]:
+        """Find wrong shapes, missing rights and a run id that is taken. Gives warnings."""
         file = database_file(self._uri)
         is_read = bool(file and any(file.resolve() == path.resolve() for path in inputs))
         try:
-            self._rehearse(keys, is_read)
+            self._rehearse(run, is_read)
         except OutputError as error:
             if dialect_of(self._uri).name not in _RELEASED or not _LASTING.search(str(error)):
                 raise
-            spared = [table.name for table in self._tables if table.is_dispensable]
+            # Never one that the run fills: a test of the verdicts would pass on no rows.
+            unused = (table for table in self._tables if not table.foreseen(run["spec"]))
+            spared = [table.name for table in unused if table.is_dispensable]
             self._tables = tuple(table for table in self._tables if table.name not in spared)
-            self._rehearse(keys, is_read)
-            return [f"This run leaves the sink's {' and '.join(spared)} as they are. {error}"]
+            self._rehearse(run, is_read)
+            return [f"This run does not clear the sink's {' or '.join(spared)}. {error}"]
         return []
 
-    def _rehearse(self, keys: Mapping[str, Any], is_read: bool) -> None:
+    def _rehearse(self, run: Run, is_read: bool) -> None:
         # DuckDB would not yet open for writing a file that is open for reading.
         with transaction(self._uri, read_only=is_read) as database:
             if is_read:
-                existing(database, self._tables)
+                found = list(existing(database, self._tables))
             else:
-                wanted = self._wanted(keys)
-                database.rehearse(migrate(database, self._tables, wanted), wanted)
+                wanted = self._wanted(run["spec"])
+                found = migrate(database, self._tables, wanted)
+                database.rehearse(found, wanted)
+            if tables.RUNS.name in found:
+                _is_retry(database, run)
 
     def _wanted(self, keys: Mapping[str, Any]) -> list[tables.Table]:
         return [part for table in self._tables if (part := table.foreseen(keys))]
@@ -69,7 +75,7 @@ class Sink:
     def writing(
         self, summary: Summary, flagged: Iterable[pl.DataFrame], leads: Iterable[pl.DataFrame] = ()
     ) -> Iterator[None]:
-        """Replace the rows of the summary's run, and commit if the block then succeeds."""
+        """Replace the rows of an earlier try, and commit if the block then succeeds."""
         run_id = str(summary["run_id"])
         wanted = self._wanted({**summary["spec"], "gate": summary.get("gates")})
         spooled = {tables.FLAGGED_ROWS.name: flagged, tables.LEAD_ROWS.name: leads}
@@ -84,7 +90,8 @@ class Sink:
         ]
         with transaction(self._uri) as database:
             cleared = migrate(database, self._tables, wanted)
-            with database.replacing(run_id, cleared, rows):
+            is_retry = _is_retry(database, summary)
+            with database.replacing(run_id, cleared, rows, is_retry=is_retry):
                 yield
 
     def runs(self) -> list[PastRun]:
@@ -125,40 +132,69 @@ class Sink:
         )
 
 
+def _is_retry(database: Database, run: Run) -> bool:
+    """Whether the sink has the run's id. Raises if that is another audit's."""
+    place, marker = database.place(tables.RUNS.name), database.dialect.placeholder(1)
+    earlier = database.fetch(f"SELECT summary FROM {place} WHERE run_id = {marker}", run["run_id"])
+    for (summary,) in earlier:
+        stored = json.loads(summary) | {"run_id": run["run_id"]}
+        check_retry(run, stored, "The sink", f"delete its row from {tables.RUNS.name}.")
+    return bool(earlier)
+
+
 def _only(table: tables.Table, frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     """Without the later columns that this run has no use for."""
     return (frame.select(table.columns.keys()) for frame in frames)
 
 
 class Spool:
-    """Holds a table's rows on disk until the audit ends, so that the transaction is short."""
+    """Holds a table's rows until the audit ends, so that the transaction is short.
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        folder.mkdir()
+    Its file has no name, so that no ending leaves it behind.
+    """
+
+    def __init__(self) -> None:
+        with _spooling():
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._parts: dict[str, tuple[int, int]] = {}  # each one's start and size
+        self._lock = threading.Lock()
 
     def add(self, name: str, frame: pl.DataFrame) -> None:
         """Set a part aside, from any thread."""
         if frame.is_empty():
             return
-        try:
-            write_content(frame, self._folder / Path(name).name)
-        except OSError as error:
-            raise OutputError(
-                f"Cannot hold the sink's rows in {self._folder.parents[1]}: {error.strerror}. "
-                "Free some space, or set TMPDIR to another folder."
-            ) from error
+        content = as_bytes(frame)
+        with self._lock, _spooling():
+            self._parts[name] = self._file.seek(0, io.SEEK_END), self._file.write(content)
+            self._file.flush()
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
-        return (scan_part(part).collect() for part in sorted(self._folder.iterdir()))
+        for _, (start, size) in sorted(self._parts.items()):
+            self._file.seek(start)
+            yield pl.read_parquet(self._file.read(size))
+
+    def close(self) -> None:
+        with suppress(OSError):  # a full disk fails the last flush too
+            self._file.close()
+
+
+@contextmanager
+def _spooling() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OutputError(
+            f"Cannot hold the sink's rows in the temporary folder: {error.strerror}. "
+            "Free some space, or set TMPDIR to another folder."
+        ) from error
 
 
 class PendingRun:
     """An audit under way, on its way to a sink."""
 
-    def __init__(self, sink: Sink, run_id: str, folder: Path) -> None:
+    def __init__(self, sink: Sink, run_id: str) -> None:
         self._sink, self.run_id = sink, run_id
-        self._flagged, self._leads = Spool(folder / "flagged"), Spool(folder / "leads")
+        self._flagged, self._leads = Spool(), Spool()
 
     def add_rows(self, name: str, records: pl.DataFrame) -> None:
         """Take the flags and leads among a part's records, from any thread."""
@@ -171,6 +207,10 @@ class PendingRun:
     def written(self, summary: Summary) -> AbstractContextManager[None]:
         return self._sink.writing(summary, self._flagged, self._leads)
 
+    def close(self) -> None:
+        self._flagged.close()
+        self._leads.close()
+
 
 @contextmanager
 def open_sink(
@@ -179,13 +219,10 @@ def open_sink(
     if not run_id.strip():
         raise SpecError("The run id is empty. Give --run-id a value, or leave it out.")
     sink = Sink(uri)
-    for warning in sink.rehearse(inputs, keys):
+    for warning in sink.rehearse(inputs, {"run_id": run_id, "spec": keys}):
         progress.caution(warning)
-    with (
-        tempfile.TemporaryDirectory(prefix="ifscale-sink-") as folder,
-        on_abort(partial(shutil.rmtree, folder)),
-    ):
-        yield PendingRun(sink, run_id, Path(folder))
+    with closing(PendingRun(sink, run_id)) as pending:
+        yield pending
 
 
 def _iso(created: dt.datetime | str) -> str:

@@ -31,7 +31,7 @@ class Table:
     rows: Callable[[Summary], pl.DataFrame] | None = None  # None if they are not in the summary
     needs: Need | None = None  # for a later table, the setting that fills it
     later: Mapping[str, Need] = field(default_factory=dict)  # likewise, for each later column
-    # Filled by a setting of version 0.1.0, whose jobs must still run without the right to it.
+    # A run that has no rows for it needs no right to it.
     is_dispensable: bool = False
 
     def allows_null(self, name: str) -> bool:

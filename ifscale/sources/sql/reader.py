@@ -32,8 +32,14 @@ class Reader:
     """`relation` is all that follows FROM. A driver's errors pass through as they are."""
 
     def __init__(
-        self, connection: Any, dialect: Dialect, relation: str, values: Sequence[Scalar]
+        self,
+        connection: Any,
+        dialect: Dialect,
+        relation: str,
+        values: Sequence[Scalar],
+        table: str | None,
     ) -> None:
+        self._table = table  # None for a query
         self._connection, self._quote, self._relation = connection, dialect.quote, relation
         self._values = [self._bound(value) for value in values]
         self._cursors = ExitStack()

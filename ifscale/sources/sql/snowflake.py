@@ -60,6 +60,8 @@ def _nanoseconds(time: str) -> str:
 def _widest(kind: Any, column: Any) -> Any:
     if pa.types.is_timestamp(kind):
         return pa.timestamp("us", "UTC" if column.type_code in _ZONED_TIMES else None)
+    if pa.types.is_date(kind):  # the connector's empty result has date64, a datetime to Polars
+        return pa.date32()
     return pa.decimal128(38, column.scale or 0) if column.type_code == _NUMBER else kind
 
 

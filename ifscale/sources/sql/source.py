@@ -106,7 +106,7 @@ class SqlSource(Source):
 
     def _describe(self, relation: str, values: list[Scalar]) -> Any:
         kind = _READERS[self._dialect.name]
-        self._reader = kind(self._connection, self._dialect, relation, values)
+        self._reader = kind(self._connection, self._dialect, relation, values, self._origin.table)
         advice = "Check the SQL. " + _TABLE_ADVICE.get(self._dialect.name, _QUOTED)
         if values:
             advice += " To pass a number or a date as text, write --param \"NAME='VALUE'\"."

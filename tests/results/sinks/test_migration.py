@@ -111,7 +111,7 @@ def test_a_failed_run_leaves_the_sink_unmigrated(audit, sink):
     before, summary = shape(sink), audit(run_id="r", **NEW).summary
     with pytest.raises(KeyboardInterrupt), Sink(sink).writing(summary, []):
         raise KeyboardInterrupt
-    Sink(sink).rehearse([], summary["spec"])
+    Sink(sink).rehearse([], summary)
     assert shape(sink) == before
 
 

@@ -13,9 +13,10 @@ import ifscale
 from ifscale.connections.sql import connect
 from ifscale.errors import IfscaleError, OutputError, SpecError
 from ifscale.pipeline.deliver import delivery
+from ifscale.results.sinks.databases import SQLite
 from ifscale.results.sinks.sink import Sink
 from ifscale.results.sinks.tables import TABLES, flagged_rows
-from ifscale.results.sinks.warehouses import Warehouse
+from ifscale.results.sinks.warehouses import BigQuery, Snowflake, Warehouse
 from ifscale.runtime.progress import Silence
 from ifscale.spec.load import load_settings
 from tests.emulators import SECRET, WAREHOUSES
@@ -152,12 +153,14 @@ def test_files_that_cannot_be_committed_undo_the_sink(audit, sink, contents, tmp
 
 
 @pytest.mark.parametrize("sink", ["postgres", *WAREHOUSES], indirect=True)
-def test_a_cut_during_the_write_changes_nothing(audit, sink, contents, cli, loans, tmp_path):
-    audit(sink=sink, run_id="r", out=tmp_path / "out")
+def test_a_cut_during_the_write_changes_nothing(sink, contents, cli, loans, tmp_path):
+    loans = loans.with_columns(key=pl.int_range(600).hash())
+    loans.write_parquet(file := tmp_path / "many.parquet")
+    ifscale.audit(file, decision="approved", id="key", sink=sink, run_id="r", out=tmp_path / "out")
     before, saved = contents(sink), (tmp_path / "out/summary.json").read_text()
     many = loans.sample(60_000, with_replacement=True, seed=1).drop("application_id")
     many = many.with_columns(approved=pl.int_range(60_000) % 2, key=pl.int_range(60_000).hash())
-    many.write_parquet(tmp_path / "many.parquet")
+    many.write_parquet(file)
     flags = ["--decision", "approved", "--id", "key", "--run-id", "r", "--out", "out"]
     with cutting_proxy(sink, after_bytes=400_000) as uri:
         done = cli("audit", "many.parquet", *flags, "--sink", uri, "--debug", code=1)
@@ -191,6 +194,44 @@ def test_bigquery_keeps_no_staging_table(audit, bigquery):
     assert sorted(names) == sorted(table.name for table in TABLES[:4])
 
 
+@pytest.mark.parametrize("sink", ["sqlite", *WAREHOUSES], indirect=True)
+def test_no_rows_wait_in_a_file_that_a_kill_would_leave(audit, sink, sql, tmp_path, monkeypatch):
+    (folder := tmp_path / "tmp").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(folder))
+    listings = []
+
+    def listing(method):
+        def call(*arguments):
+            listings.append([path for path in folder.rglob("*") if path.is_file()])
+            return method(*arguments)
+
+        return call
+
+    for kind, name in [(SQLite, "append"), (BigQuery, "_load"), (Snowflake, "_load")]:
+        monkeypatch.setattr(kind, name, listing(getattr(kind, name)))
+    flags = audit(sink=sink).metrics["licc"][0]
+    assert listings
+    assert not any(listings)
+    assert sql(sink, "SELECT count(*) FROM ifscale_flagged_rows") == [(flags,)]
+
+
+@pytest.mark.slow
+def test_snowflake_takes_rows_in_several_files(audit, snowflake, sql, shrink_chunks, monkeypatch):
+    shrink_chunks(chunk_rows=200)
+    monkeypatch.setattr(Snowflake, "_file_bytes", 1)
+    flagged = audit(sink=snowflake).rows.filter("flagged").select("row").collect().rows()
+    assert sorted(sql(snowflake, "SELECT row_position FROM ifscale_flagged_rows")) == flagged
+
+
+@pytest.mark.slow
+def test_bigquery_alters_each_table_once(audit, bigquery, monkeypatch):
+    audit(sink=bigquery)
+    sent, run = [], BigQuery.run
+    monkeypatch.setattr(BigQuery, "run", lambda self, sql: sent.append(sql) or run(self, sql))
+    audit(sink=bigquery, leads=True)
+    assert [sql.count("ADD COLUMN") for sql in sent if sql.startswith("ALTER")] == [5, 5]
+
+
 def test_history_lists_each_run_once(audit, sink, cli):
     results = {
         name: audit(sink=sink, run_id=name, k=k) for name, k in zip("abb", (3, 5, 7), strict=True)
@@ -219,17 +260,17 @@ def test_comparisons_and_verdicts_have_tables(audit, sink, sql):
     assert sorted(found) == [("licc > 0", "fail", licc), ("pcs < 0.01", "pass", pcs)]
 
 
-def test_a_job_without_the_right_to_the_dashboards_tables_still_runs(audit, postgres, sql):
+def test_a_job_needs_the_right_to_the_dashboards_tables_that_it_fills(audit, postgres, sql):
     audit(sink=postgres)
     sql(postgres, "CREATE ROLE released LOGIN PASSWORD 'only-for-this-test'")
     sql(postgres, "GRANT SELECT, INSERT, DELETE ON ALL TABLES IN SCHEMA public TO released")
     restricted = re.sub("//.*@", "//released:only-for-this-test@", postgres)
-    [warning] = audit(sink=restricted, **DASHBOARD).summary["warnings"]
-    assert "CREATE TABLE ifscale_gate_verdicts" in warning
+    with pytest.raises(OutputError, match="CREATE TABLE ifscale_gate_verdicts"):
+        audit(sink=restricted, **DASHBOARD)
     audit(sink=postgres, **DASHBOARD)
     [warning] = audit(sink=restricted).summary["warnings"]
     assert "permission denied" in warning
-    assert sql(postgres, "SELECT count(*) FROM ifscale_runs") == [(4,)]
+    assert sql(postgres, "SELECT count(*) FROM ifscale_runs") == [(3,)]
 
 
 def test_a_passing_fault_does_not_leave_out_the_dashboards_tables(audit, tmp_path, monkeypatch):

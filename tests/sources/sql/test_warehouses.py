@@ -45,6 +45,8 @@ def test_snowflakes_numbers_and_times_keep_every_digit(snowflake, read):
     assert values("NUMBER(30, 2)", f"{10**20}.01").item() == Decimal(f"{10**20}.01")
     assert values("TIMESTAMP_NTZ", "2025-01-01").dtype == pl.Datetime("us")
     assert values("TIMESTAMP_NTZ", "9999-12-31", "1600-01-01").dt.year().to_list() == [1600, 9999]
+    days = values("DATE", "2025-01-01", "9999-12-31")
+    assert (days.dtype, days.to_list()) == (pl.Date, [dt.date(2025, 1, 1), dt.date.max])
     noon = dt.datetime(2025, 1, 1, 12, tzinfo=dt.UTC)
     assert values("TIMESTAMP_TZ", "2025-01-01 14:00:00+02:00").item() == noon
 
@@ -67,6 +69,30 @@ def test_bigquerys_own_types_by_stream_and_by_pages(bigquery, read):
         read(bigquery, query="SELECT 1 AS one", where="one = 2")
     query = """SELECT JSON '{"a":1}' AS doc, INTERVAL 2 DAY AS wait, BIGNUMERIC '1.5' AS big"""
     assert read(bigquery, query=query).rows() == [('{"a":1}', 172_800, 1.5)]
+    assert read(bigquery, query=f"SELECT BIGNUMERIC '{10**20 + 1}' AS id").item() == 10**20 + 1
+
+
+@pytest.mark.slow
+def test_a_bigquery_stream_that_runs_out_of_time_is_resumed(database, people, read, monkeypatch):
+    from google.api_core.exceptions import DeadlineExceeded
+    from google.cloud.bigquery_storage_v1.reader import ReadRowsStream
+
+    uri, replies = database("bigquery", t=people.select("id")), ReadRowsStream.__iter__
+    requests = []
+
+    def stalling(stream):
+        """After the rows, since the emulator ignores an offset."""
+        requests.append((stream._offset, stream._read_rows_kwargs["timeout"]))
+        if len(requests) == 1:
+            yield from replies(stream)
+        if len(requests) != 2:
+            raise DeadlineExceeded("Deadline Exceeded")
+
+    monkeypatch.setattr(ReadRowsStream, "__iter__", stalling)
+    assert read(uri, table="t")["id"].sort().to_list() == list(range(400))
+    assert requests == [(0, 300), (400, 300)]
+    with pytest.raises(DataError, match="Deadline Exceeded"):
+        read(uri, table="t")
 
 
 @pytest.mark.parametrize("kind", WAREHOUSES)
