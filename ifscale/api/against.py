@@ -194,7 +194,7 @@ def reopen_precedents(summary: Summary, spec: Spec, workers: Workers) -> Precede
     if then.get("fingerprint") != precedents.described.get("fingerprint"):
         raise DataError(
             f"The population {spec.against[0]} has changed since the audit. Put back the one saved "
-            "then, and give each population a folder of its own."
+            "then. With --keep-input, an audit's flagged rows and leads outlast their population."
         )
     check_same(then["inputs"], precedents.described["inputs"], "Put the population's files back.")
     return precedents

@@ -16,13 +16,13 @@ from ifscale.phrases import quoted
 from ifscale.results.cases import CASES
 from ifscale.results.prefix import Prefix, StoredFile
 from ifscale.results.retries import Run, check_retry
-from ifscale.results.rows import GAPS, KEPT_INPUT, REPORT, ROWS, Content, as_bytes
+from ifscale.results.rows import REPORT, Content, as_bytes
 from ifscale.runtime.abort import on_abort
 from ifscale.summary.file import SUMMARY, to_json
 from ifscale.summary.types import Summary
 
 _MARK = re.compile(r"\.run-[0-9a-f]{16}(?=\.\w+$)")
-_PART = re.compile(rf"({ROWS}|{GAPS}|{KEPT_INPUT})/part-\d+\.parquet")
+_PART = re.compile(r"\w+/part-\d+\.parquet")
 
 
 def plain_name(name: str) -> str:
