@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from ifscale.connections.sql import database_file
+from ifscale.connections.sql import database_file, dialect_of
 from ifscale.errors import OutputError
 from ifscale.redaction import redact
 from ifscale.results.access import Access
@@ -33,7 +33,7 @@ class Delivery:
     destination: Destination | None
     in_memory: bool
     pending: "PendingRun | None" = None  # what goes to the sink
-    sink_file: Path | None = None
+    sink: str | None = None
 
     @property
     def keeps_files(self) -> bool:
@@ -69,10 +69,11 @@ class Delivery:
         if not self.saves_rows:
             for name in list(filter(_holds_rows, files)):
                 del files[name]
-        if self.sink_file:
-            _restrict_sink(self.sink_file, Access.of_inputs(summary))
+        access = Access.of_inputs(summary) if self.sink else Access()
+        _restrict_sink(self.sink, access)
         # The files go in between the sink's inserts and its commit, so either failing stops both.
         with self.pending.written(summary) if self.pending else nullcontext():
+            _restrict_sink(self.sink, access, is_committing=True)
             if self.destination:
                 self.destination.commit(summary)
 
@@ -83,7 +84,7 @@ def delivery(
 ) -> Iterator[Delivery]:
     """Claim the outputs before any work is done, so that a bad one costs no time."""
     with ExitStack() as stack:
-        destination = pending = sink_file = None
+        destination = pending = None
         if resources.out:
             _check_apart(resources.out, [*spec.input, *(spec.against or ())])
             destination = stack.enter_context(open_destination(resources.out, inputs))
@@ -94,14 +95,19 @@ def delivery(
             run_id = _new_id() if resources.run_id is None else resources.run_id
             keys = {**as_keys(spec), "gate": resources.gates.conditions}
             pending = stack.enter_context(open_sink(resources.sink, run_id, inputs, keys, progress))
-            if sink_file := database_file(resources.sink):  # `finish` knows the population's too
-                _restrict_sink(sink_file, Access.of(filter(Path.exists, inputs)))
-        yield Delivery(spec, destination, in_memory, pending, sink_file)
+            # As far as is known yet, so that a sink which must stay open is refused early.
+            _restrict_sink(resources.sink, Access.of(path for path in inputs if path.exists()))
+        yield Delivery(spec, destination, in_memory, pending, resources.sink)
 
 
-def _restrict_sink(file: Path, access: Access) -> None:
+def _restrict_sink(uri: str | None, access: Access, *, is_committing: bool = False) -> None:
+    if not (uri and (file := database_file(uri))):
+        return
     real = file.resolve()
-    logs = (real.with_name(real.name + ending) for ending in ("-wal", "-journal", ".wal"))
+    logs = [real.with_name(real.name + ending) for ending in ("-wal", "-journal", ".wal")]
+    if is_committing and dialect_of(uri).name == "duckdb":
+        with suppress(OSError):  # unlike SQLite, it would not give its log the file's mode
+            logs[-1].touch()
     for path in (real, *logs):
         try:
             with suppress(FileNotFoundError):

@@ -2,7 +2,6 @@
 
 import hashlib
 import shutil
-import tempfile
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from typing import Any
 from filelock import FileLock
 
 from ifscale.connections.stores import is_store_uri, open_store, pieces_of
+from ifscale.runtime.abort import scratch_folder
 from ifscale.runtime.snapshots import load_snapshot, save_snapshot
 
 Writer = Callable[[Path], object]
@@ -29,8 +29,8 @@ class SharedFiles:
         if not self.is_remote:
             self._put_in_folder(name, write)
             return
-        with tempfile.TemporaryDirectory(prefix="ifscale-") as folder:
-            write(file := Path(folder, name))
+        with scratch_folder() as folder:
+            write(file := folder / name)
             if is_store_uri(self.location):
                 open_store(self.location).put(name, file)
             else:
@@ -63,8 +63,11 @@ class SharedFiles:
     @contextmanager
     def borrowed(self, name: str) -> Iterator[Path]:
         """A local path for the block alone."""
-        with tempfile.TemporaryDirectory(prefix="ifscale-") as scratch:
-            yield self.get(name, Path(scratch))
+        if not self.is_remote:
+            yield Path(self.location, name)
+            return
+        with scratch_folder() as scratch:
+            yield self.get(name, scratch)
 
     def save(self, name: str, value: object) -> None:
         self.put(name, partial(save_snapshot, value))

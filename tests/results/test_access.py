@@ -65,6 +65,17 @@ def test_earlier_outputs_are_closed_for_a_private_population(tmp_path):
     assert modes(made) == {0o600, 0o700}
 
 
+def test_duckdbs_log_is_private_too(tmp_path):
+    duckdb = pytest.importorskip("duckdb")
+    file, sink = loans(tmp_path / "loans.parquet", 0o600), tmp_path / "sink.db"
+    with duckdb.connect(sink):  # so the log outlasts the audit
+        ifscale.audit(file, **ROLES, sink=f"duckdb:///{sink}")
+        assert (tmp_path / "sink.db.wal").stat().st_size
+        assert modes(tmp_path) == {0o600}
+    with duckdb.connect(sink) as connection:
+        assert connection.sql("SELECT count(*) FROM ifscale_runs").fetchall() == [(1,)]
+
+
 def test_a_closed_folder_above_the_input_counts_outside_it(tmp_path):
     file = loans(tmp_path / "vault/loans.parquet", 0o644)
     file.parent.chmod(0o700)
