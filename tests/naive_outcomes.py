@@ -23,7 +23,7 @@ def score_row(row, near, values, rule, ties, delta):
     scores |= {"positive": None, "consistency_min": None, "consistency_max": None}
     if near is None:
         return scores | {"amount": values[row], "excess": None}
-    within = Fraction(rule.get("within") or (max(values) - min(values)) / 2 or 1)
+    within = Fraction(rule.get("within") or 1)
     excess = values[row] - neighbour_mean(near, values, ties)
     consistency = max(Fraction(0), 1 - abs(excess) / (2 * within))
     flagged = naive.is_flagged(consistency, delta)

@@ -43,14 +43,15 @@ _MOST_APART = 0.3  # of the distance between strangers
 def find_person(
     source: Source, table: Table, spec: Spec, default: Collection[str], compared: Sequence[str]
 ) -> str | None:
-    """Of the `default` features and the columns without a role, the likeliest key of a person.
+    """Of the columns that are free to be it, the likeliest key of a person.
 
     Either its name says so, or rows that share a value are each other's nearest in `compared`.
     """
     if table.rows < FEWEST_ROWS:
         return None
     rows = np.arange(min(table.rows, LEADING_ROWS))
-    candidates = {name: table.columns[name] for name in default}
+    free = [*default, *spec.carry, *(spec.id if spec.id[1:] else ())]
+    candidates = {name: table.columns[name] for name in free}
     leading = {n: one.logical(one.take(rows)) for n, one in candidates.items() if _may_be_key(one)}
     leading |= _unused_columns(source, table, spec)
     ranked = []
@@ -72,6 +73,11 @@ def person_warnings(source: Source, table: Table, spec: Spec) -> Iterator[str]:
         yield (
             f"The person {spec.person!r} has only {counted(people, 'value')}, and nobody is "
             "compared with a row that shares theirs. It should name each person."
+        )
+    for name in filter(PERSON_NAME.fullmatch, spec.match):
+        yield (
+            f"The match column {name!r} is named like a person key, so people are compared only "
+            f"with themselves. To compare them with others, give --person {name} instead."
         )
     # A query reads only the columns in use, since others may be barred to this user.
     for name in (

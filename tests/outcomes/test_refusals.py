@@ -61,12 +61,10 @@ def test_settings_that_do_not_suit_the_type(settings, message):
         ifscale.audit(TABLE, **{"decision": "approved"} | settings)
 
 
-def test_a_missing_amount_is_undecided_and_the_default_within_is_stated():
+def test_a_missing_amount_is_undecided():
     table = TABLE.with_columns(**spoilt("y", None))
     result = ifscale.audit(table, **AMOUNT, features="x", drop_undecided=True)
     assert (result.summary["rows"], result.summary["dropped_undecided"]) == (297, 3)
-    assert result.summary["spec"]["decisions"]["y"]["within"] == pytest.approx(296 / 14)
-    assert any("half their range" in one for one in result.warnings)
 
 
 def test_weights_and_shares_are_no_features_and_rounded_shares_pass():

@@ -26,7 +26,8 @@ def test_an_ordinary_table_draws_none(loans):
     ],
 )
 def test_a_bad_feature_is_named(loans, column, phrase):
-    (warning,) = ifscale.audit(loans.with_columns(odd=column), **ROLES).warnings
+    features = [*loans.drop("approved", "application_id", "sex").columns, "odd"]
+    (warning,) = ifscale.audit(loans.with_columns(odd=column), **ROLES, features=features).warnings
     assert "'odd'" in warning
     assert phrase in warning
 
@@ -50,7 +51,7 @@ def test_a_fixed_range_cures_an_outlier(loans):
     ("options", "phrase"),
     [
         ({"match": "sex", "exclude": "copy"}, "match column 'sex' is also a group"),
-        ({"groups": ["sex+region"]}, "'copy' mirrors the group 'sex'"),
+        ({"groups": ["sex+region"], "features": ["age", "copy"]}, "'copy' mirrors the group 'sex'"),
         ({"features": ["age", "income"], "bins": {"age": [200]}}, "'age' has all its rows in one"),
         ({"features": ["age"], "weights": {"income": 2}}, "weights names 'income'"),
     ],
@@ -70,6 +71,6 @@ def test_a_score_is_noticed_when_its_decision_is_rare():
 
 def test_personal_values_stay_out_of_warnings(loans):
     table = loans.with_columns(mail=pl.format("ann{}", POSITION).replace("ann1", "ANN0"))
-    warnings = " ".join(ifscale.audit(table, **ROLES).warnings)
+    warnings = " ".join(ifscale.audit(table, **ROLES, features=["age", "mail"]).warnings)
     assert "case or spacing" in warnings
     assert "ann0" not in warnings.lower()

@@ -185,7 +185,8 @@ def test_gaps_that_give_the_decision_away(saved, gap):
     frame = rates.with_columns(
         odd=pl.when(pl.col("approved") == 1).then("odd").otherwise(pl.lit(gap))
     )
-    assert any("'odd'" in one and "gaps give the decision" in one for one in warnings(frame))
+    named = warnings(frame, features=["pay", "odd"])
+    assert any("'odd'" in one and "gaps give the decision" in one for one in named)
     assert proposed(saved(frame))[1]["features"] == ["pay"]
 
 

@@ -40,7 +40,9 @@ def applications(people, times=3, scenario="flipped", seed=0):
 
 
 def audited(table, **settings):
-    return ifscale.audit(table, **{"decision": "decision", "features": FEATURES} | settings)
+    return ifscale.audit(
+        table, **{"decision": "decision", "features": FEATURES, "person": ""} | settings
+    )
 
 
 @pytest.mark.parametrize(
@@ -102,7 +104,7 @@ def test_a_similarity_replaces_a_shared_treatment_with_its_own():
 @pytest.mark.parametrize("name", SETTINGS)
 def test_a_saved_result_is_explained_with_the_naive_neighbours(name, ties, tmp_path):
     table = applications(120).rename({"income": "token"})  # named like a secret
-    text = json.dumps({"decision": "decision", "features": FEATURES} | SETTINGS[name])
+    text = json.dumps({"decision": "decision", "features": FEATURES, "person": ""} | SETTINGS[name])
     spec = json.loads(text.replace("income", "token"))
     table.write_parquet(tmp_path / "t.parquet")
     ifscale.audit(tmp_path / "t.parquet", spec=spec, ties=ties, out=tmp_path / "out")
@@ -227,8 +229,8 @@ def test_a_setting_that_undoes_the_audit_draws_a_warning(settings, message):
     assert any(message in one for one in audited(applications(900, times=1), **settings).warnings)
 
 
-def key_warnings(table, **settings):
-    return [one for one in audited(table, **settings).warnings if "person key" in one]
+def guessed_person(table, **settings):
+    return audited(table, person=None, **settings).summary["spec"]["person"]
 
 
 @pytest.mark.parametrize(
@@ -241,23 +243,21 @@ def key_warnings(table, **settings):
         ("user_email", {}),
         ("borrowerNo", {"carry": "borrowerNo"}),
         ("kunde_nr", {"id": ["kunde_nr", "id"]}),
-        ("who", {"match": "who"}),
+        ("who", {}),
     ],
 )
-def test_a_person_key_is_noticed(name, role):
+def test_a_person_key_is_taken_for_the_person(name, role):
     table = applications(300).with_columns(pl.format("p{}", "applicant").alias("applicant"))
     table = table.rename({"applicant": name})
-    (warning,) = key_warnings(table, **role, features=[*FEATURES, "ltv", "region"])
-    assert f"--person {name}" in warning
+    assert guessed_person(table, **role, features=[*FEATURES, "ltv", "region"]) == name
 
 
 def test_other_columns_are_no_person_key():
     table = planted.plant(planted.bank(3000), "clean").with_columns(
         branch_id=pl.col("id") % 40, street_no=pl.col("id") % 900, customer_code=pl.col("id") % 40
     )
-    assert not key_warnings(table, features=[*FEATURES, "branch_id", "street_no"])
-    assert not key_warnings(applications(300), person="applicant")
-    assert not key_warnings(table.with_columns(applicant=pl.concat_list("id")))
+    assert not guessed_person(table, features=[*FEATURES, "branch_id", "street_no"])
+    assert not guessed_person(table.with_columns(applicant=pl.concat_list("id")))
 
 
 def test_a_database_is_not_queried_again_for_a_person_key(tmp_path):
@@ -272,9 +272,9 @@ def test_a_baseline_must_have_the_same_settings(tmp_path):
     table, settings = applications(100), SETTINGS["all"]
     audited(table, **settings, out=tmp_path)
     assert audited(table.head(280), **settings, baseline=tmp_path).passed
-    for key in ("person", "tolerance", "scale"):
+    for key, unset in {"person": "", "tolerance": None, "scale": None}.items():
         with pytest.raises(SpecError, match=f"other settings.*{key}"):
-            audited(table, **settings | {key: None}, baseline=tmp_path)
+            audited(table, **settings | {key: unset}, baseline=tmp_path)
 
 
 def test_the_flags_are_the_keys(cli, tmp_path):
