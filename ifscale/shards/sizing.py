@@ -22,6 +22,7 @@ FEWEST_ROWS = 1_000_000  # no more are ever sharded unasked
 _SMALLEST_SHARD = 50_000
 _LIBRARIES = 400_000_000
 _LIBRARIES_ADDRESSES = 3_000_000_000  # mostly reserved by allocators and threads, and never used
+_LEAST_ESTIMATE = 200_000_000  # free memory already lacks the part of the heap that is in use
 _SANDBOX = 1_000_000_000  # of a task on Databricks' serverless compute, which hides its settings
 _COPIES = 2.5  # of what the index takes: the rows arrive, are sorted, and go on as queries
 
@@ -51,13 +52,15 @@ def room_for_rows(worker: Worker, setting: Settings, least: float) -> float:
     master, heap = setting("spark.master"), _bytes(setting("spark.executor.memory") or "1g")
     is_container = (master or "").startswith(("yarn", "k8s"))
     cores = int(setting("spark.executor.cores") or (1 if is_container else worker.cores))
-    tasks = max(1, cores // Fraction(setting("spark.task.cpus") or 1))
     # A container has its memory to itself, and other executors share a machine's by its cores.
     share = 1 if is_container else min(1, cores / worker.cores)
+    if local := re.match(r"local\[(\d+)", master or ""):
+        cores, share = int(local[1]), 1
+    tasks = max(1, cores // Fraction(setting("spark.task.cpus") or 1))
     free = (worker.memory * share - heap) / tasks if master else _SANDBOX
     if setting("spark.executor.memoryOverhead"):  # other cluster managers may honour it too
         free = min(free, _beside_heap(setting, heap) / tasks)
-    rooms = [max(least, free - _LIBRARIES)]
+    rooms = [max(least, _LEAST_ESTIMATE, free - _LIBRARIES)]
 
     def limit(name: str, each: float, libraries: int) -> None:
         if (lacking := libraries + least - each) > 0:

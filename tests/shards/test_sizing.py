@@ -24,6 +24,7 @@ def room(master, worker=HOST, cpus=None, **executor):
         ("yarn", {}, 0.5),
         ("k8s://https://cluster", {"memoryOverheadFactor": "0.4"}, 2),
         ("spark://master:7077", {}, 3),  # one of the machine's eight executors
+        ("local[2]", {}, 118),
     ],
 )
 def test_a_task_gets_its_share_of_what_the_heap_leaves(master, settings, gibibytes):
@@ -33,6 +34,10 @@ def test_a_task_gets_its_share_of_what_the_heap_leaves(master, settings, gibibyt
 
 def test_a_limit_on_addresses_counts_those_that_libraries_reserve():
     assert room("local[*]", HOST._replace(addresses=4_000_000_000)) == 1e9
+
+
+def test_a_busy_machine_is_not_refused():
+    assert room("spark://master:7077", HOST._replace(memory=GIB), memory="200g") == 200e6
 
 
 def test_hidden_settings_are_taken_for_a_sandbox():
