@@ -151,7 +151,7 @@ def _looks_like_key(name: str, values: pl.Series) -> bool:
     if not values.dtype.is_numeric():
         return True
     numbers = values.drop_nulls().unique().sort().cast(pl.Float64).to_numpy()
-    if numbers[0] < 0 or np.any(numbers % 1):
+    if numbers[0] < 0 or np.isinf(numbers[-1]) or np.any(numbers % 1):
         return False
     quartiles = np.quantile(numbers, [0.25, 0.5, 0.75]) - numbers[0]
     is_even = np.allclose(quartiles / np.ptp(numbers), [0.25, 0.5, 0.75], atol=0.1)
