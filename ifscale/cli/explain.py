@@ -63,8 +63,9 @@ def explain(
 
 
 def _show_case(case: "ExplainedCase", *, with_person: bool) -> None:
-    from ifscale.results.cases import case_heading, row_name
+    from ifscale.results.cases import case_heading
     from ifscale.summary.case_sentences import tie_note
+    from ifscale.summary.cases import row_name
     from ifscale.summary.sentences import value_text
 
     show(case_heading(case), style="bold")

@@ -7,7 +7,7 @@ from ifscale.phrases import listed
 from ifscale.report.tables import Cell, Column, Limits, Table, grouped, name, named, tabulate
 from ifscale.spec.scales import allowed_gap
 from ifscale.summary.case_sentences import tie_note
-from ifscale.summary.cases import ExplainedCase, Neighbour
+from ifscale.summary.cases import ExplainedCase, Neighbour, row_name
 from ifscale.summary.formats import amount, number
 from ifscale.summary.sentences import case_name
 from ifscale.summary.types import Summary, decision_keys, decision_type
@@ -50,7 +50,7 @@ def _person(summary: Summary, cases: list[ExplainedCase], limits: Limits) -> Per
         )
 
     columns: list[Column[Neighbour]] = [
-        named("Neighbour", lambda one: one["id"]),
+        named("Neighbour", row_name),
         Column("Decision", decision, numeric=False),
         *([Column("Groups", _groups, numeric=False)] if case.get("groups") else []),
         Column("Distance", lambda one: number(one["distance"])),
@@ -65,7 +65,7 @@ def _person(summary: Summary, cases: list[ExplainedCase], limits: Limits) -> Per
         if one is not case
     ]
     return Person(
-        name(case["id"]),
+        name(row_name(case)),
         name(case_name(summary, case)),
         case["sentence"],
         fields,

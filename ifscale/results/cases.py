@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from ifscale.escaping import lines
-from ifscale.summary.cases import ExplainedCase, Neighbour
+from ifscale.summary.cases import ExplainedCase, row_name
 from ifscale.summary.file import polars_schema
 
 CASES = "cases.parquet"
@@ -47,11 +47,6 @@ class Explanation:
 
     def __repr__(self) -> str:
         return lines(*(f"{case_heading(case)}: {case['sentence']}" for case in self.cases))
-
-
-def row_name(row: ExplainedCase | Neighbour) -> str:
-    file = row.get("source_file")
-    return f"{row['id']} (row {row['source_row']} of {file})" if file else str(row["id"])
 
 
 def case_heading(case: ExplainedCase) -> str:

@@ -19,6 +19,7 @@ from ifscale.insights.model.sample import (
     picked_ranks,
 )
 from ifscale.insights.model.verdicts import expected_from, modelled_classes, target_of
+from ifscale.pipeline.model_size import sample_plan
 from ifscale.pipeline.precedents import known_columns
 from ifscale.runtime.arrays import Array, Longs, Words
 from ifscale.runtime.progress import Progress, Silence
@@ -144,7 +145,7 @@ def expected_of(files: SharedFiles, number: int) -> list[Expected]:
 
 
 def _fit(jobs: Jobs, contents: Contents, aim: Aim, workers: Workers, progress: Progress) -> "Fit":
-    from ifscale.insights.model.folds import fit_sample, fitting, sample_plan
+    from ifscale.insights.model.folds import fit_sample, fitting
 
     roster, positives = contents.roster, contents.roster.pieces.rows
     rows, amounts = positives, roster.labels[aim.decision].amounts

@@ -54,3 +54,8 @@ class ExplainedCase(_Row, Setting):
     neighbours: list[Neighbour]
     tie: Tie
     sentence: str
+
+
+def row_name(row: ExplainedCase | Neighbour) -> str:
+    file = row.get("source_file")
+    return f"{row['id']} (row {row['source_row']} of {file})" if file else str(row["id"])

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 
+from ifscale.table.files import SOURCE
+
 BEFORE = ("case", "role", "id", "decision", "expected", "distance")
 AFTER = ("verdict", "note")
-SOURCE = ("source_file", "source_row")  # after `BEFORE`, where rows have no id
 
 
 def review_names(columns: Iterable[str]) -> dict[str, str]:

@@ -244,11 +244,11 @@ def against_note(summary: Summary) -> str:
         return ""
     saved = f", saved on {against['created'][:10]}" if "created" in against else ""
     counts = {
-        "{} in it too, and not compared with its own row": against["shared_ids"],
+        "{} in it too, and none is its own neighbour": against["shared_ids"],
         "{} that it has not seen": sum(against["unseen"].values()),
         "{} beyond its range": sum(against["out_of_range"].values()),
     }
-    nouns = [("id",), ("category", "categories"), ("amount",)]
+    nouns = [("row",), ("category", "categories"), ("amount",)]
     found = [
         t.format(counted(n, *noun)) for (t, n), noun in zip(counts.items(), nouns, strict=True) if n
     ]

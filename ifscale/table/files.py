@@ -10,7 +10,8 @@ import numpy as np
 import polars as pl
 
 from ifscale.runtime.arrays import Longs
-from ifscale.summary.review import SOURCE
+
+SOURCE = ("source_file", "source_row")
 
 
 @dataclass(frozen=True)

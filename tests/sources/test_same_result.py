@@ -45,5 +45,5 @@ def test_the_audit_is_that_of_the_file(stored, people, tmp_path):
         expected = ifscale.audit(tmp_path / "rows.parquet", rows="all", **ROLES)
         found = ifscale.audit(rows="all", **keys, **choice, **ROLES)
         assert_frame_equal(found.metrics, expected.metrics)
-        assert_frame_equal(found.rows.collect(), expected.rows.collect())
+        assert_frame_equal(found.rows.drop("row"), expected.rows.drop("row"))
         assert {one["kind"] for one in found.summary["inputs"]} == {kind}

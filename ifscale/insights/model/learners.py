@@ -18,6 +18,7 @@ from ifscale.runtime.arrays import Array, Doubles, Longs
 _KNOT_SHARES = special.ndtr(np.linspace(-3, 3, 24))  # dense in the tails, where rules cut
 _MOST_TREE_CATEGORIES, _FEWEST_IN_CATEGORY = 250, 5
 _STOPPING_EVERY = 10  # one row in so many tells the trees when to stop
+_TERMS_OF_AN_AMOUNT = 6  # in a row at most: two knots, three shapes and being missing
 _FEWEST_TO_STOP = 500
 
 
@@ -37,22 +38,35 @@ def fit_additive(
     weights: Doubles | None = None,
 ) -> Additive:
     """`choose_knots` picks, of a column's sorted values, those where its curve may bend."""
-    bases = [
-        _CategoryBasis(values, size) if size else _AmountBasis(values, choose_knots)
-        for values, size in zip(matrix.T, sizes, strict=True)
-    ]
-    stops = np.cumsum([basis.terms.shape[1] for basis in bases])
-    # The terms take most of a fit's memory, so no more than two copies exist at a time.
-    terms = sparse.hstack([basis.terms for basis in bases], format="csc")
-    for basis in bases:
-        del basis.terms
-    terms = terms.tocsr()
+    bases, terms, stops = _design(matrix, sizes, choose_knots)
     is_binary = target.dtype == bool
     model = LogisticRegression(solver="newton-cg") if is_binary else Ridge(tol=1e-6)
     fitted = model.fit(terms, target, sample_weight=weights)
     parts = np.split(fitted.coef_.ravel(), stops)
     curves = [basis.curve(own) for basis, own in zip(bases, parts, strict=False)]
     return Additive(curves, float(np.ravel(fitted.intercept_)[0]))
+
+
+def _design(
+    matrix: Doubles, sizes: Longs, choose_knots: Callable[[Doubles], Doubles]
+) -> tuple[list["_CategoryBasis | _AmountBasis"], Any, list[int]]:
+    """Each column's basis, the terms of all side by side, and where each one's stop.
+
+    The terms take most of a fit's memory. In one block, it goes back to the system when freed.
+    """
+    most = len(matrix) * int(np.where(sizes, 1, _TERMS_OF_AN_AMOUNT).sum())
+    numbers, rows = np.empty(most), np.empty(most, np.int32)
+    bases, starts, stops = [], [0], []
+    for values, size in zip(matrix.T, sizes, strict=True):
+        basis = _CategoryBasis(values, size) if size else _AmountBasis(values, choose_knots)
+        own = slice(starts[-1], starts[-1] + basis.terms.nnz)
+        numbers[own], rows[own] = basis.terms.data, basis.terms.indices
+        starts += (own.start + basis.terms.indptr[1:]).tolist()
+        del basis.terms
+        bases.append(basis)
+        stops.append(len(starts) - 1)
+    parts = numbers[: starts[-1]], rows[: starts[-1]], np.array(starts, np.int32)
+    return bases, sparse.csc_array(parts, (len(matrix), stops[-1])).tocsr(), stops
 
 
 class _CategoryBasis:

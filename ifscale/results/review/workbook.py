@@ -13,7 +13,8 @@ from ifscale.results.review.cells import TEXT, Cells, cells
 from ifscale.results.review.guide import MARKED, VERDICTS, Selection, guide
 from ifscale.results.review.sheets import new_workbook
 from ifscale.runtime.progress import Progress
-from ifscale.summary.review import AFTER, BEFORE, SOURCE
+from ifscale.summary.review import AFTER, BEFORE
+from ifscale.table.files import SOURCE
 
 CASES_SHEET = "Cases"
 

@@ -107,7 +107,7 @@ def open_part(file: Path, kind: str) -> Part:
         is_tiny = part.rows < _FEW_ROWS and file.stat().st_size < tuning.CHUNK_TEXT
 
     def has_much_text(columns: Sequence[str]) -> bool:
-        if is_tiny or pl.String not in map(part.schema.get, columns):
+        if is_tiny or all(part.schema[column] != pl.String for column in columns):
             return False
         with explaining_errors(file):
             return parquet.stored_text(file, columns) > tuning.LARGE_FILE_TEXT
