@@ -29,6 +29,7 @@ from ifscale.similarity.patterns import (
 from ifscale.similarity.person_keys import PERSON_NAME, find_person
 from ifscale.sources.base import Source
 from ifscale.spec.model import Spec
+from ifscale.spec.names import Headings
 from ifscale.table.columns import Column, is_quantity
 from ifscale.table.decisions import read_decision
 from ifscale.table.table import Table
@@ -85,6 +86,7 @@ def screen(
 
     If the table is a digest, `sample` has its sampled rows.
     """
+    written = Headings(source.columns).fit_spec(written)
     chosen = {*written.features, *written.better}
     for similarity in written.similarities:  # a range may be a baseline's
         chosen |= replace(similarity, ranges={}).named

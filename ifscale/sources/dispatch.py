@@ -33,6 +33,7 @@ from ifscale.sources.lakes import (
 )
 from ifscale.sources.where import Condition, FilteredSource
 from ifscale.spec.model import Origin, Reading, Spec
+from ifscale.spec.names import Headings
 
 OpenFiles = Callable[[Pruning], PartitionedSource]
 
@@ -55,7 +56,7 @@ def open_source(frame: object, spec: Spec) -> Source:
         named += [name for one in spec.similarities for name in one.named]
         return open_input(spec.input, spec.reading, spec.origin, named, order_matters=is_ordered)
     condition = _condition(spec.origin)
-    return _filtered(ConvertedSource(_open_frame(frame, spec.columns), spec.reading), condition)
+    return _filtered(_converted(_open_frame(frame, spec.columns), spec.reading), condition)
 
 
 def open_input(
@@ -74,7 +75,7 @@ def open_input(
     """
 
     def converted(source: Source) -> Source:
-        return ConvertedSource(source, reading) if converts else source
+        return _converted(source, reading) if converts else source
 
     def lake(snapshot: Snapshot) -> Source:
         if condition and (reading.replaces_markers or reading.named.intersection(condition.named)):
@@ -160,6 +161,10 @@ def _condition(origin: Origin) -> Condition | None:
             "To choose rows of any other input, use --where."
         )
     return Condition(origin) if origin.where or origin.param else None
+
+
+def _converted(source: Source, reading: Reading) -> Source:
+    return ConvertedSource(source, Headings(source.columns).fit_reading(reading))
 
 
 def _filtered(source: Source, condition: Condition | None) -> Source:

@@ -9,6 +9,7 @@ from typing import Any
 
 from ifscale.errors import Problems, SpecError, about
 from ifscale.redaction import is_secret_name, remember, secrets_in
+from ifscale.runtime.encodings import encoding_of
 from ifscale.spec.decisions import take_decisions
 from ifscale.spec.gates import GATE_KEYS, gates_from
 from ifscale.spec.keys import DECISION_KEYS, KEYS, SIMILARITY_KEYS
@@ -140,8 +141,7 @@ def read_file(file: Path) -> dict[str, Any]:
     """The keys of a spec file, unchecked, with variables filled in and paths resolved."""
     try:
         raw = file.read_bytes()
-        encoding = "utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        keys = tomllib.loads(raw.decode(encoding))
+        keys = tomllib.loads(raw.decode(encoding_of(raw)))
     except OSError as error:
         raise SpecError(f"Cannot read the spec {file}: {error.strerror}.") from error
     except UnicodeDecodeError as error:

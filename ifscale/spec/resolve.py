@@ -13,6 +13,7 @@ from ifscale.redaction import redact
 from ifscale.spec import limits
 from ifscale.spec.keys import FORMAT
 from ifscale.spec.model import AMOUNT_LEAD_BELOW, Similarity, Spec
+from ifscale.spec.names import Headings
 
 _BY_FEATURE = ("categorical", "bins", "weights", "ranges", "ordered", "scale", "vectors")
 # So that an audit without them has the same settings as one of an earlier version.
@@ -27,7 +28,9 @@ def is_pandas_index(name: str) -> bool:
 
 def resolve(spec: Spec, columns: Sequence[str], problems: Problems) -> Spec:
     """Give each similarity its features, and note every name that the table lacks."""
-    spec = replace(spec, groups=tuple(_split_plus(group, columns) for group in spec.groups))
+    headings = Headings(columns)
+    groups = tuple(_split_plus(group, columns) for group in headings.fit_spec(spec).groups)
+    spec = headings.fit_spec(replace(spec, groups=groups))
     for reference in spec.reference:
         with problems:
             name, _ = split_reference(reference, [*columns, *spec.group_shares])
@@ -122,6 +125,7 @@ def _lead_problems(spec: Spec, columns: set[str]) -> Iterator[str]:
 
 def unused_settings(written: Spec, resolved: Spec) -> Iterator[str]:
     """Warnings of settings for columns that turned out not to be features."""
+    written = Headings([*{*resolved.columns, *resolved.exclude}]).fit_spec(written)
     for key, name in dict.fromkeys(_feature_settings(written)):
         is_stepped = key == "ordered" and any(name in s.tolerance for s in written.similarities)
         if name not in resolved.features and name not in written.exclude and not is_stepped:

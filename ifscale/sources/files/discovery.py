@@ -22,6 +22,7 @@ from ifscale.sources.files.formats import (
     one_kind,
 )
 from ifscale.sources.files.partitions import Pruning
+from ifscale.sources.files.saved_datasets import Content, split_saved, without_caches
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ def find_files(inputs: Sequence[str], kind: str | None, pruning: Pruning) -> Lis
     root = Path(os.path.commonpath(roots))
     every = [file.absolute() for some in (*(m.every for m in matched), hidden) for file in some]
     ruled_out = pruning.ruled_out(every, root)
-    files, skipped = choose_data(matched, ruled_out, kind, _head)
+    files, skipped = choose_data(matched, ruled_out, kind, _head, Path.read_bytes)
     refuse_repeats(files, Path.resolve)
     skipped = [file for file in hidden if file.absolute() not in ruled_out] + skipped
     kind = kind or one_kind(files, _head)
@@ -72,7 +73,7 @@ def find_files(inputs: Sequence[str], kind: str | None, pruning: Pruning) -> Lis
 
 
 def choose_data(
-    inputs: Iterable[Matches], ruled_out: set[Path], kind: str | None, head: Head
+    inputs: Iterable[Matches], ruled_out: set[Path], kind: str | None, head: Head, content: Content
 ) -> tuple[list[Path], list[Path]]:
     """The data files, by input and then in natural order, and the files that are not data."""
 
@@ -82,11 +83,12 @@ def choose_data(
     files: list[Path] = []
     skipped: list[Path] = []
     for matches in inputs:
-        found = kept(matches.files)
+        found = without_caches(kept(matches.files))
         for within in matches.folders:
-            data, others = data_files(kept(within), kind, head)
+            candidates, unlisted = split_saved(kept(within), content)
+            data, others = data_files(candidates, kind, head)
             found += data
-            skipped += others
+            skipped += [*others, *unlisted]
         if not found and kept(matches.every) == matches.every:
             raise EmptyInputError(
                 f"There are no data files in {matches.name}. Name a file, or another folder."

@@ -50,9 +50,14 @@ class StoreSource(PartitionedSource):
             """The first bytes. They cost a request, so a name that tells the format is trusted."""
             return b"" if kind_by_name(path) else by_path[path].read(0, HEAD_BYTES)
 
+        def content(path: Path) -> bytes:
+            return by_path[path].read(0, by_path[path].size)
+
         try:
             with self._named_by_uri():
-                files, skipped = choose_data(matched, ruled_out, reading.input_format, head)
+                files, skipped = choose_data(
+                    matched, ruled_out, reading.input_format, head, content
+                )
                 refuse_repeats(files, Path)
                 self._objects = [by_path[path] for path in files]
                 kind = reading.input_format or one_kind(files, head)

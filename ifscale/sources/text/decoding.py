@@ -10,29 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from ifscale.errors import DataError
+from ifscale.runtime.encodings import encoding_of
 from ifscale.sources.files.formats import refuse_compressed_content
 
 BLOCK_BYTES = 1 << 23
 _HEAD_BYTES = 1 << 16
 
-_BYTE_ORDER_MARKS = {  # UTF-32 first, since its mark starts like that of UTF-16
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
 _BARE_RETURN = re.compile(rb"\r(?!\n)")
-
-
-def _evident_encoding(head: bytes) -> str | None:
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if head.startswith(mark):
-            return encoding
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    if max(even, odd) > len(head) / 4 and min(even, odd) < len(head) / 20:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return None
 
 
 class TextFile:
@@ -43,7 +27,7 @@ class TextFile:
 
     @property
     def guesses(self) -> list[str]:
-        if self._given or self._encoding in (None, "utf-8"):
+        if self._given or self._encoding in (None, "utf-8", "utf-8-sig"):
             return []
         name = "Windows-1252" if self._encoding == "cp1252" else str(self._encoding).upper()
         return [f"Read the text as {name} (--encoding)."]
@@ -79,8 +63,9 @@ class TextFile:
     def _utf8_blocks(self, stream: "io.BufferedReader[Any]", size: int) -> Iterator[bytes]:
         head = stream.peek(_HEAD_BYTES)
         refuse_compressed_content(self.path, head)
-        self._encoding = self._encoding or _evident_encoding(head)
-        plain = self._encoding in (None, "utf-8", "cp1252")
+        if b"\0" in head:  # as in UTF-16 and UTF-32, whose lines cannot be split as bytes
+            self._encoding = self._encoding or encoding_of(head)
+        plain = self._encoding in (None, "utf-8", "utf-8-sig", "cp1252")
         if plain and not _BARE_RETURN.search(head):
             while block := stream.read(size):
                 yield self._to_utf8(block + stream.readline())
@@ -94,19 +79,17 @@ class TextFile:
     def _to_utf8(self, block: bytes) -> bytes:
         if block.isascii():
             return block
-        if not self._given and self._encoding != "utf-8":
-            # Accents in Windows-1252 almost never form valid UTF-8 by chance.
-            if block.decode(errors="ignore").isascii():
-                self._encoding = "cp1252"
-            elif self._encoding is None:
-                self._encoding = "utf-8"
-            else:
-                raise DataError(
-                    f"{self.path} mixes Windows-1252 and UTF-8. "
-                    "Save it in one encoding, or name one with --encoding."
-                )
-        text = block.decode(self._encoding or "utf-8")
-        return block if self._encoding == "utf-8" else text.encode()
+        encoding = self._encoding = self._encoding or encoding_of(block)
+        text = block.decode(encoding)
+        if encoding != "cp1252":
+            return block
+        # Any bytes pass for Windows-1252, so a name in both encodings would become two.
+        if not self._given and not block.decode(errors="ignore").isascii():
+            raise DataError(
+                f"{self.path} mixes Windows-1252 and UTF-8. "
+                "Save it in one encoding, or name one with --encoding."
+            )
+        return text.encode()
 
     def _undecodable(self, error: UnicodeError) -> DataError:
         where = ""

@@ -19,6 +19,7 @@ from ifscale.spec.model import Reading
 
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "vertical bars"}
 _DECLARATION = re.compile(r'"?sep=(.)"?\s*', re.I)  # a first line that Excel obeys
+_SPACED_NAMES = re.compile(r'"[^"]*"( "[^"]*")+\s*')  # R's write.table, by default
 _LONGEST_FIELD = 1 << 24
 
 
@@ -34,6 +35,8 @@ def _guess_delimiter(lines: Sequence[str]) -> str:
         widths = Counter(len(row) for row in _split(lines, delimiter) if len(row) > 1)
         return max(((rows, width) for width, rows in widths.items()), default=(0, 0))
 
+    if lines and _SPACED_NAMES.fullmatch(lines[0]):
+        return " "
     return max(_DELIMITERS, key=regularity)
 
 
@@ -77,7 +80,8 @@ class DelimitedFile:
         if not reading.delimiter and self._delimiter != ",":
             marks = _DELIMITERS.get(self._delimiter, repr(self._delimiter))
             self.guesses.append(f"Split the fields at {marks} (--delimiter).")
-        self._grid = Grid(path, _split(lines, self._delimiter), reading)
+        in_quotes = all(line.startswith('"') for line in lines[-3:] if line.strip())
+        self._grid = Grid(path, _split(lines, self._delimiter), reading, in_quotes=in_quotes)
         self._schema = grid_schema(len(self._grid.names))
         self.columns = self._grid.columns
         self.favours_point = self._delimiter == ","

@@ -10,7 +10,7 @@ import polars as pl
 from ifscale.errors import DataError
 from ifscale.phrases import counted, listed, quoted
 from ifscale.sources.text.cells import STORED_NUMBER, Occurrences
-from ifscale.sources.text.headers import check_header
+from ifscale.sources.text.headers import lacks_row_names, last_header_row
 from ifscale.spec.model import Reading
 
 HEAD_ROWS = 200  # in which the header is looked for
@@ -47,7 +47,15 @@ def _guess_header(head: Sequence[Sequence[str]]) -> int:
 
 
 class Grid:
-    def __init__(self, path: Path, head: Sequence[Sequence[str]], reading: Reading) -> None:
+    def __init__(
+        self,
+        path: Path,
+        head: Sequence[Sequence[str]],
+        reading: Reading,
+        *,
+        in_quotes: bool = False,
+    ) -> None:
+        """`in_quotes` says whether the rows start with a quote."""
         self._path, self._footer_rows = path, reading.footer_rows
         self.guesses: list[str] = []
         if not any(map(_filled, head)):
@@ -55,14 +63,28 @@ class Grid:
         row = self.rows_above = reading.header_row or _guess_header(head) + 1
         if row > len(head) or not _filled(head[row - 1]):
             raise DataError(f"Row {row} of {path} is empty. Check --header-row.")
+        self._has_row_names = reading.header_row != 0 and lacks_row_names(
+            head[row - 1], head[row:], quoted=in_quotes
+        )
+        if self._has_row_names:
+            head = [*head[: row - 1], ["", *head[row - 1]], *head[row:]]
+            self.guesses.append(
+                "Left out the first field of each row as a row name, since the header is one "
+                "field short, as R writes it."
+            )
         self.names = [name.strip().lstrip(STORED_NUMBER) for name in head[row - 1]]
         if reading.header_row == 0:
             self.rows_above = 0
             self.names = [f"column_{at + 1}" for at in range(len(self.names))]
-        elif reading.header_row is None:
-            check_header(path, head, row, reading)
-            if any(map(_filled, head[: row - 1])):
+        else:
+            self.rows_above = last_header_row(path, head, row, reading)
+            if reading.header_row is None and any(map(_filled, head[: row - 1])):
                 self.guesses.append(f"Took row {row} as the header (--header-row).")
+            for number, cells in enumerate(head[row : self.rows_above], row + 1):
+                if words := _filled(cells):
+                    self.guesses.append(
+                        f"Skipped row {number}, which describes the columns: {listed(words, 4)}."
+                    )
         self.columns = list(dict.fromkeys(filter(None, self.names)))
 
     def cells(
@@ -72,18 +94,21 @@ class Grid:
         repeated = [name for name in columns if self.names.count(name) > 1]
         if repeated:
             self.guesses.append(f"Read {quoted(repeated)} once, since the copies are equal.")
-        misfits, at_end = Occurrences(), 0
+        misfits, at_end, rows = Occurrences(), 0, 0
         for batch in self._without_footer(map(self._data_rows, batches)):
             if len(found := batch[MISFIT].drop_nulls()):
                 misfits.add(len(found), found.head(3).to_list(), self._path)
             fitting = batch[MISFIT].is_null().arg_true()
             at_end = batch.height - 1 - fitting[-1] if len(fitting) else at_end + batch.height
+            rows += batch.height
             self._check_copies(batch, repeated)
             self._note_unnamed(batch)
             yield [batch.to_series(self.names.index(name)) for name in columns]
         if misfits:
             advice = "Otherwise set --delimiter, --header-row or --footer-rows."
-            if at_end == misfits.count:
+            if misfits.count == rows:
+                advice = "Otherwise give the header a name for each field, or set --delimiter."
+            elif at_end == misfits.count:
                 skipped = at_end + (self._footer_rows or 0)
                 advice = f"If it ends in notes or totals, give --footer-rows {skipped}."
             raise DataError(
@@ -154,7 +179,11 @@ class Grid:
 
     def _note_unnamed(self, batch: pl.DataFrame) -> None:
         for at, name in enumerate(self.names):
-            if not name and not batch.select(_blank(str(at)).all()).item():
+            if (
+                not name
+                and (at or not self._has_row_names)
+                and not batch.select(_blank(str(at)).all()).item()
+            ):
                 self.guesses.append(
                     f"Left out column {at + 1}, which has values but no name. "
                     "Name it in the file, or check --header-row."

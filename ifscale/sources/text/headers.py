@@ -1,4 +1,4 @@
-"""Refuses a header that is a row of data, or that stands above the real one."""
+"""Tells a header from a row of data, from a second header and from a row of units."""
 
 import re
 from collections.abc import Sequence
@@ -13,29 +13,79 @@ _FIGURES = re.compile(r"[-+(]?[$€£]?\.?[0-9][-+0-9.,:/ eET]*[%)Z]?")  # a num
 _PERIOD = re.compile(r"(19|20)[0-9]{2}([-/][0-9]{2}){0,2}")
 _FEWEST_ROWS = 3
 
+_UNIT = re.compile(
+    r"[(\[].*[^\W\d].*[)\]]|\D*000s?\W*|0/1|(\D*\W)?(usd|eur|gbp|chf|jpy|cad|aud|inr|dollars?|euros?"
+    r"|pounds?|percent|pct|points?|count|thousands|millions|years?|yrs?|months?|weeks?|days?"
+    r"|hours?|hrs?|minutes?|kg|lbs?|cm|km|miles|inches)(\W\D*)?|\D*[$€£¥%]\D*",
+    re.I,
+)
+_KEY_NAME = re.compile(r"(.*[\W_])?(id|no|nr|number|key|name|index|row)\W*", re.I)
 
-def check_header(path: Path, head: Sequence[Sequence[str]], row: int, reading: Reading) -> None:
-    names, *rows = ([cell.strip().lstrip(STORED_NUMBER) for cell in r] for r in head[row - 1 :])
-    rows = [one for one in rows if len(one) == len(names) and any(one) and one != names]
+
+def lacks_row_names(names: Sequence[str], rows: Sequence[Sequence[str]], *, quoted: bool) -> bool:
+    """Whether each row starts with a name for which the header has no field, as R writes them.
+
+    An unquoted comma in every row makes them as long, so the first cells must look the part.
+    """
+    rows = [row for row in rows if any(row)]
+    if {len(row) for row in rows} != {len(names) + 1} or not any(row[-1].strip() for row in rows):
+        return False
+    firsts = [row[0].strip() for row in rows]
+    if len(set(firsts)) < len(firsts):
+        return False
+    if not all(map(str.isdecimal, firsts)):
+        return quoted and not _KEY_NAME.fullmatch(names[0])
+    is_rising = len(firsts) >= _FEWEST_ROWS and firsts == sorted(firsts, key=float)
+    return quoted or (is_rising and not _KEY_NAME.fullmatch(names[0]))
+
+
+def last_header_row(path: Path, head: Sequence[Sequence[str]], row: int, reading: Reading) -> int:
+    """`row`, or the last of the rows under it that only describe the columns.
+
+    A header that was guessed is refused if it is in doubt.
+    """
+    names, *rest = ([cell.strip().lstrip(STORED_NUMBER) for cell in r] for r in head[row - 1 :])
+    rows = {
+        number: cells + [""] * (len(names) - len(cells))
+        for number, cells in enumerate(rest, row + 1)
+        if len(cells) <= len(names) and any(cells) and cells != names
+    }
     if len(rows) < _FEWEST_ROWS:
-        return
+        return row
     blank = {"", *MISSING, *MISSING_UNLESS_TEXT}
     blank.update(marker for name in names for marker in reading.markers(name))
-    below = [[cell for cell in column if cell not in blank] for column in zip(*rows, strict=True)]
+    columns = zip(*rows.values(), strict=True)
+    below = [[cell for cell in column if cell not in blank] for column in columns]
     figures = [at for at, cells in enumerate(below) if _are_figures(cells[1:])]
-    if _is_data(names, below, figures, blank):
+    is_guessed = reading.header_row is None
+    if is_guessed and _is_data(names, below, figures, blank):
         raise DataError(
             f"Row {row} of {path} looks like data, not like the columns' names. If the file has "
             "no header, give --header-row 0, which names them column_1, column_2 and so on. "
             f"If this is the header, give --header-row {row}."
         )
-    typed = [rows[0][at] for at in figures if names[at] not in reading.named]
-    if len(set(typed)) > 1 and not any(one in blank or re.match(r"\W*\d", one) for one in typed):
-        second = next(at for at in range(row, len(head)) if "".join(head[at]).strip()) + 1
+    last = row
+    for number, cells in rows.items():
+        typed = [cells[at] for at in figures if names[at] not in reading.named]
+        words = [cell for cell in typed if cell not in blank]
+        if not words or any(re.match(r"\W*\d", w) and not _UNIT.fullmatch(w) for w in words):
+            break
+        filled = [at for at, cell in enumerate(cells) if cell not in blank]
+        is_apart = all(below[at].count(cells[at]) == 1 for at in filled)  # from the data's values
+        is_units = 2 * sum(bool(_UNIT.fullmatch(word)) for word in words) >= len(words)
+        if is_apart and (is_units or len(words) > 1):
+            if not is_guessed or (is_units and all(names[at] for at in filled)):
+                last = number
+                continue
+        elif not is_guessed or words != typed or len(set(words)) == 1:
+            break
+        otherwise = f"If it only describes them, give --header-row {row}, which skips it."
         raise DataError(
-            f"{path} seems to have two headers: row {second} has words above columns of numbers. "
-            f"If it holds the columns' names, give --header-row {second}. Otherwise remove it."
+            f"{path} seems to have two headers: row {number} has words above columns of numbers. "
+            f"If it holds the columns' names, give --header-row {number}. "
+            + (otherwise if is_apart else "Otherwise remove it.")
         )
+    return last
 
 
 def _are_figures(cells: Sequence[str]) -> bool:

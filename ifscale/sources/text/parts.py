@@ -18,6 +18,7 @@ from ifscale.sources.text.inference import Inference
 from ifscale.sources.text.json_lines import JsonLinesFile
 from ifscale.sources.text.survey import Survey
 from ifscale.spec.model import Reading
+from ifscale.spec.names import Headings
 
 
 def open_text(files: Sequence[Path], kind: str, reading: Reading) -> Parts:
@@ -35,7 +36,7 @@ def _is_empty(path: Path) -> bool:
 
 def _open(path: Path, kind: str, reading: Reading) -> CellFile:
     if kind == "xlsx":
-        from ifscale.sources.text.workbook import WorkbookFile  # loads fastexcel
+        from ifscale.sources.text.workbook import WorkbookFile  # loads calamine
 
         return WorkbookFile(path, reading)
     return JsonLinesFile(path, reading) if kind == "jsonl" else DelimitedFile(path, reading)
@@ -57,8 +58,9 @@ def _typed(
 
 class _TextParts(Parts):
     def __init__(self, files: dict[int, CellFile], reading: Reading) -> None:
-        self._files, self._reading = files, reading
+        self._files = files
         self.columns = list(dict.fromkeys(name for file in files.values() for name in file.columns))
+        self._reading = Headings(self.columns).fit_reading(reading)
 
     def scan(self, columns: Sequence[str]) -> PartsScan:
         problems = Problems()

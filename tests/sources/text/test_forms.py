@@ -123,7 +123,7 @@ def test_an_option_overrides_the_guess(read, content, options):
         (CSV + "Total,3,9\n", "--footer-rows 1"),
         (CSV.replace("pay", "id"), "'id' more than once"),
         (gzip.compress(CSV.encode(), mtime=0)[:-9], "truncated or damaged gzip"),
-        (CSV.encode() + "4,Köln,1\n".encode("cp1252"), "not valid utf-8…--encoding"),
+        (CSV.encode() + "4,Köln,1\n".encode("cp1252"), "Save it in one encoding…--encoding"),
         (bz2.compress(CSV.encode()), "part0 is compressed as .bz2"),
         (lzma.compress(CSV.encode()), "part0 is compressed as .xz"),
         (pa.compress(CSV.encode(), "zstd", asbytes=True), "part0 is compressed as .zst"),
