@@ -34,6 +34,7 @@ from ifscale.spec import limits
 from ifscale.spec.keys import KEYS, NEIGHBOUR_KEYS, NeighbourSettings
 from ifscale.spec.load import SpecSource, read_file
 from ifscale.spec.model import Resources, Spec
+from ifscale.spec.names import Headings
 from ifscale.spec.resolve import resolve
 from ifscale.spec.values import choice, number, table, whole
 from ifscale.summary.file import OF_LEADS
@@ -68,6 +69,7 @@ def load_selection(
 
 def _without_roles(spec: Spec, columns: list[str], *, excludes_any: bool) -> Spec:
     """The audit's features and scoring alone. Its id, decisions and groups need not be columns."""
+    spec = Headings(columns).fit_spec(spec)
     audited = resolve(spec, columns, Problems()).similarities  # `prepare` tells what matters
     similarities = tuple(
         replace(one, features=one.features or found.features)

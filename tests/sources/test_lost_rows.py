@@ -137,6 +137,4 @@ def test_a_mistyped_condition_is_blamed_before_a_file_it_should_skip(read, tmp_p
 @pytest.mark.parametrize("units", ["-,,-", "-,-,", "–,-,–"])
 def test_a_row_of_dashes_is_not_audited_as_a_person(text, units):
     file = text("pay,home,kids", units, rows=[(*row[:2], row[2] % 2) for row in ROWS])
-    with pytest.raises(DataError, match="--drop-undecided"):
-        audit(file, decision="kids")
-    assert audit(file, decision="kids", drop_undecided=True).summary["rows"] == len(ROWS)
+    assert audit(file, decision="kids").summary["rows"] == len(ROWS)

@@ -83,7 +83,7 @@ class Grid:
             for number, cells in enumerate(head[row : self.rows_above], row + 1):
                 if words := _filled(cells):
                     self.guesses.append(
-                        f"Skipped row {number}, which describes the columns: {listed(words, 4)}."
+                        f"Skipped row {number}, which describes the columns: {quoted(words, 4)}."
                     )
         self.columns = list(dict.fromkeys(filter(None, self.names)))
 

@@ -19,6 +19,7 @@ _UNIT = re.compile(
     r"|hours?|hrs?|minutes?|kg|lbs?|cm|km|miles|inches)(\W\D*)?|\D*[$€£¥%]\D*",
     re.I,
 )
+_DASHES = re.compile(r"[-–—=]+")  # a rule, or units of none
 _KEY_NAME = re.compile(r"(.*[\W_])?(id|no|nr|number|key|name|index|row)\W*", re.I)
 
 
@@ -66,6 +67,9 @@ def last_header_row(path: Path, head: Sequence[Sequence[str]], row: int, reading
         )
     last = row
     for number, cells in rows.items():
+        if _DASHES.fullmatch("".join(cells)):
+            last = number
+            continue
         typed = [cells[at] for at in figures if names[at] not in reading.named]
         words = [cell for cell in typed if cell not in blank]
         if not words or any(re.match(r"\W*\d", w) and not _UNIT.fullmatch(w) for w in words):

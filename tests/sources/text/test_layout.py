@@ -43,7 +43,15 @@ def with_row_names(header, form, mark=","):
 
 
 @pytest.mark.parametrize(
-    "units", ["USD,,", "$ per year,years,type", "$000,(full),", "€,yrs", "EUR,years,\n[net],[all],"]
+    "units",
+    [
+        "USD,,",
+        "---,-,",
+        "$ per year,years,type",
+        "$000,(full),",
+        "€,yrs",
+        "EUR,years,\n[net],[all],",
+    ],
 )
 def test_a_row_of_units_is_skipped(saved, units):
     table, guesses, _ = read(saved(under_header(units)))
