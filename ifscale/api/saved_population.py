@@ -20,8 +20,8 @@ import polars as pl
 import ifscale
 from ifscale.errors import OutputError
 from ifscale.insights.leads import LeadModel
-from ifscale.insights.model.predictors import Additive, Blend, Curve, Predictor, Regressor, Trees
-from ifscale.insights.model.verdicts import Misses
+from ifscale.model.predictors import Additive, Blend, Curve, Predictor, Regressor, Trees
+from ifscale.model.verdicts import Misses
 from ifscale.neighbours.point_sums import PointSums
 from ifscale.neighbours.population import Population
 from ifscale.neighbours.records import Measure

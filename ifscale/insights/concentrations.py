@@ -14,8 +14,8 @@ import numpy as np
 import polars as pl
 from scipy.special import betainc
 
-from ifscale.insights.model.inputs import Inputs
-from ifscale.insights.model.verdicts import STRATA
+from ifscale.model.inputs import Inputs
+from ifscale.model.verdicts import STRATA
 from ifscale.runtime.arrays import Array, Doubles, Ints, Longs, Words
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers

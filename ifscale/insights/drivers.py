@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ifscale.insights.model.inputs import Inputs
-from ifscale.insights.model.sample import NoModelError, Sample
+from ifscale.model.inputs import Inputs
+from ifscale.model.sample import NoModelError, Sample
 from ifscale.pipeline.prepare import Prepared
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
@@ -20,7 +20,7 @@ def find_drivers(prepared: Prepared, workers: Workers, progress: Progress) -> li
 
 
 def _drivers(prepared: Prepared, workers: Workers, progress: Progress) -> list[Driver]:
-    from ifscale.insights.model.effects import fit_effects
+    from ifscale.model.effects import fit_effects
 
     spec, people, table, *_ = prepared
     finite = [name for name in spec.features if not table.columns[name].infinite]

@@ -11,10 +11,10 @@ import numpy as np
 import polars as pl
 
 from ifscale.errors import DataError
-from ifscale.insights.model.inputs import Inputs
-from ifscale.insights.model.predictors import Predictors, predict_by_fold
-from ifscale.insights.model.sample import NoModelError, check_decisions
-from ifscale.insights.model.verdicts import Misses, expected_from, modelled_classes, target_of
+from ifscale.model.inputs import Inputs
+from ifscale.model.predictors import Predictors, predict_by_fold
+from ifscale.model.sample import NoModelError, check_decisions
+from ifscale.model.verdicts import Misses, expected_from, modelled_classes, target_of
 from ifscale.pipeline.prepare import Prepared
 from ifscale.runtime.arrays import Bytes, Doubles, Longs
 from ifscale.runtime.progress import Progress
@@ -28,7 +28,7 @@ from ifscale.table.people import Expected, People
 from ifscale.table.table import Table
 
 if TYPE_CHECKING:
-    from ifscale.insights.model.folds import Fit
+    from ifscale.model.folds import Fit
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,7 @@ def fit_models(
     prepared: Prepared, workers: Workers, progress: Progress
 ) -> tuple[list[LeadModel], list[Expected]]:
     """For each decision column, its model and what that expects of each row."""
-    from ifscale.insights.model.folds import predict
+    from ifscale.model.folds import predict
 
     spec, people, table, *_ = prepared
     for decision, outcomes in zip(spec.decisions, people.outcomes, strict=True):

@@ -6,11 +6,11 @@ from itertools import pairwise
 import numpy as np
 
 from ifscale.errors import DataError
-from ifscale.insights.model.effects import Effects, fit_effects
-from ifscale.insights.model.inputs import Inputs
-from ifscale.insights.model.predictors import Curve
-from ifscale.insights.model.sample import NoModelError
 from ifscale.insights.proxies import find_proxy
+from ifscale.model.effects import Effects, fit_effects
+from ifscale.model.inputs import Inputs
+from ifscale.model.predictors import Curve
+from ifscale.model.sample import NoModelError
 from ifscale.phrases import quoted
 from ifscale.pipeline.prepare import Prepared
 from ifscale.runtime.arrays import Array, Doubles, Longs

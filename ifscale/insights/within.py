@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ifscale.insights.model.inputs import Inputs
-from ifscale.insights.model.sample import Sample
 from ifscale.metrics.scores import score_rows
+from ifscale.model.inputs import Inputs
+from ifscale.model.sample import Sample
 from ifscale.neighbours.build import build_index
 from ifscale.neighbours.population import Gather, Population, Queries
 from ifscale.pipeline.prepare import Prepared

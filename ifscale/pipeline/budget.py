@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from ifscale.errors import ResourceError
+from ifscale.model.size import reserve_models, sample_plan
 from ifscale.phrases import counted, size
-from ifscale.pipeline.model_size import reserve_models, sample_plan
 from ifscale.runtime.storage import Storage
 from ifscale.runtime.workers import Workers
 from ifscale.sources.base import Scan

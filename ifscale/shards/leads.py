@@ -9,8 +9,8 @@ import numpy as np
 
 from ifscale.insights import within
 from ifscale.insights.leads import LeadModel, judged, needing_a_model
-from ifscale.insights.model.inputs import Inputs
-from ifscale.insights.model.sample import (
+from ifscale.model.inputs import Inputs
+from ifscale.model.sample import (
     Picks,
     Sample,
     check_amounts,
@@ -18,8 +18,8 @@ from ifscale.insights.model.sample import (
     content_hashes,
     picked_ranks,
 )
-from ifscale.insights.model.verdicts import expected_from, modelled_classes, target_of
-from ifscale.pipeline.model_size import sample_plan
+from ifscale.model.size import sample_plan
+from ifscale.model.verdicts import expected_from, modelled_classes, target_of
 from ifscale.pipeline.precedents import known_columns
 from ifscale.runtime.arrays import Array, Longs, Words
 from ifscale.runtime.progress import Progress, Silence
@@ -38,7 +38,7 @@ from ifscale.table.people import Expected
 from ifscale.table.table import Table
 
 if TYPE_CHECKING:
-    from ifscale.insights.model.folds import Fit
+    from ifscale.model.folds import Fit
 
 
 class Aim(NamedTuple):
@@ -107,7 +107,7 @@ class Models:
         return {aim: fit for aim, fit in self.fits.items() if aim.decision == decision}
 
     def expect_own(self, files: SharedFiles, number: int) -> None:
-        from ifscale.insights.model.folds import fitting
+        from ifscale.model.folds import fitting
 
         roster, workers, expected = self.contents.roster, one_thread(), []
         table, spec = roster.pieces.read(number), roster.pieces.spec
@@ -145,7 +145,7 @@ def expected_of(files: SharedFiles, number: int) -> list[Expected]:
 
 
 def _fit(jobs: Jobs, contents: Contents, aim: Aim, workers: Workers, progress: Progress) -> "Fit":
-    from ifscale.insights.model.folds import fit_sample, fitting
+    from ifscale.model.folds import fit_sample, fitting
 
     roster, positives = contents.roster, contents.roster.pieces.rows
     rows, amounts = positives, roster.labels[aim.decision].amounts
@@ -159,10 +159,10 @@ def _fit(jobs: Jobs, contents: Contents, aim: Aim, workers: Workers, progress: P
     ranks, weights = picked_ranks(rows, positives, size)
     picked = _hashes_at(jobs, contents, aim, ranks)
     found = _rows_with(jobs, contents, aim, picked)
-    own = found["matrix"], np.arange(len(picked)), found["target"] if amounts else None
+    own = found["matrix"], found["row"], sizes, found.get("person")
     with progress.stage("model", "Modelling the decisions"), fitting(workers) as each:
-        sample = Sample(rows, picked, weights, folds, *own)
-        return fit_sample(sample, found.get("person"), sizes, each, workers.storage)
+        sample = Sample(rows, picked, weights, folds, *own, found["target"] if amounts else None)
+        return fit_sample(sample, each, workers.storage)
 
 
 def with_default_within(

@@ -14,7 +14,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 import ifscale
 from ifscale import DataError, OutputError, Population, SpecError
-from ifscale.insights.model.learners import plain_trees
+from ifscale.model.learners import plain_trees
 from ifscale.results.plain_data import load_data, save_data
 from ifscale.runtime.storage import Storage
 from ifscale.sources.demo import loan_applications

@@ -124,7 +124,7 @@ def test_a_branch_of_doubtful_cases_is_not_blamed_for_them():
 def test_order_threads_and_files_change_no_expected(
     most_fitted, tmp_path, shrink_chunks, monkeypatch
 ):
-    monkeypatch.setattr("ifscale.pipeline.model_size._FITTED_ROWS", (100, most_fitted))
+    monkeypatch.setattr("ifscale.model.size._FITTED_ROWS", (100, most_fitted))
     table = bank("flipped", 1500)
     table = pl.concat([table, table.head(300).with_columns(pl.col("id") + 1500)])
     first = audit(table, leads=True, threads=1)
@@ -149,7 +149,7 @@ def test_no_row_is_predicted_by_a_model_that_saw_it():
 
 
 def test_a_rare_decision_keeps_its_chance_in_a_sample(monkeypatch):
-    monkeypatch.setattr("ifscale.pipeline.model_size._FITTED_ROWS", (100, 2000))
+    monkeypatch.setattr("ifscale.model.size._FITTED_ROWS", (100, 2000))
     rng = np.random.default_rng(0)
     x = rng.normal(size=60_000)
     chance = 1 / (1 + np.exp(6 - 1.5 * x))

@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 
 import ifscale
 from bench import workloads
-from ifscale.pipeline.model_size import reserve_models
+from ifscale.model.size import reserve_models
 from ifscale.runtime import machine, storage, tuning
 from ifscale.sources.files.columnar import open_part
 

@@ -158,7 +158,7 @@ LEADS = {
     ids=lambda options: ", ".join(options),
 )
 def test_leads_and_the_reports_cases(stored, options, tmp_path, monkeypatch):
-    monkeypatch.setattr("ifscale.pipeline.model_size._FITTED_ROWS", (1_500, 1_500))
+    monkeypatch.setattr("ifscale.model.size._FITTED_ROWS", (1_500, 1_500))
     monkeypatch.setattr("ifscale.insights.hot_spots.SAMPLE_SIZE", 3_000)
     table, settings = with_shares(LOANS), LEADS | options
     if "against" in options:

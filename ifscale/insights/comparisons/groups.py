@@ -12,8 +12,8 @@ import polars as pl
 from ifscale.insights.comparisons.gauges import REPLICAS, Carried, Gauge, gauges_of
 from ifscale.insights.comparisons.shares import ShareGaps
 from ifscale.insights.comparisons.weighted import Weighted, relative
-from ifscale.insights.model.inputs import Inputs
-from ifscale.insights.model.sample import NoModelError
+from ifscale.model.inputs import Inputs
+from ifscale.model.sample import NoModelError
 from ifscale.neighbours.build import build_index
 from ifscale.neighbours.population import Gather, Population
 from ifscale.pipeline.prepare import Prepared

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ifscale.insights.model.folds import predict
-from ifscale.insights.model.inputs import Inputs
-from ifscale.insights.model.sample import NoModelError
+from ifscale.model.folds import predict
+from ifscale.model.inputs import Inputs
+from ifscale.model.sample import NoModelError
 from ifscale.runtime.arrays import Array, Doubles, Ints
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers

@@ -16,19 +16,19 @@ from scipy import optimize
 from sklearn.metrics import roc_auc_score
 from threadpoolctl import ThreadpoolController
 
-from ifscale.insights.model.amounts import fit_amounts
-from ifscale.insights.model.inputs import Inputs
-from ifscale.insights.model.learners import fit_additive, fit_trees, of_rows
-from ifscale.insights.model.predictors import (
+from ifscale.model.amounts import fit_amounts
+from ifscale.model.inputs import Inputs
+from ifscale.model.learners import fit_additive, fit_trees, of_rows
+from ifscale.model.predictors import (
     Blend,
     Predictor,
     Predictors,
     logits_of,
     predict_by_fold,
 )
-from ifscale.insights.model.sample import Picks, Sample, check_decisions, content_hashes
-from ifscale.insights.model.verdicts import Misses
-from ifscale.pipeline.model_size import reserve_models, sample_plan
+from ifscale.model.sample import Picks, Sample, check_decisions, content_hashes
+from ifscale.model.size import reserve_models, sample_plan
+from ifscale.model.verdicts import Misses
 from ifscale.runtime.arrays import Array, Bytes, Doubles, Ints, Longs, Words
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.storage import Storage
@@ -138,16 +138,14 @@ def predict(
             sample = Sample.draw(inputs, target, workers, size=size, folds=folds, hashes=hashes)
             if row_weights is not None:
                 sample.weigh(hashes, row_weights)
-            fit = fit_sample(sample, inputs.people, inputs.sizes, each, workers.storage)
+            fit = fit_sample(sample, each, workers.storage)
         with progress.stage("model", "Predicting the decisions", len(target)):
             return Prediction(fit, *fit.apply(inputs, hashes, workers, each, progress))
 
 
-def fit_sample(
-    sample: Sample, people: Ints | None, sizes: Longs, each: Each, storage: Storage
-) -> Fit:
-    each = within_budget(each, sample, sizes, storage)
-    dealt, decided, weights = sample.deal(people), sample.positive, sample.weights
+def fit_sample(sample: Sample, each: Each, storage: Storage) -> Fit:
+    each, sizes = within_budget(each, sample, sample.sizes, storage), sample.sizes
+    dealt, decided, weights = sample.deal(), sample.positive, sample.weights
     if sample.amounts is not None:
         fitted = fit_amounts(sample.matrix, sizes, sample.amounts, dealt, each, sample.row_weights)
         regressors, predicted, misses, explained = fitted

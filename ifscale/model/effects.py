@@ -8,11 +8,11 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 from sklearn.metrics import roc_auc_score
 
-from ifscale.insights.model.folds import fitting, within_budget
-from ifscale.insights.model.inputs import Inputs
-from ifscale.insights.model.learners import fit_additive, fit_trees
-from ifscale.insights.model.predictors import Additive, Curve, Trees
-from ifscale.insights.model.sample import NoModelError, Sample, check_decisions
+from ifscale.model.folds import fitting, within_budget
+from ifscale.model.inputs import Inputs
+from ifscale.model.learners import fit_additive, fit_trees
+from ifscale.model.predictors import Additive, Curve, Trees
+from ifscale.model.sample import NoModelError, Sample, check_decisions
 from ifscale.runtime.arrays import Array, Doubles
 from ifscale.runtime.workers import Workers
 
@@ -44,7 +44,7 @@ def fit_effects(
     check_decisions(positive[known])
     size = int(np.clip(_FITTED_VALUES // len(inputs.sizes), *_FITTED_ROWS))
     sample = Sample.draw(inputs, positive, workers, size=size, folds=2, known=known)
-    dealt, matrix, decided = sample.deal(inputs.people), sample.matrix, sample.positive
+    dealt, matrix, decided = sample.deal(), sample.matrix, sample.positive
 
     def fit(is_used: Array, half: int) -> Additive:
         rows = is_used & (dealt == half)

@@ -12,7 +12,7 @@ from scipy import sparse, special
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from ifscale.insights.model.predictors import NODE, SET_SIZE, Additive, Curve, Trees, recoded
+from ifscale.model.predictors import NODE, SET_SIZE, Additive, Curve, Trees, recoded
 from ifscale.runtime.arrays import Array, Doubles, Longs
 
 _KNOT_SHARES = special.ndtr(np.linspace(-3, 3, 24))  # dense in the tails, where rules cut

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ifscale.insights.model.learners import fit_additive, fit_trees, of_rows
-from ifscale.insights.model.predictors import Additive, Regressor, Trees, logits_of
-from ifscale.insights.model.verdicts import VERDICTS, Misses
+from ifscale.model.learners import fit_additive, fit_trees, of_rows
+from ifscale.model.predictors import Additive, Regressor, Trees, logits_of
+from ifscale.model.verdicts import VERDICTS, Misses
 from ifscale.runtime.arrays import Doubles, Longs
 
 _MOST_TREES = 400

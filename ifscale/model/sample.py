@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from ifscale.insights.model.inputs import Inputs
+from ifscale.model.inputs import Inputs
 from ifscale.phrases import counted
 from ifscale.runtime.arrays import Array, Doubles, Ints, Longs, Words
 from ifscale.runtime.workers import Workers
@@ -93,6 +93,8 @@ class Sample:
     folds: int
     matrix: Doubles
     rows: Longs  # one with each picked content
+    sizes: Longs  # of each column's categories, or 0
+    people: Ints | None  # of its rows
     amounts: Doubles | None = None  # if they are the target; all rows then count as positive
     row_weights: Doubles | None = None  # the table's own, with a mean of 1
 
@@ -124,9 +126,11 @@ class Sample:
             origins[places] = inputs.spans[chunk].start + rows
 
         workers.map(gather, range(len(inputs.spans)))
-        first = np.searchsorted(picked, picked)
-        amounts = None if target.dtype == bool else target[origins[first]]
-        return cls(len(contents), picked, weights, folds, matrix[first], origins[first], amounts)
+        rows = origins[first := np.searchsorted(picked, picked)]
+        people = None if inputs.people is None else inputs.people[rows]
+        amounts = None if target.dtype == bool else target[rows]
+        found = matrix[first], rows, inputs.sizes, people, amounts
+        return cls(len(contents), picked, weights, folds, *found)
 
     def weigh(self, hashes: Words, row_weights: Doubles) -> None:
         """Each sampled row gets the mean weight, from 0 to 1, of all the rows with its content."""
@@ -140,7 +144,7 @@ class Sample:
     def positive(self) -> Array:
         return self.picked < np.uint64(1 << 63)
 
-    def deal(self, people: Ints | None) -> Longs:
+    def deal(self) -> Longs:
         """The fold of each sampled row."""
         places, first = np.arange(len(self.picked)), np.searchsorted(self.picked, self.picked)
         copies = np.bincount(first)[first]
@@ -151,9 +155,9 @@ class Sample:
             twins *= counts[kinds[rows]] / len(values)
         repeats = rows[twins < _BEYOND_CHANCE]
         places[repeats] = first[repeats]
-        if people is None:
+        if self.people is None:
             return places % self.folds
-        dealt = np.where(people[self.rows] < 0, places, people[self.rows]) % self.folds
+        dealt = np.where(self.people < 0, places, self.people) % self.folds
         target = self.positive if self.amounts is None else self.amounts
         for held in dealt == np.arange(self.folds)[:, None]:
             if not held.any() or len(np.unique(target[~held])) < 2:
