@@ -20,6 +20,8 @@ from ifscale.runtime.arrays import Longs
 from ifscale.runtime.progress import Progress, Silence
 from ifscale.runtime.workers import Workers
 from ifscale.similarity.features import Category
+from ifscale.similarity.meanings import Meanings
+from ifscale.similarity.screening import AS_STORED, NO_GUESSES, Screening
 from ifscale.sources.base import Source
 from ifscale.sources.dispatch import open_source
 from ifscale.sources.text.notation import Notations
@@ -36,12 +38,19 @@ _FIXED = ("decision", "decisions", "similarity", "match", "person", "missing", "
 
 
 def build_precedents(
-    source: Source, spec: Spec, workers: Workers, progress: Progress, noted: Notations | None = None
+    source: Source,
+    spec: Spec,
+    workers: Workers,
+    progress: Progress,
+    noted: Notations | None = None,
+    earlier: Screening = NO_GUESSES,
 ) -> Precedents:
     """`noted` is how the source's values were written before they were saved."""
     plain = {"reference": (), "drivers": False, "neighbours": False, "mode": Mode()}
-    own, earlier = replace(spec, against=None, **plain), len(progress.cautions)  # type: ignore[arg-type]
-    prepared, provenance = prepare(source, own, workers, progress, is_population=True)
+    own, warned = replace(spec, against=None, **plain), len(progress.cautions)  # type: ignore[arg-type]
+    prepared, provenance = prepare(
+        source, own, workers, progress, is_population=True, earlier=earlier
+    )
     prepared, _ = with_default_within(prepared, workers, progress)
     spec, people, table, spaces, _ = prepared
     models, expected = fit_models(prepared, workers, progress) if spec.leads else ([], [])
@@ -55,18 +64,18 @@ def build_precedents(
     described = cast(Against, {"rows": table.rows, "inputs": provenance.fingerprints})
     notations = notations_of(spec, table, noted or provenance.notations or {})
     fitted = replace(fitted, models=models, expected=expected, notations=notations)
-    return Precedents(spec, fitted, read, described, progress.cautions[earlier:], source.columns)
+    return Precedents(spec, fitted, read, described, progress.cautions[warned:], source.columns)
 
 
 def load_precedents(folder: Path, workers: Workers, progress: Progress) -> Precedents:
     def fit(source: Source, spec: Spec, noted: Notations) -> Fitted:
-        return build_precedents(source, spec, workers, progress.hushed(), noted).fitted
+        return build_precedents(source, spec, workers, progress.hushed(), noted, AS_STORED).fitted
 
     return saved_population.load(folder, fit, workers, progress)
 
 
 def open_precedents(
-    given: object, spec: Spec, workers: Workers, progress: Progress
+    given: object, spec: Spec, workers: Workers, progress: Progress, earlier: Screening = NO_GUESSES
 ) -> Precedents | None:
     """`given` is a frame or a Population that stands in for the spec's `against`."""
     if spec.against is None:
@@ -79,7 +88,7 @@ def open_precedents(
         own = of_population(spec)
         with about_the_population(), closing(open_source(given, own)) as source:
             own = with_roles_in(own, source.columns)
-            return build_precedents(source, own, workers, progress.hushed())
+            return build_precedents(source, own, workers, progress.hushed(), earlier=earlier)
     _check_settings(spec, precedents)
     return precedents
 
@@ -155,6 +164,8 @@ def _check_settings(spec: Spec, precedents: Precedents) -> None:
             "Give --where to ifscale index instead."
         )
     own, resolved = precedents.spec, resolve(spec, precedents.columns, Problems())
+    stated = {name for similarity in resolved.similarities for name in similarity.scale}
+    resolved = Meanings(categorical=tuple(sorted(own.categorical - stated))).applied_to(resolved)
     now, then = as_keys(resolved), as_keys(own)
     for space in precedents.fitted.spaces:  # a category makes no use of a range
         for one in (one for one in space.features if isinstance(one, Category)):
@@ -188,7 +199,7 @@ def reopen_precedents(summary: Summary, spec: Spec, workers: Workers) -> Precede
     precedents = (
         load_precedents(folder, workers, quiet)
         if folder
-        else open_precedents(None, spec, workers, quiet)
+        else open_precedents(None, spec, workers, quiet, AS_STORED)
     )
     assert precedents
     if then.get("fingerprint") != precedents.described.get("fingerprint"):

@@ -19,16 +19,19 @@ from ifscale.phrases import counted, quoted
 from ifscale.redaction import redact
 from ifscale.results.destinations import open_stored
 from ifscale.runtime.arrays import Longs
+from ifscale.similarity.meanings import Meanings
 from ifscale.similarity.screening import Screening
 from ifscale.spec.gates import Gate, Section
 from ifscale.spec.model import Similarity, Spec
 from ifscale.spec.resolve import as_keys
+from ifscale.spec.spellings import incidental
 from ifscale.spec.values import Scalar
 from ifscale.summary.comparability import FIX_RANGES, differences, ignored_options, worded
 from ifscale.summary.file import SUMMARY
 from ifscale.summary.types import BaselineRun, compared_rows
 from ifscale.table import literals
 from ifscale.table.columns import Column
+from ifscale.table.recoding import Recoding
 from ifscale.table.table import Table
 
 _ROWS_TOLERANCE = 0.2
@@ -71,7 +74,14 @@ class Baseline:
     @property
     def screening(self) -> Screening:
         """Its guesses about columns, which a day's rows may be too few to repeat."""
-        return Screening(self._summary.get("left_out", {}), self._summary["spec"].get("person"))
+        keys = self._summary["spec"]
+        codes: dict[str, dict[str, str | None]] = {}
+        for name, old, new in incidental(keys):
+            if new is None:
+                codes.setdefault(name, {})[old] = None
+        categorical = (name for own in keys["similarity"].values() for name in own["categorical"])
+        meanings = Meanings(Recoding(codes), tuple(dict.fromkeys(categorical)))
+        return Screening(self._summary.get("left_out", {}), keys.get("person"), meanings)
 
     def _with_ranges(self, similarity: Similarity, spec: Spec) -> Similarity:
         earlier = self._summary["spec"]["similarity"].get(similarity.name)

@@ -1,11 +1,13 @@
 """The population of `--against`: decided rows, fitted and indexed, to score other rows against."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Protocol, Self
 
 import numpy as np
+import polars as pl
 
 from ifscale.errors import DataError
 from ifscale.neighbours.build import build_index
@@ -17,6 +19,9 @@ from ifscale.runtime.arrays import Array, Longs, Words
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
 from ifscale.similarity.known import KnownColumn
+from ifscale.similarity.labels import MOST_LABELS
+from ifscale.similarity.meanings import Meanings, check_decisions, spelled_as, still_to_do
+from ifscale.similarity.screening import Screening
 from ifscale.similarity.space import Space
 from ifscale.similarity.vectors import Vector, check_vectors
 from ifscale.sources.text.notation import Notations
@@ -161,6 +166,33 @@ class Precedents:
         table = self.read(list(dict.fromkeys([*self.spec.id, *names])), rows)
         placed = replace(table, places=self.layout.positions(rows), files=self.layout.files)
         return table, Ids(placed, self.spec.id).names(np.arange(len(rows)))
+
+    def screening_of(self, table: Table, spec: Spec) -> Screening:
+        """What gives other rows its reading, and its spellings."""
+        labels: dict[str, Collection[str]] = {
+            name: known.values.drop_nulls().to_list()
+            for name, known in self.fitted.known.items()
+            if known.values is not None
+            and known.values.dtype == pl.String
+            and known.size <= MOST_LABELS
+        }
+        for rule, own in zip(self.spec.decisions, self.fitted.outcomes, strict=True):
+            sides = [side for side in own.labels if side]
+            labels[rule.column] = (
+                sides if own.kind == "classes" else " or ".join(sides).split(" or ")
+            )
+        meanings = Meanings(still_to_do(self.spec, spec)) | spelled_as(labels, table, spec)
+        return Screening(meanings=meanings)
+
+    def check_decisions(self, table: Table, spec: Spec) -> None:
+        def usual(name: str) -> pl.Series | None:
+            with suppress(LookupError):  # its rows are on shards
+                rows = usual_sample(self.described["rows"], SAMPLE)
+                column = self.read([name], rows).columns[name]
+                return column.values_at(np.arange(len(rows))).cast(pl.Float64)
+            return None
+
+        check_decisions(table, spec, usual)
 
     def read_decision(self, column: Column, rule: Decision) -> Outcomes:
         return read_decision(column, rule, known=self.outcomes(rule.column))

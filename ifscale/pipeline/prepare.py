@@ -80,9 +80,13 @@ def prepare(
     spec, scan, guesses = open_scan(source, written, progress)
     check_fit(scan, spec, workers, holds_rows=holds_rows, keeps=keeps_work)
     table, later = _read(scan, spec, workers, progress)
-    screening = NO_GUESSES
-    if not precedents:
-        with progress.stage("encode", "Checking the columns"):
+    with progress.stage("encode", "Checking the columns"):
+        if earlier.is_final:
+            screening = NO_GUESSES
+        elif precedents:
+            screening = precedents.screening_of(table, spec)
+            precedents.check_decisions(table, spec)
+        else:
             screening = screen(source, table, written, spec, earlier)
     if screening:
         written = screening.applied_to(written, spec)
@@ -91,6 +95,7 @@ def prepare(
             del table
             table, later = _read(source.scan(spec.columns), spec, workers, progress)
         table = replace(table, columns={name: table.columns[name] for name in spec.columns})
+        table = screening.meanings.recoding.of_table(table)
     for guess in [*later, *screening.guesses]:
         guesses.append(guess)
         progress.note(guess)

@@ -15,6 +15,7 @@ from ifscale.pipeline.score import Keep
 from ifscale.results.rows import KEPT_INPUT, Content, part_name, scan_parts
 from ifscale.runtime.progress import Silence
 from ifscale.runtime.workers import Workers
+from ifscale.similarity.screening import AS_STORED
 from ifscale.sources.base import Source
 from ifscale.sources.column_options import READ_AS_POPULATION
 from ifscale.sources.dispatch import open_input
@@ -88,7 +89,7 @@ def reread(
         precedents = replace(precedents, fitted=replace(precedents.fitted, hashes=None))
     excluded = tuple(name for name in spec.exclude if name in source.columns)
     spec = replace(spec, exclude=excluded, guesses_person=False)
-    prepared, _ = prepare(source, spec, workers, Silence(), precedents)
+    prepared, _ = prepare(source, spec, workers, Silence(), precedents, earlier=AS_STORED)
     stored = Files.of(summary["inputs"])
     if stored.inputs or isinstance(source, KeptSource):
         return prepared.changing_rows(files=stored)

@@ -31,6 +31,7 @@ from ifscale.shards.pieces import Jobs
 from ifscale.shards.search import Search
 from ifscale.shards.survey import Survey, survey
 from ifscale.similarity.checks import find_warnings
+from ifscale.similarity.meanings import find_spellings
 from ifscale.similarity.person_keys import person_warnings
 from ifscale.similarity.screening import NO_GUESSES, Screening, screen
 from ifscale.sources.base import Scan, Source
@@ -72,14 +73,17 @@ class ShardedAudit:
         digest = self._digest(source, spec, scan)
         if digest.pieces.rows <= self._shard_rows:
             return False
+        if spellings := find_spellings(digest.table(spec.columns), spec):
+            digest = self._digest(spellings.recoding.of_source(source), spec, scan)
         found = self._surveyed(
             digest, written, scan, guesses, None, progress, is_population=not is_own
         )
         self._screening = screen(
-            source, found.survey.table, written, spec, self.earlier, found.survey.sample
+            source, found.survey.table, written, spec, self.earlier, found.survey.sample, spellings
         )
         if self._screening:
             written = self._screening.applied_to(written, spec)
+            source = self._screening.meanings.recoding.of_source(source)
             spec, scan, _ = open_scan(source, written, progress.hushed())
             digest, later = self._digest(source, spec, scan), list(self._screening.guesses)
             found = self._surveyed(
@@ -108,9 +112,14 @@ class ShardedAudit:
         written = with_features_of(self._precedents, written, source.columns)
         spec, scan, guesses = open_scan(source, written, self.progress.hushed())
         digest = self._digest(source, spec, scan)
+        assert self._precedents
+        if screening := self._precedents.screening_of(digest.table(spec.columns), spec):
+            spec, guesses = screening.applied_to(spec, spec), [*guesses, *screening.guesses]
+            digest = self._digest(screening.meanings.recoding.of_source(source), spec, scan)
         self._audited = self._surveyed(
             digest, written, scan, guesses, self._precedents, self.progress, is_population=False
         )
+        self._precedents.check_decisions(self._audited.survey.table, spec)
 
     def run(self, gatekeeper: Gatekeeper, outputs: Delivery) -> tuple[Summary, dict[str, Content]]:
         jobs, progress, audited = self.jobs, self.progress, self._audited.survey

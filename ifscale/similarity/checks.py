@@ -3,7 +3,7 @@
 Patterns are sought in a sample, so the checks cost the same at any size.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 import polars as pl
 
@@ -12,6 +12,7 @@ from ifscale.similarity.misreadings import (
     FEWEST_ROWS,
     Misreading,
     find_misreadings,
+    is_amount,
     is_named_as_code,
     spellings,
 )
@@ -75,7 +76,7 @@ def find_warnings(
             )
         if name in grouped:
             yield f"{subject} is also a group. {_HIDES}"
-        sample, as_amount = column.take(rows), is_feature and _is_amount(column, spec)
+        sample, as_amount = column.take(rows), is_feature and is_amount(column, spec)
         is_identifier = (
             len(rows) >= FEWEST_ROWS and is_feature and looks_like_identifier(column, sample)
         )
@@ -140,16 +141,6 @@ def _mostly_missing(subject: str, share: str) -> str:
 
 def _worded(name: str, misreading: Misreading) -> str:
     return f"The column {name!r} {misreading.cause}. {misreading.advice}"
-
-
-def _is_amount(column: Column, spec: Spec) -> bool:
-    return is_quantity(column.dtype) and any(
-        one.distance != "hamming"
-        and column.name not in {*one.bins, *one.ordered, *one.categorical}
-        and not isinstance(one.scale.get(column.name), Mapping)
-        for one in spec.similarities
-        if column.name in one.features
-    )
 
 
 def _has_treatment(name: str, spec: Spec) -> bool:

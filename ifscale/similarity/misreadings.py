@@ -13,9 +13,9 @@ from ifscale.phrases import counted, listed, quoted
 from ifscale.sources.text.amounts import BOUND_WORDS
 from ifscale.sources.text.inference import Inference, mostly, strays
 from ifscale.sources.text.survey import MISSING, Shape, Survey
-from ifscale.spec.model import Reading
+from ifscale.spec.model import Reading, Spec
 from ifscale.spec.values import spelled
-from ifscale.table.columns import Column
+from ifscale.table.columns import Column, is_quantity
 
 FEWEST_ROWS = 30  # in a smaller table, any pattern may be chance
 _MOST_MARKERS = 5
@@ -150,7 +150,7 @@ def markers_in(column: Column) -> list[str]:
 def markers_as_categories(column: Column, reading: Reading) -> Iterator[Misreading]:
     markers = tuple(markers_in(column))
     given = reading.markers(column.name) if reading.replaces_markers else ()
-    if "" in given or not markers:
+    if "" in given or not markers or reading.is_real(column.name):
         return
     # One marker alone is compared just as a missing value is.
     if given or len(markers) + bool(column.missing) > 1:
@@ -184,12 +184,29 @@ def spellings(column: Column) -> Iterator[Misreading]:
     )
 
 
+def is_amount(column: Column, spec: Spec) -> bool:
+    return is_quantity(column.dtype) and any(
+        own.distance != "hamming"
+        and column.name not in {*own.bins, *own.ordered, *own.categorical}
+        and not isinstance(own.scale.get(column.name), Mapping)
+        for own in spec.similarities
+        if column.name in own.features
+    )
+
+
+def are_categories(name: str, sample: pl.Series) -> bool:
+    """Whether numbers are codes, by the column's name or by the gaps between them."""
+    values, counts = np.unique(sample.drop_nulls().cast(pl.Float64).to_numpy(), return_counts=True)
+    is_whole = len(values) >= 3 and np.isfinite(values).all() and np.all(values % 1 == 0)
+    return bool(is_whole and (is_named_as_code(name) or _is_in_runs(values, counts)))
+
+
 def odd_numbers(name: str, sample: pl.Series) -> Iterator[Misreading]:
     """Given a sample of a column of numbers: whether all or some of them are no amounts."""
     values, counts = np.unique(sample.drop_nulls().cast(pl.Float64).to_numpy(), return_counts=True)
     if len(values) < 3:
         return
-    if np.all(values % 1 == 0) and (is_named_as_code(name) or _is_in_runs(values, counts)):
+    if are_categories(name, sample):
         yield Misreading(
             "has whole numbers that look like codes, but they are compared as amounts",
             f"If they are codes, give --categorical {name}.",
@@ -260,6 +277,8 @@ def find_misreadings(
 
     With `whole`, text that the sample shows to be misread is judged again on all its values.
     """
+    if reading.is_real(column.name) and column.labels is None:
+        return []
     found: list[Misreading] = []
     if len(sample) >= FEWEST_ROWS and column.labels is not None and not as_stated:
         codes, counts = sample.drop_nulls().alias("code").value_counts().sort("code")

@@ -12,8 +12,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
-from ifscale.errors import IfscaleError
+from ifscale.errors import IfscaleError, Problems
 from ifscale.runtime.arrays import Array
+from ifscale.similarity.meanings import Meanings, find_meanings, find_spellings
 from ifscale.similarity.misreadings import FEWEST_ROWS, ID_NAME, text_quantities
 from ifscale.similarity.patterns import (
     SAMPLE,
@@ -30,12 +31,14 @@ from ifscale.similarity.person_keys import PERSON_NAME, find_person
 from ifscale.sources.base import Source
 from ifscale.spec.model import Spec
 from ifscale.spec.names import Headings
+from ifscale.spec.resolve import resolve
 from ifscale.table.columns import Column, is_quantity
 from ifscale.table.decisions import read_decision
+from ifscale.table.recoding import Recoding
 from ifscale.table.table import Table
 
 _MOST_CODES = 8  # more distinct numbers than this are an amount, which may well be the rule
-_FEWEST_SERIAL = 100
+_FEWEST_SERIAL, _MOST_DUMMIES = 100, 50
 # Names under which 1, 2, 3, ... is a measure.
 _MEASURE = re.compile(
     r"(?i:.*(rank|position|place|percentile|score|point|amount|income|age|day|week|month|year"
@@ -45,13 +48,15 @@ _MEASURE = re.compile(
 
 @dataclass(frozen=True)
 class Screening:
-    """What was guessed about the columns that the spec gives no role."""
+    """What was guessed about the columns, where the spec is silent."""
 
     left_out: dict[str, str] = field(default_factory=dict)  # why, by column
     person: str | None = None
+    meanings: Meanings = field(default_factory=Meanings)
+    is_final: bool = False  # the spec is a stored one, so nothing is to be guessed or refused
 
     def __bool__(self) -> bool:
-        return bool(self.left_out or self.person)
+        return bool(self.left_out or self.person or self.meanings)
 
     @property
     def guesses(self) -> Iterator[str]:
@@ -62,16 +67,18 @@ class Screening:
                 f"Took {self.person!r} for the person, so that nobody is compared with their own "
                 'other rows. To turn that off, give --person "".'
             )
+        yield from self.meanings.guesses
 
     def applied_to(self, written: Spec, resolved: Spec) -> Spec:
         excluded = [*written.exclude, *self.left_out]
         if self.person and self.person not in resolved.columns:  # and so it is never shown
             excluded.append(self.person)
         person = self.person or written.person
-        return replace(written, exclude=tuple(dict.fromkeys(excluded)), person=person)
+        revised = replace(written, exclude=tuple(dict.fromkeys(excluded)), person=person)
+        return self.meanings.applied_to(revised)
 
 
-NO_GUESSES = Screening()
+NO_GUESSES, AS_STORED = Screening(), Screening(is_final=True)
 
 
 def screen(
@@ -81,11 +88,33 @@ def screen(
     spec: Spec,
     earlier: Screening,
     sample: Table | None = None,
+    spellings: Meanings | None = None,
 ) -> Screening:
     """`spec` is `written`, with its default features. A baseline's `earlier` guesses stand.
 
-    If the table is a digest, `sample` has its sampled rows.
+    If the table is a digest, `sample` has its sampled rows, and it was read with `spellings`.
     """
+    if spellings is None:
+        spellings = find_spellings(table, spec)
+        table = spellings.recoding.of_table(table)
+    found = _screen_columns(source, table, written, spec, earlier, sample)
+    gone = {*found.left_out, found.person} & {*spec.features}
+    kept = resolve(
+        replace(spec, exclude=(*spec.exclude, *filter(None, gone))), source.columns, Problems()
+    )
+    merged = {name: new for name, new in spellings.recoding.columns.items() if name in kept.columns}
+    meanings = find_meanings(source, table, kept, earlier.meanings, sample)
+    return replace(found, meanings=Meanings(Recoding(merged)) | meanings)
+
+
+def _screen_columns(
+    source: Source,
+    table: Table,
+    written: Spec,
+    spec: Spec,
+    earlier: Screening,
+    sample: Table | None,
+) -> Screening:
     written = Headings(source.columns).fit_spec(written)
     chosen = {*written.features, *written.better}
     for similarity in written.similarities:  # a range may be a baseline's
@@ -103,6 +132,9 @@ def screen(
         for name in default
     }
     left_out = {name: reason for name, reason in reasons.items() if reason}
+    for group, codes in groups.items():
+        for name in _other_dummies(table, default, rows, codes):
+            left_out.setdefault(name, f"it restates the group {group!r}")
     person = None
     if spec.person is None and spec.guesses_person:
         compared = [name for name in spec.plain_features if name not in left_out]
@@ -130,7 +162,7 @@ def _reason(
         if is_few and determines(ranks_of(values), target):
             return f"its values repeat the decision {decision!r}"
     for group, codes in groups.items():
-        if _restates(column.name, sample, group, codes):
+        if _restates(column.name, sample, group, codes) or _is_split(column, sample, group, codes):
             return f"it restates the group {group!r}"
     if looks_like_identifier(column, sample):
         if is_row_index(column.name) and (not column.dtype.is_integer() or is_serial(column)):
@@ -148,7 +180,33 @@ def _restates(name: str, sample: pl.Series, group: str, codes: Array) -> bool:
     is_akin = _stem(name) in (group.casefold(), _stem(group))
     if is_akin and codes.max() == ranks.max() == 2:  # two dummies of one set exclude each other
         return not np.any((codes == 2) & (ranks == 2)) or determines(codes, ranks)
-    return determines(codes, ranks, 1) if is_akin else determines(codes, ranks)
+    return determines(codes, ranks, 1) if is_akin else determines(codes, ranks, 3)
+
+
+def _is_split(column: Column, sample: pl.Series, group: str, codes: Array) -> bool:
+    """Whether the group is a dummy of the column, as `race_black` and `black` are of `race`."""
+    if codes.max() > 2 or sample.n_unique() > _MOST_DUMMIES:
+        return False
+    labels = column.logical(sample.drop_nulls().unique()) if column.labels is not None else ()
+    is_named = any(
+        label and group.casefold().endswith(label.casefold()) for label in labels if label[2:]
+    )
+    is_akin = is_named or column.name.casefold() == _stem(group)
+    return is_akin and determines(ranks_of(sample), codes, 1)
+
+
+def _other_dummies(table: Table, names: list[str], rows: Array, codes: Array) -> list[str]:
+    """If the group is a dummy: the others of its set, of which each row has exactly one."""
+    if codes.max() != 2 or len(rows) < FEWEST_ROWS:
+        return []
+    columns = (table.columns[name] for name in names)
+    flags = {
+        column.name: column.take(rows).fill_null(0).to_numpy() == 1
+        for column in columns
+        if column.labels is None and column.extent == (0, 1)
+    }
+    others = {name: is_set for name, is_set in flags.items() if not is_set[codes == 2].any()}
+    return list(others) if np.all(np.sum([codes == 2, *others.values()], axis=0) == 1) else []
 
 
 def _stem(name: str) -> str:

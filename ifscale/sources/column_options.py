@@ -54,7 +54,7 @@ class ConvertedSource(Layer):
         untyped = self._parsed.difference(self._reading.text_columns, typed)
         scan = replace(scan, warnings=[*scan.warnings, *warnings], untyped=untyped)
         intervals = {name: _interval_text for name, t in scan.schema.items() if _is_interval(t)}
-        scan = _mapped(scan, intervals)
+        scan = mapped(scan, intervals)
         stored = {name: dtype for name, dtype in scan.schema.items() if name not in self._parsed}
         if inferred := [name for name, dtype in stored.items() if self._is_inferred(name, dtype)]:
             scan = _inferred(scan, inferred, self._reading, self._known)
@@ -63,19 +63,19 @@ class ConvertedSource(Layer):
             for name, known in self._known.items()
             if known.parsed and name not in inferred and isinstance(stored.get(name), _TEXT)
         }
-        scan = _mapped(scan, cleaned)
+        scan = mapped(scan, cleaned)
         if alike := [name for name in self._known if name in cleaned or name in scan.notations]:
             scan = replace(scan, guesses=[*scan.guesses, READ_AS_POPULATION.format(quoted(alike))])
         if steps := dict(self._missing_steps(scan.schema)):
             markers = dict.fromkeys(one for name in steps for one in self._reading.markers(name))
             note = f"Looked for {quoted(markers)} among the values of {quoted(steps)} (--missing)."
-            scan = _mapped(replace(scan, guesses=[*scan.guesses, note]), steps)
+            scan = mapped(replace(scan, guesses=[*scan.guesses, note]), steps)
         texts = [name for name in self._reading.text_columns if _is_flat(stored.get(name))]
         if made := [name for name in texts if not isinstance(stored[name], _TEXT)]:
             note = f"Read {quoted(made)} as text (--text-columns)."
             scan = replace(scan, guesses=[*scan.guesses, note])
         scan.warnings.extend(self._misfits(scan.schema))
-        return _mapped(scan, dict.fromkeys(texts, _as_text))
+        return mapped(scan, dict.fromkeys(texts, _as_text))
 
     def _check_names(self, problems: Problems) -> Iterator[str]:
         """Yields the mistakes that version 0.1.0 let pass, which stay warnings."""
@@ -200,7 +200,7 @@ def _interval_text(column: pl.Series) -> pl.Series:
     return brackets[0] + left + ", " + right + brackets[1]
 
 
-def _mapped(scan: Scan, steps: Mapping[str, Step]) -> Scan:
+def mapped(scan: Scan, steps: Mapping[str, Step]) -> Scan:
     def convert(batch: pl.DataFrame) -> pl.DataFrame:
         # Without their names, which Polars would take for patterns.
         return pl.DataFrame(

@@ -42,6 +42,10 @@ class Reading:
             return self.missing.get(column, ())
         return self.missing or ()
 
+    def is_real(self, column: str) -> bool:
+        """An empty list of its own says that a column's values mean what they seem to."""
+        return isinstance(self.missing, Mapping) and self.missing.get(column) == ()
+
     @property
     def columns_by_key(self) -> dict[str, tuple[str, ...]]:
         return {

@@ -6,6 +6,7 @@ from decimal import Decimal, InvalidOperation
 from typing import Any, NamedTuple
 
 from ifscale.phrases import quoted
+from ifscale.spec.spellings import without_incidental
 
 Keys = Mapping[str, Any]  # a resolved spec, as the summary holds it
 
@@ -46,6 +47,7 @@ class Difference(NamedTuple):
 
 
 def differences(now: Keys, then: Keys) -> Iterator[Difference]:
+    now, then = without_incidental(now), without_incidental(then)
     ignored, of_scope = set(_MAY_DIFFER), {"decision", "k", "reference", "lead_below"}
     if "exact" in (now["mode"], then["mode"]):
         ignored |= _OF_ESTIMATES
