@@ -23,6 +23,7 @@ from ifscale.similarity.meanings import Meanings
 from ifscale.similarity.screening import Screening
 from ifscale.spec.gates import Gate, Section
 from ifscale.spec.model import Similarity, Spec
+from ifscale.spec.names import Headings
 from ifscale.spec.resolve import as_keys
 from ifscale.spec.spellings import incidental
 from ifscale.spec.values import Scalar
@@ -61,6 +62,8 @@ class Baseline:
     def lend(self, spec: Spec) -> Spec:
         """What it took from its rows. Otherwise one new outlier would move every score."""
         earlier = self._summary["spec"]
+        features = {name for own in earlier["similarity"].values() for name in own["features"]}
+        spec = Headings([*features, *earlier["decisions"]]).fit_spec(spec)
         withins = {name: keys.get("within") for name, keys in earlier["decisions"].items()}
         decisions = (
             replace(decision, within=decision.within or withins.get(decision.column))

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 import xlsxwriter
 
+from ifscale import audit
 from ifscale.errors import DataError, Problems
 from ifscale.sources.dispatch import open_input
 from ifscale.spec.load import load_settings, read_file
@@ -133,6 +134,15 @@ def test_headings_are_named_as_they_read(saved):
     assert spec.groups == (("Sex\n(self)",),)
     table = read(saved('"Post\ncode",n\n12,1\n'), text_columns=("Post code",))[0]
     assert table.rows() == [("12", 1)]
+
+
+def test_a_baseline_lends_its_range_to_a_wrapped_heading(tmp_path):
+    table = PLAIN.rename({"pay": "Annual\npay"})
+    keys = {"decision": "home", "positive": "own", "features": "Annual pay"}
+    first = audit(table, out=tmp_path / "first", **keys).summary["spec"]["similarity"]
+    wider = table.with_columns(pl.col("Annual\npay") * 2)
+    later = audit(wider, baseline=tmp_path / "first", **keys).summary["spec"]["similarity"]
+    assert later["gower"]["ranges"] == first["gower"]["ranges"] != {}
 
 
 def test_a_saved_dataset_has_the_files_that_it_lists(tmp_path):
