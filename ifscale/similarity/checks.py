@@ -44,7 +44,7 @@ def find_warnings(
         yield from _of_decision(table.columns[rule.column], own)
         decided[rule.column] = decided_sample(rows, own)
     for name in dict.fromkeys([*spec.match, *spec.group_columns]):
-        if name not in spec.features:
+        if name not in spec.features and not spec.reading.is_real(name):
             yield from (_worded(name, one) for one in spellings(table.columns[name]))
     for name in spec.group_columns:
         if name not in spec.bands:
@@ -92,7 +92,8 @@ def find_warnings(
             if name in spec.features
             else []
         )
-        yield from (_worded(name, one) for one in misread)
+        # Codes are categories by default, so here a setting has made them amounts.
+        yield from (_worded(name, one) for one in misread if one.listed_in != "categorical")
         if len(rows) < FEWEST_ROWS:
             continue
         ranks, markers = ranks_of(sample), [one for found in misread for one in found.missing]
@@ -169,8 +170,6 @@ def _of_decision(column: Column, outcomes: Outcomes) -> Iterator[str]:
             f"The decision {column.name!r} is the same for every row, so every consistency is 1 "
             "and says nothing."
         )
-    elif outcomes.kind == "classes":
-        yield from (_worded(column.name, one) for one in spellings(column))
 
 
 def _stretched(column: Column, sample: pl.Series) -> Iterator[str]:

@@ -45,9 +45,7 @@ def respelled(column: Column, spec: Spec, known: Collection[str] | None = None) 
                     new_values[label] = label.strip() if label.strip() in named else usual
     if known is not None or not new_values:
         return new_values
-    read = _as_recode_reads(column, new_values, spec.reading)
-    is_decision = column.name in [decision.column for decision in spec.decisions]
-    return {} if is_decision and None in read.values() else read  # its rows are already chosen
+    return _as_recode_reads(column, new_values, spec.reading)
 
 
 def _named(name: str, spec: Spec) -> Iterator[str]:

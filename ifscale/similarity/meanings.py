@@ -51,7 +51,7 @@ class Meanings:
             if any(new_values.values()):  # the labels themselves may be private
                 yield (
                     f"Merged the labels of {name!r} that differ only in case, spacing or closing "
-                    f"punctuation. To keep one apart, map it to itself in {_key('recode', name)}."
+                    f"punctuation. If they differ, set {_key('missing', name)} = [] in a spec."
                 )
         if self.categorical:
             yield (
@@ -71,8 +71,22 @@ class Meanings:
 
 def find_spellings(table: Table, spec: Spec) -> Meanings:
     """Needs no rows, only the columns' levels."""
-    found = {name: respelled(table.columns[name], spec) for name in _labelled(spec)}
-    return Meanings(Recoding({name: new for name, new in found.items() if new}))
+    found = {name: new for name in _labelled(spec) if (new := respelled(table.columns[name], spec))}
+    decisions, problems = [decision.column for decision in spec.decisions], Problems()
+    for name, new_values in found.items():
+        # The merged labels would choose other rows than those that were read.
+        if not _is_free(name, spec) or (name in decisions and None in new_values.values()):
+            pairs = (map(_text, (old.strip(), new or "")) for old, new in new_values.items())
+            entries = ", ".join(dict.fromkeys(map(" = ".join, pairs)))
+            problems.add(
+                DataError(
+                    f"The column {name!r} spells a label in several ways. To merge them, set "
+                    f"{_key('recode', name)} = {{{entries}}} in a spec. If they differ, set "
+                    f"{_key('missing', name)} = []."
+                )
+            )
+    problems.raise_any()
+    return Meanings(Recoding(found))
 
 
 def find_meanings(
@@ -119,7 +133,8 @@ def find_meanings(
 
 def spelled_as(known: Mapping[str, Collection[str]], table: Table, spec: Spec) -> Meanings:
     """Given a population's labels, by column."""
-    found = {n: respelled(table.columns[n], spec, known.get(n)) for n in _labelled(spec)}
+    names = (name for name in _labelled(spec) if _is_free(name, spec))
+    found = {name: respelled(table.columns[name], spec, known.get(name)) for name in names}
     return Meanings(Recoding({name: new for name, new in found.items() if new}))
 
 
@@ -149,7 +164,7 @@ def still_to_do(population: Spec, spec: Spec) -> Recoding:
 def _labelled(spec: Spec) -> list[str]:
     decisions = [decision.column for decision in spec.decisions]
     names = dict.fromkeys([*decisions, *spec.group_columns, *spec.plain_features, *spec.match])
-    return [name for name in names if _is_free(name, spec)]
+    return [name for name in names if name not in spec.id and not spec.reading.is_real(name)]
 
 
 def _is_free(name: str, spec: Spec) -> bool:
@@ -219,7 +234,7 @@ def _refusal(name: str, codes: Codes, spec: Spec) -> DataError:
         entries = ", ".join(f'"{value}" = {new or value}' for value in values)
         return f"{_key('recode', name)} = {{{entries}}}"
 
-    markers = [*map(json.dumps, reading.markers(name)), *values]
+    markers = [*map(_text, reading.markers(name)), *values]
     absent = f"{_key('missing', name)} = [{', '.join(markers)}]"
     real = recode(None) if reading.markers(name) else f"{_key('missing', name)} = []"
     if reading.replaces_markers:  # a spec cannot have a column's list beside it
@@ -236,4 +251,8 @@ def _refusal(name: str, codes: Codes, spec: Spec) -> DataError:
 
 def _key(table: str, name: str) -> str:
     is_bare = re.fullmatch(r"[A-Za-z0-9_-]+", name)
-    return f"{table}.{name if is_bare else json.dumps(name, ensure_ascii=False)}"
+    return f"{table}.{name if is_bare else _text(name)}"
+
+
+def _text(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)

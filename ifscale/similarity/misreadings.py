@@ -150,7 +150,7 @@ def markers_in(column: Column) -> list[str]:
 def markers_as_categories(column: Column, reading: Reading) -> Iterator[Misreading]:
     markers = tuple(markers_in(column))
     given = reading.markers(column.name) if reading.replaces_markers else ()
-    if "" in given or not markers or reading.is_real(column.name):
+    if "" in given or not markers:
         return
     # One marker alone is compared just as a missing value is.
     if given or len(markers) + bool(column.missing) > 1:
@@ -277,7 +277,7 @@ def find_misreadings(
 
     With `whole`, text that the sample shows to be misread is judged again on all its values.
     """
-    if reading.is_real(column.name) and column.labels is None:
+    if reading.is_real(column.name):
         return []
     found: list[Misreading] = []
     if len(sample) >= FEWEST_ROWS and column.labels is not None and not as_stated:

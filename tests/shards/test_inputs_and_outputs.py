@@ -43,6 +43,22 @@ def test_each_input_is_read_in_pieces(loans, kind, tmp_path, request):
     compare(data, where="age > :age", param={"age": 25}, ties="first", missing={"age": [40]})
 
 
+def test_codes_and_spellings_are_guessed_alike(loans, tmp_path):
+    is_odd = pl.int_range(600) % 7 == 0
+    table = loans.with_columns(
+        age=pl.when(is_odd).then(999).otherwise("age"),
+        approved=pl.format(
+            "{}{}",
+            pl.when(pl.col("approved").cast(bool)).then(pl.lit("yes")).otherwise(pl.lit("no")),
+            pl.when(is_odd).then(pl.lit(".")).otherwise(pl.lit("")),
+        ),
+    )
+    table.head(400).write_parquet(theirs := tmp_path / "theirs.parquet")
+    table.tail(200).write_parquet(own := tmp_path / "own.parquet")
+    assert compare(theirs).summary["missing_values"]["age"] == 58
+    assert compare(own, against=theirs).summary["missing_values"]["age"] == 28
+
+
 def test_bands_and_pieces_without_a_row_or_a_value(loans, tmp_path):
     number = pl.int_range(600)
     table = loans.with_columns(

@@ -21,8 +21,7 @@ def test_an_ordinary_table_draws_none(loans):
         (pl.format("{}{}", "approved", POSITION % 3), "gives the decision 'approved' away"),
         (pl.format("{}{}", "sex", POSITION % 2), "mirrors the group 'sex'"),
         (POSITION + 1000.5 * (pl.col("sex") == pl.col("sex").first()), "mirrors the group 'sex'"),
-        (pl.when(POSITION == 9).then(999_999).otherwise("age"), "Outliers stretch"),
-        (pl.when(POSITION % 2 == 0).then(pl.lit("Own ")).otherwise(pl.lit("own")), "case or spac"),
+        (pl.when(POSITION == 9).then(123_456).otherwise("age"), "Outliers stretch"),
     ],
 )
 def test_a_bad_feature_is_named(loans, column, phrase):
@@ -43,7 +42,7 @@ def test_a_one_valued_decision(loans):
 
 
 def test_a_fixed_range_cures_an_outlier(loans):
-    table = loans.with_columns(age=pl.when(POSITION == 9).then(999_999).otherwise("age"))
+    table = loans.with_columns(age=pl.when(POSITION == 9).then(123_456).otherwise("age"))
     assert ifscale.audit(table, **ROLES, ranges={"age": [18, 90]}).warnings == []
 
 

@@ -74,7 +74,7 @@ def test_audited_rows_get_the_reading_of_their_population(plain, tmp_path):
     (theirs, own), (plain_theirs, plain_own) = parts(awkward(plain)), parts(twin(plain))
     expected = scores(audit(plain_own, id="id", against=plain_theirs))
     assert scores(audit(own, id="id", against=theirs)) == expected
-    ifscale.Population(theirs, id="id", decision="outcome", positive="granted").save(
+    ifscale.Population.build(theirs, id="id", decision="outcome", positive="granted").save(
         tmp_path / "saved"
     )
     assert scores(audit(own, id="id", against=tmp_path / "saved")) == expected
@@ -139,3 +139,11 @@ def test_a_dummy_as_the_group_leaves_out_the_rest_of_its_set(plain, prefix, keep
     dummies = {prefix + race: pl.col("race") == race for race in ("white", "black", "asian")}
     table = plain.with_columns(**dummies).drop([] if keeps_race else ["race"])
     assert scores(audit(table, groups=prefix + "black")) == scores(audit(plain.drop("race")))
+
+
+def test_spellings_in_a_column_that_chooses_the_rows_are_refused(plain):
+    table, where = awkward(plain), "outcome <> 'withdrawn'"
+    with pytest.raises(DataError, match=r'recode.outcome = {"granted." = "granted", "refused."'):
+        audit(table, where=where)
+    recode = {"outcome": {"granted.": "granted", "refused.": "refused"}}
+    assert scores(audit(table, where=where, recode=recode)) == scores(audit(twin(plain)))

@@ -83,7 +83,20 @@ AWKWARD = {
 }
 
 
-@pytest.mark.parametrize("case", AWKWARD)
+PLAIN = ["negatives", "nines", "far below", "below zero", "short scale"]
+PLAIN += ["codes", "markers", "case", "accents"]
+
+
+@pytest.mark.parametrize("case", PLAIN)
+def test_a_plain_reading_is_taken(case):
+    values, _ = AWKWARD[case]
+    result = ifscale.audit(table(values), decision="approved")
+    assert flags(result) == flags(ifscale.audit(table(values.values()), decision="approved"))
+    assert result.warnings == []
+    assert any("'odd'" in guess for guess in result.summary["guesses"])
+
+
+@pytest.mark.parametrize("case", [case for case in AWKWARD if case not in PLAIN])
 def test_the_warning_names_the_option(case):
     values, advice = AWKWARD[case]
     (warning,) = warnings(table(values))
@@ -156,9 +169,11 @@ def test_init_says_how_to_read_amounts_that_it_takes_for_an_identifier(tmp_path)
 
 @pytest.mark.parametrize("name", ["loan_type", "income_type", "PurposeCode", "zip"])
 def test_codes_are_known_by_name(name):
-    (warning,) = warnings(table([1.0, 2.0, 3.0, None], name))
-    assert f"--categorical {name}" in warning
-    assert warnings(table([1, 2, 3], name), categorical=name) == []
+    frame = table([1.0, 2.0, 3.0, None], name)
+    for options, expected in (({}, [name]), ({"ranges": {name: [1, 3]}}, [])):
+        result = ifscale.audit(frame, decision="approved", **options)
+        (similarity,) = result.summary["spec"]["similarity"].values()
+        assert (similarity["categorical"], result.warnings) == (expected, [])
 
 
 @pytest.mark.parametrize("form", ["%b-%Y", "%B %Y", "%Y-%m", "%m/%Y"])
