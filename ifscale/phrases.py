@@ -8,13 +8,17 @@ def counted(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
-def listed(items: Sequence[str], most: int = 8) -> str:
-    shown = ", ".join(items[:most])
+def listed(items: Sequence[str], most: int = 8, separator: str = ", ") -> str:
+    shown = separator.join(items[:most])
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
 
 
 def quoted(values: Iterable[object], most: int = 8) -> str:
     return listed([repr(str(value)) for value in values], most)
+
+
+def value_text(value: object) -> str:
+    return "(missing)" if value is None else str(value)
 
 
 def suggestion(word: str, choices: Iterable[str], label: str = "Choose from") -> str:

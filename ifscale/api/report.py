@@ -49,8 +49,7 @@ def write_review(
     input: Sequence[str] = (),
 ) -> str:
     """Gives a sentence that says what was written, and where."""
-    from ifscale.results.review.files import ReviewFile
-    from ifscale.results.review.guide import Selection
+    from ifscale.render.review import ReviewFile, Selection
 
     result = load(folder)
     spec, root = result.summary["spec"], folder.removesuffix(f"/{SUMMARY}")

@@ -222,7 +222,7 @@ class Result:
         return f"ifscale result for {self.summary['rows']:,} rows\n{shown}"
 
     def _repr_html_(self) -> str:
-        from ifscale.report.notebook import render_notebook
+        from ifscale.render.html import render_notebook
 
         return render_notebook(self.summary)
 
@@ -238,8 +238,8 @@ def draw_report(
     *,
     no_cases: bool = False,
 ) -> str:
-    from ifscale.report.anonymous import anonymous
-    from ifscale.report.page import render_report
+    from ifscale.render.anonymous import anonymous
+    from ifscale.render.html import render_report
 
     if no_cases or summary["spec"].get("no_cases"):
         summary = anonymous(summary)

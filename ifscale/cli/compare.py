@@ -1,6 +1,7 @@
 """`ifscale compare`."""
 
 from collections.abc import Mapping
+from operator import itemgetter
 from typing import Any
 
 import click
@@ -9,7 +10,7 @@ from ifscale.catalogue import Use, names_for
 from ifscale.cli import options
 from ifscale.cli.command import Command
 from ifscale.cli.options import settings_from
-from ifscale.cli.terminal import show, show_table, shown_progress
+from ifscale.cli.terminal import show, show_blocks, shown_progress
 
 
 @options.common_options
@@ -33,9 +34,11 @@ def compare(as_json: bool, quiet: bool, **flags: Any) -> None:
 
 
 def _show(summary: Mapping[str, Any]) -> None:
-    from ifscale.summary.formats import number
+    from ifscale.render.blocks import Column, Table
+    from ifscale.render.formats import number
 
     modes = summary["modes"]
+    blank = [""] * len(modes)
     rows = [
         [f"{stage} (s)", *(f"{mode[key]:.1f}" for mode in modes)]
         for stage in ("compile", "build", "search", "total")
@@ -44,15 +47,17 @@ def _show(summary: Mapping[str, Any]) -> None:
     rows.append(["peak memory (MiB)", *(f"{mode['peak_memory'] / 2**20:,.0f}" for mode in modes)])
     rows.append(["rows scored", *(number(mode["rows_scored"]) for mode in modes)])
     for records in zip(*(mode["metrics"] for mode in modes), strict=True):
-        rows.append([""])
-        rows.append(["{decision_column}, {similarity}, k = {k}".format_map(records[0])])
+        rows.append(["", *blank])
+        rows.append(["{decision_column}, {similarity}, k = {k}".format_map(records[0]), *blank])
         rows.append(["recall", *(number(record.get("recall", 1.0)) for record in records)])
         for name in names_for(Use.SCORER):
             rows.append([name, *(number(record[name], 4) for record in records)])
             rows.append(["  error", "", *(number(r["errors"][name], 4) for r in records[1:])])
         for label, key in (("flags missed", "missed_flags"), ("wrongly raised", "false_flags")):
             rows.append([label, "", *(number(record[key]) for record in records[1:])])
-    show_table(["", *(f"{m['mode']} {m['target_recall'] or ''}".strip() for m in modes)], rows, 1)
+    names = ["", *(f"{mode['mode']} {mode['target_recall'] or ''}".strip() for mode in modes)]
+    columns = [Column(name, itemgetter(at), numeric=at > 0) for at, name in enumerate(names)]
+    show_blocks([Table(rows, columns)])
     show()
     show("Totals include reading and scoring, but not compiling.")
     if summary["reference"] == "sample":

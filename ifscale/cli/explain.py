@@ -1,18 +1,14 @@
 """`ifscale explain`."""
 
 import json
-from typing import TYPE_CHECKING
 
 import click
 
 from ifscale.cli.command import Command
 from ifscale.cli.options import debug_option
-from ifscale.cli.terminal import show, show_table
+from ifscale.cli.terminal import show, show_blocks
 from ifscale.errors import SpecError
 from ifscale.spec.saved import saved_folder
-
-if TYPE_CHECKING:
-    from ifscale.summary.cases import ExplainedCase
 
 
 @click.command(cls=Command)
@@ -29,8 +25,11 @@ def explain(
     import msgspec
 
     from ifscale.api.result import load
-    from ifscale.cli.findings import show_headlines
-    from ifscale.summary import sentences
+    from ifscale.render import people, sentences
+    from ifscale.render.blocks import Medium
+    from ifscale.render.sections import View, lead_headline
+    from ifscale.render.terminal import UNLIMITED
+    from ifscale.results.cases import case_heading
 
     if saved_folder([folder]):
         from ifscale.api.population import Population
@@ -46,52 +45,24 @@ def explain(
         click.echo(msgspec.json.format(json.dumps({"cases": cases}, allow_nan=False), indent=2))
         return
     if summary and sentences.has_leads(summary):
-        show_headlines(summary)
-        show()
+        for first in View(summary, Medium.TERMINAL, UNLIMITED).firsts():
+            if len(summary["decisions"]) > 1:
+                show(f"{first['decision_column']}:", "bold")
+            show_blocks(lead_headline(summary, first))
+            show()
     shown = None
     for case in cases:
-        _show_case(case, with_person=shown != (case["row"], case["person"]))
+        show(case_heading(case), "bold")
+        if shown != (case["row"], case["person"]):
+            show_blocks(people.person(case))
+        show_blocks(people.neighbours(case, summary, UNLIMITED))
+        show()
         shown = case["row"], case["person"]
     if summary is None:
         return
     if not cases:
         show(sentences.nobody_to_show(summary))
     elif sentences.has_leads(summary):
-        show(" ".join(sentences.caution(summary)))
+        show(sentences.caution(summary))
     else:
         show(sentences.leads_hint(summary))
-
-
-def _show_case(case: "ExplainedCase", *, with_person: bool) -> None:
-    from ifscale.results.cases import case_heading
-    from ifscale.summary.case_sentences import tie_note
-    from ifscale.summary.cases import row_name
-    from ifscale.summary.sentences import value_text
-
-    show(case_heading(case), style="bold")
-    if with_person:
-        for title, values in {"": case["person"], "Groups: ": case["groups"]}.items():
-            if text := "; ".join(f"{one['column']} {value_text(one['value'])}" for one in values):
-                show(title + text)
-    show(case["sentence"])
-    rows = [
-        [
-            row_name(neighbour),
-            neighbour["decision"],
-            *(value_text(one["value"]) for one in neighbour["groups"]),
-            "; ".join(
-                f"{one['column']} {value_text(one['value'])} (+{one['distance']:.3f})"
-                for one in neighbour["differences"]
-            )
-            or "no feature",
-            f"{neighbour['distance']:.3f}",
-            f"{neighbour['weight']:.3g}",
-        ]
-        for neighbour in case["neighbours"]
-    ]
-    if rows:
-        words = ["neighbour", case["decision_column"], *(one["column"] for one in case["groups"])]
-        show_table([*words, "differs in", "distance", "place"], rows, len(words) + 1)
-    if note := tie_note(case):
-        show(note)
-    show()

@@ -1,13 +1,10 @@
 """`ifscale history`."""
 
-from collections.abc import Mapping, Sequence
-
 import click
 
-from ifscale.catalogue import Use, shown_in
 from ifscale.cli.command import Command
 from ifscale.cli.options import debug_option
-from ifscale.cli.terminal import say, say_warning, show_table
+from ifscale.cli.terminal import say, say_warning, show_blocks
 
 
 @click.command(cls=Command)
@@ -20,40 +17,26 @@ def history(places: tuple[str, ...], as_json: bool, report: str | None) -> None:
 
     RESULTS are result folders, folders of them, the same on an object store, or a sink's URI.
     """
-    from ifscale.results.history import history_records, history_warnings
+    from ifscale.render.history import runs_table
+    from ifscale.results.history import CASE, history_records, history_warnings
     from ifscale.results.past_runs import find_runs
     from ifscale.results.targets import PAGE, Target
     from ifscale.summary.file import to_json
+    from ifscale.summary.types import field
 
     chart = Target(PAGE, "--report", report) if report else None
     runs = find_runs(places)
     records, warnings = history_records(runs), history_warnings(runs)
     if chart:
-        from ifscale.report.history import render_history
+        from ifscale.render.html import render_history
 
         chart.write(render_history(records).encode())
     if as_json:
         click.echo(to_json({"history": records, "warnings": warnings}), nl=False)
         return
-    _show(records)
+    records.sort(key=lambda record: [field(record, key) for key in CASE])
+    show_blocks([runs_table(records, len(records))])
     for warning in warnings:
         say_warning(warning)
     if report:
         say(f"Wrote {report}")
-
-
-def _show(records: Sequence[Mapping[str, object]]) -> None:
-    from ifscale.results.history import CASE
-    from ifscale.summary.formats import number
-    from ifscale.summary.types import field
-
-    records = [{**record, "created": record["as_of"] or record["created"]} for record in records]
-    words, numbers = (
-        ("run_id", "created", *CASE[:2]),
-        ("k", "rows", *shown_in(Use.HISTORY, records)),
-    )
-    rows = [
-        [*(field(record, key) for key in words), *(number(field(record, key)) for key in numbers)]
-        for record in sorted(records, key=lambda record: [field(record, key) for key in CASE])
-    ]
-    show_table(["run", "date", "decision", "similarity", *numbers], rows, len(words))

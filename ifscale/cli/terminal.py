@@ -1,9 +1,9 @@
-"""Prints messages, tables and progress. Users' text is never markup, and never starts a line."""
+"""Prints messages, results and progress. Users' text is never markup, and never starts a line."""
 
 import functools
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -15,6 +15,9 @@ from ifscale.runtime.progress import Progress
 
 if TYPE_CHECKING:
     from rich.console import Console
+
+    from ifscale.render.blocks import Block
+    from ifscale.summary.types import Summary
 
 _PREFIXES = {"warning": "Warning: ", "error": "Error: "}
 
@@ -50,48 +53,21 @@ def say_error(text: str, exit_code: int) -> None:
 
 def show(text: str = "", style: str | None = None) -> None:
     """Print part of the result on standard output."""
-    if (out := console(stderr=False)).is_terminal:
-        out.print(inert(text), style=style)
-    else:  # Rich takes a hundred times as long
-        out.file.write(f"{inert(text)}\n")
+    from ifscale.render.terminal import print_line
+
+    print_line(console(stderr=False), text, style)
 
 
-def show_table(headers: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int) -> None:
-    """Print a table whose first `text_columns` hold words, and the rest numbers."""
-    if not console(stderr=False).is_terminal:
-        _show_plain_table([list(map(inert, row)) for row in (headers, *rows)], text_columns)
-        return
-    from rich import box
-    from rich.table import Table
-    from rich.text import Text
+def show_blocks(blocks: Iterable["Block"]) -> None:
+    from ifscale.render.terminal import print_blocks
 
-    def cell(text: str) -> Text:
-        return Text(inert(text))
-
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for position, header in enumerate(headers):
-        is_text = position < text_columns
-        table.add_column(cell(header), justify="left" if is_text else "right", overflow="fold")
-    for row in rows:
-        table.add_row(*map(cell, row))
-    console(stderr=False).print(table)
+    print_blocks(console(stderr=False), blocks)
 
 
-def _show_plain_table(rows: Sequence[Sequence[str]], text_columns: int) -> None:
-    from rich.cells import cell_len
+def show_result(summary: "Summary", out: str | None, sink: str | None) -> None:
+    from ifscale.render.terminal import print_result
 
-    rows = [[*row, *[""] * (len(rows[0]) - len(row))] for row in rows]
-    sizes = [[len(text) if text.isascii() else cell_len(text) for text in row] for row in rows]
-    widths, lines = list(map(max, zip(*sizes, strict=True))), []
-    for row, own in zip(rows, sizes, strict=True):
-        cells = enumerate(zip(row, own, widths, strict=True))
-        padded = (
-            text + " " * (width - size) if at < text_columns else " " * (width - size) + text
-            for at, (text, size, width) in cells
-        )
-        lines.append("  ".join(padded) + "\n")
-    lines.insert(1, "─" * (sum(widths) + 2 * (len(widths) - 1)) + "\n")
-    console(stderr=False).file.write("".join(lines))
+    print_result(console(stderr=False), summary, out, sink)
 
 
 class _Spoken(Progress):

@@ -9,8 +9,7 @@ from ifscale.gates.scope import Gated, Grouping, label, subject
 from ifscale.metrics.disparities import between, disparity_intervals
 from ifscale.phrases import counted, quoted
 from ifscale.spec.gates import Gate
-from ifscale.summary.sentences import decision_labels
-from ifscale.summary.types import Comparison, Summary, Verdict, field
+from ifscale.summary.types import Comparison, Summary, Verdict, decision_labels, field
 
 _DIGITS = 12  # of a derived value, so that 0.89 - 0.90 is not below -0.01
 
@@ -99,7 +98,7 @@ def _read_metric(metric: str, record: Gated, summary: Summary) -> Reading | None
 
 
 def _widest_gap(record: Comparison, summary: Summary) -> float:
-    low, high = decision_labels(summary, record).get("range", (0, 1))
+    low, high = decision_labels(summary, record["decision_column"]).get("range", (0, 1))
     return high - low or 1
 
 

@@ -16,12 +16,12 @@ from scipy.special import betainc
 
 from ifscale.model.inputs import Inputs
 from ifscale.model.verdicts import STRATA
+from ifscale.phrases import value_text
 from ifscale.runtime.arrays import Array, Doubles, Ints, Longs, Words
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
 from ifscale.similarity.known import levels_among, look_up
 from ifscale.spec.model import Spec
-from ifscale.summary.sentences import value_text
 from ifscale.summary.types import Concentration
 from ifscale.table.columns import Column, is_quantity
 from ifscale.table.literals import as_text

@@ -15,12 +15,12 @@ from ifscale.neighbours.shells import CLOSER, TIED
 from ifscale.neighbours.tree import Index
 from ifscale.pipeline.neighbour_lists import Lists, list_neighbours
 from ifscale.pipeline.prepare import Prepared
+from ifscale.render.sentences import case_sentence
 from ifscale.runtime import tuning
 from ifscale.runtime.arrays import Array, Longs
 from ifscale.runtime.workers import Workers
 from ifscale.similarity.space import Encoder
 from ifscale.spec.model import Similarity
-from ifscale.summary.case_sentences import case_sentence
 from ifscale.summary.cases import ExplainedCase
 from ifscale.table.columns import Column
 from ifscale.table.ids import Names

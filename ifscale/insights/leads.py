@@ -21,8 +21,7 @@ from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
 from ifscale.similarity.known import KnownColumn
 from ifscale.spec.model import Spec
-from ifscale.summary.sentences import POOR_MODEL
-from ifscale.summary.types import Concentration, Model
+from ifscale.summary.types import POOR_MODEL, Concentration, Model
 from ifscale.table.outcomes import Outcomes
 from ifscale.table.people import Expected, People
 from ifscale.table.table import Table

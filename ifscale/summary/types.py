@@ -193,6 +193,9 @@ class Model(TypedDict):
     explained: Annotated[float, _doc("The share that it removes of the loss of a blind guess.")]
 
 
+POOR_MODEL = 0.25  # one whose `explained` is less
+
+
 class Concentration(_Member):
     """A value of a carried or group column that has more leads than its cases explain."""
 
@@ -451,14 +454,9 @@ def compared_rows(summary: Summary) -> int:
     return against["rows"] if against else summary["rows"]
 
 
-def decision_keys(summary: Summary, record: Setting) -> DecisionKeys:
-    return summary["spec"]["decisions"][record["decision_column"]]
+def decision_labels(summary: Summary, column: str) -> DecisionLabels:
+    return next(labels for labels in summary["decisions"] if labels["decision_column"] == column)
 
 
 def decision_type(summary: Summary, record: Setting) -> str:
-    return decision_keys(summary, record).get("decision_type", "binary")
-
-
-def has_sides(summary: Summary) -> bool:
-    """Whether any decision is binary."""
-    return any("decision_type" not in one for one in summary["spec"]["decisions"].values())
+    return summary["spec"]["decisions"][record["decision_column"]].get("decision_type", "binary")

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import ifscale
-from ifscale.summary import sentences
+from ifscale.render import sentences
 
 MODES = pytest.mark.parametrize("mode", [{}, {"mode": "sample", "sample_size": 300}])
 ROLES = {"decision": "approved", "id": "application_id"}
@@ -91,6 +91,6 @@ def test_grids_and_histograms(loans, mode, shrink_chunks):
 def test_the_finding_reads_well_with_one_neighbour():
     table = pl.DataFrame({"x": [0, 1, 10, 11], "approved": [0, 1, 1, 1]})
     summary = ifscale.audit(table, decision="approved", k=1).summary
-    assert sentences.finding(summary, *summary["metrics"]) == (
+    assert sentences.flags(summary, *summary["metrics"]) == (
         "2 of 4 people (50.0%) are flagged: the person most like them got a different decision."
     )

@@ -1,0 +1,661 @@
+"""The sections of a result. Each is a function that yields blocks, and `SECTIONS` orders them."""
+
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from ifscale.catalogue import METRICS, Use
+from ifscale.phrases import counted, duration, listed, value_text
+from ifscale.render import charts, method, people
+from ifscale.render import sentences as say
+from ifscale.render.blocks import (
+    Block,
+    Blocks,
+    Bullets,
+    Card,
+    Cell,
+    Charts,
+    Column,
+    Heading,
+    Help,
+    LeftOut,
+    Limits,
+    Medium,
+    Table,
+    Text,
+    Tiles,
+    fit,
+)
+from ifscale.render.formats import (
+    counts_first,
+    figure,
+    grouped,
+    joined,
+    matching,
+    metric,
+    number,
+    p_value,
+    percent,
+    setting_columns,
+    span,
+    whole,
+    words,
+)
+from ifscale.render.history import over_time
+from ifscale.render.wording import wording
+from ifscale.results.history import HistoryRecord
+from ifscale.summary.cases import ExplainedCase, row_name
+from ifscale.summary.types import (
+    Comparison,
+    DecisionClass,
+    Disparity,
+    Group,
+    Metrics,
+    Summary,
+    Verdict,
+    decision_labels,
+    field,
+)
+from ifscale.summary.verdicts import scope, tripped
+
+_OPENING_COMPARISONS = 3  # or more, if more show a disparity
+
+
+class View(NamedTuple):
+    """What a section is given: the summary, and where it is to be shown."""
+
+    summary: Summary
+    medium: Medium
+    limits: Limits = Limits()
+    cases: Sequence[ExplainedCase] = ()
+    history: Sequence[HistoryRecord] = ()
+    out: str | None = None
+    sink: str | None = None
+
+    def firsts(self) -> list[Metrics]:
+        """For each decision column, the record of its first setting that scores anybody."""
+        return [
+            next((record for record in records if record["scored"]), records[0])
+            for records in grouped(self.summary["metrics"], "decision_column")
+        ][: self.limits.decisions]
+
+    def has_several_decisions(self) -> bool:
+        return len(self.summary["decisions"]) > 1
+
+    def heading(self, text: str, first: Metrics, *, by_similarity: bool = True) -> Heading:
+        """One that names the setting of the figures below it."""
+        decision = self.has_several_decisions() and first["decision_column"]
+        parts = [decision, by_similarity and first["similarity"], f"k = {first['k']}"]
+        return Heading(text, ", ".join(part for part in parts if part))
+
+
+def overview(view: View) -> Blocks:
+    summary, spec = view.summary, view.summary["spec"]
+    rows, took = counted(summary["rows"], "row"), duration(summary["timings"]["total"])
+    yield Text(f"Audited {', '.join(spec['decision'])} in {rows} ({took}).")
+    users: dict[str, list[str]] = {}
+    for name, similarity in spec["similarity"].items():
+        users.setdefault(", ".join(similarity["features"]), []).append(name)
+    for features, names in users.items():
+        yield Text(features and f"Features ({', '.join(names)}): {features}")
+    if spec["match"]:
+        yield Text(f"Neighbours must match in: {', '.join(spec['match'])}")
+    for name, similarity in spec["similarity"].items():
+        if within := [f"{column} {gap}" for column, gap in similarity.get("tolerance", {}).items()]:
+            yield Text(f"Neighbours must be within ({name}): {', '.join(within)}")
+    if spec.get("person"):
+        yield Text(f"Neighbours must differ in: {spec['person']}")
+
+
+def finding(view: View) -> Blocks:
+    summary, firsts = view.summary, view.firsts()
+    for first in firsts:
+        if view.has_several_decisions():
+            yield Heading(first["decision_column"])
+        if say.has_leads(summary):
+            yield from lead_headline(summary, first)
+        yield Text(say.flags(summary, first), "strong" if say.has_leads(summary) else "headline")
+        if not first["scored"]:
+            continue
+        yield Bullets(list(say.flag_notes(summary, first)))
+        yield _tiles(summary, first)
+        yield from _clearest_comparisons(summary, first)
+        if spots := matching(summary["hot_spots"], first):
+            yield Help(
+                "Flags concentrate where {segment}: {flag_rate:.1%} of about {rows:,} people, "
+                "{lift:.1f} times the overall rate.".format_map(max(spots, key=lambda s: s["lift"]))
+            )
+        if view.medium is Medium.PAGE or len(summary["metrics"]) > len(summary["decisions"]):
+            yield Text(say.settings_note(summary, first), "note")
+    yield LeftOut(len(summary["decisions"]) - len(firsts), "decision column")
+    yield Text(say.against_note(summary))
+    yield Text(say.estimates_note(summary))
+    if summary["gates"]:
+        yield Help(_tally(summary["gates"]), link="gates")
+    if summary["warnings"]:
+        warnings = counted(len(summary["warnings"]), "warning")
+        yield Help(f"The audit raised {warnings}, which may bear on these figures.", "warnings")
+    if summary["rows"] and not say.has_leads(summary):
+        option = "leads=True" if view.medium is Medium.NOTEBOOK else "--leads"
+        yield Text(say.leads_hint(summary, option))
+    yield Text(say.caution(summary), "caution")
+
+
+def lead_headline(summary: Summary, first: Metrics) -> Blocks:
+    yield Text(say.headline(summary, first), "headline")
+    yield Text(say.lead_meaning(summary, first))
+    yield Bullets(list(say.lead_notes(summary, first)))
+
+
+def _tiles(summary: Summary, first: Metrics) -> Tiles:
+    rates, caption = say.rates_by_decision(summary, first, "flag_rate"), "consistency"
+    if (chance := first["chance_consistency"]) is not None:
+        caption += f", against {number(chance)} {method.by_chance(summary)}"
+    tiles = [(percent(rate), f"flagged among those who got {got}") for got, rate in rates]
+    return Tiles([*tiles, (number(first["consistency"]), caption)])
+
+
+def _clearest_comparisons(summary: Summary, first: Metrics) -> Blocks:
+    """Those of the first setting, and whether the other settings agree."""
+    keys = ("column", "value", "reference", "decision_class")
+    ranked = [
+        (own, [bool(record["disparity"]) for record in tried])
+        for tried in grouped(matching(summary["comparisons"], first, "decision_column"), *keys)
+        for own in matching(tried, first)
+    ]
+    ranked.sort(key=lambda pair: (not pair[0]["disparity"], -abs(pair[0]["adjusted_gap"] or 0)))
+    most = max(_OPENING_COMPARISONS, sum(bool(own["disparity"]) for own, _ in ranked))
+    texts = [
+        joined(
+            say.comparison(summary, own),
+            len(found) > 1
+            and any(found)
+            and f"A disparity shows under {sum(found)} of the {len(found)} settings tried.",
+        )
+        for own, found in ranked[:most]
+    ]
+    yield Bullets(texts, "comparison")
+
+
+def _groupings(view: View, first: Metrics) -> list[list[Group]]:
+    """The groups of each column, the largest first."""
+    by_column = grouped(matching(view.summary["groups"], first), "column")
+    return [sorted(records, key=lambda group: -group["rows"]) for records in by_column]
+
+
+def _group_column(heading: str) -> Column:
+    def cell(group: Group) -> Cell:
+        note = "too small to show" if group["scored"] is None else ""
+        return Cell(value_text(group["value"]), note)
+
+    return Column(heading, cell, heading, numeric=False)
+
+
+def leads(view: View) -> Blocks:
+    def ratio(record: Any) -> str:
+        """One to less than a single lead is mostly noise."""
+        due = record["expected_leads"]
+        return f"{record['leads'] / due:,.1f}×" if due >= 1 else "-"
+
+    summary = view.summary
+    if not any(record.get("leads") for record in summary["metrics"]):
+        return
+    if records := summary.get("concentrations"):
+        yield Heading("Where leads concentrate")
+        yield Help(
+            "These values have more leads than their cases explain. The number expected is what "
+            "equally clear cases get elsewhere in the table. The p-value allows for the number of "
+            "values tried."
+        )
+        columns = [
+            *([words("Decision", "decision_column")] if view.has_several_decisions() else []),
+            words("Column", "column"),
+            words("Value", "value"),
+            metric("rows"),
+            metric("leads"),
+            figure("Expected", "expected_leads", "{:,.1f}".format),
+            Column("Ratio", ratio),
+            figure("p-value", "p_value", p_value),
+        ]
+        yield Table(records, columns, "concentration")
+    else:
+        yield Text(say.no_concentration(summary))
+    for first in view.firsts():
+        if not first.get("leads") or not (groupings := _groupings(view, first)):
+            continue
+        yield view.heading("Lead rates by group", first)
+        columns = [metric("rows"), metric("leads"), *wording(summary, first).lead_columns()]
+        for members in groupings[: view.limits.groupings]:
+            yield Table(members, [_group_column(members[0]["column"]), *columns], "group")
+        yield LeftOut(len(groupings) - view.limits.groupings, "grouping")
+        yield Help(
+            "These rates come with no test, and also depend on how clear each group's cases are."
+        )
+    if summary["spec"].get("rows") == "none":
+        yield Help("For a list of the leads to review, audit again without --rows none.")
+    elif view.medium is Medium.NOTEBOOK:
+        yield Text("result.review() sets each lead beside similar people who fared otherwise.")
+    elif view.medium is Medium.PAGE:
+        yield from _review_command(view, "DIR")
+
+
+def _review_command(view: View, folder: str) -> Blocks:
+    column = next(own["decision_column"] for own in view.summary["metrics"] if own.get("leads"))
+    choice = ["--decision", column] if view.has_several_decisions() else []
+    yield Text("To set each lead beside similar people who fared otherwise, run:")
+    yield Text(
+        shlex.join(["ifscale", "review", folder, *choice, "--out", "review.xlsx"]), "command"
+    )
+
+
+def gates(view: View) -> Blocks:
+    def verdict(gate: Verdict) -> Cell:
+        word = gate["severity"] if gate["verdict"] == "fail" else gate["verdict"]
+        return Cell(word, stressed=word != "pass")
+
+    if not (verdicts := view.summary["gates"]):
+        return
+    columns = [
+        words("Gate", "{severity} if {when}".format_map),
+        words("For", scope),
+        Column("Verdict", verdict, numeric=False),
+        figure("Value", "value", lambda value: number(value, 4)),
+        words("Reason", "reason", page_only=True),
+    ]
+    worst_first = sorted(
+        verdicts, key=lambda gate: (gate["verdict"] == "pass", gate["severity"], gate["verdict"])
+    )
+    yield Help("Limits set for this audit. An inconclusive gate does not pass.")
+    yield Table(worst_first, columns, "verdict")
+    yield Text(_tally(verdicts), "alarm" if tripped(verdicts, "fail") else "strong")
+
+
+def _tally(verdicts: list[Verdict]) -> str:
+    failed, warned = (len(tripped(verdicts, severity)) for severity in ("fail", "warn"))
+    unsettled = sum(gate["verdict"] == "inconclusive" for gate in verdicts)
+    return joined(
+        f"Gates: {len(verdicts) - failed - warned:,} passed, {warned:,} warned, {failed:,} failed.",
+        unsettled and f"Inconclusive, and so not passed: {unsettled:,}.",
+    )
+
+
+def scores(view: View) -> Blocks:
+    summary, records = view.summary, view.summary["metrics"]
+    if not summary["rows"]:
+        return
+    weight = summary["spec"].get("row_weight")
+    yield Help(
+        joined(
+            say.of_each_type(summary, lambda kind: kind.consistency_help),
+            weight and f"Means and rates are weighted by {weight}; counts are of rows.",
+            summary["mode"] != "exact" and "Small print is a 95% interval for the exact value.",
+        )
+    )
+    columns = setting_columns(records, "similarity", "k")
+    for key in counts_first(Use.REPORT, records):
+        columns.append(metric(key, page_only=Use.TERMINAL not in METRICS[key].uses))
+    if view.medium is not Medium.PAGE:  # which has a section on ties
+        columns.append(figure("licc_bounds", "licc_bounds", span))
+    yield Table(records, columns)
+    yield Help("The method defines the other scores.", "method")
+    for first in view.firsts():
+        yield from _by_class(view, first)
+        if view.medium is Medium.PAGE and (drawn := charts.score_charts(summary, first)):
+            yield view.heading("Distribution and thresholds", first, by_similarity=False)
+            yield Charts(drawn)
+    if not summary["robustness"]:
+        yield Help(
+            "Only one definition of similarity was tried. Audit with two or more to see how far "
+            "the flags depend on it."
+        )
+
+
+def _by_class(view: View, first: Metrics) -> Blocks:
+    if not (records := matching(view.summary.get("classes", []), first)):
+        return
+    labels = decision_labels(view.summary, first["decision_column"])["classes"]
+
+    def shares(record: DecisionClass) -> dict[str, float]:
+        return dict(zip(labels, record["neighbour_shares"] or (), strict=False))
+
+    def among_neighbours(label: str) -> Column:
+        heading = f"Neighbours with {label}"
+        return Column(heading, lambda own: percent(shares(own).get(label)), page_only=True)
+
+    def commonest_other(record: DecisionClass) -> str:
+        own = record["decision_class"]
+        share, label = max(((s, n) for n, s in shares(record).items() if n != own), default=(0, ""))
+        return f"{label} ({share:.1%})" if share else "-"
+
+    columns = [
+        words("Class", "decision_class"),
+        words("Commonest other class among neighbours", commonest_other),
+        *map(metric, ["rows", "flag_rate", "consistency"]),
+        *([] if first.get("leads") is None else [metric("lead_rate")]),
+        *map(among_neighbours, labels),
+    ]
+    yield view.heading("By class", first)
+    yield Help("Where the neighbours of one class often have another, similar people get either.")
+    yield Table(records, columns, "class")
+
+
+def drivers(view: View) -> Blocks:
+    if not (tables := grouped(view.summary.get("drivers", []), "decision_column", "similarity")):
+        return
+    yield Help(
+        "Neighbours are chosen by the features that fill the distance. The first share is of the "
+        "distance between two people drawn at random. The second is of how far the features move "
+        "the odds of the decision; features that go together can share or swap their credit."
+    )
+    columns = [
+        words("Feature", "feature"),
+        figure("Share of distances", "distance_share", percent),
+        figure("Share of decisions", "decision_share", percent),
+    ]
+    for records in tables[: view.limits.groupings]:
+        records.sort(key=lambda record: -max(say.driver_shares(record)))
+        setting = "{similarity}, {decision_column}".format_map(records[0])
+        yield Heading("What drives distances and decisions", setting)
+        yield Table(records, columns, "feature")
+        yield from map(Text, say.driver_notes(view.summary, records))
+    yield LeftOut(len(tables) - view.limits.groupings, "table")
+
+
+def scales(view: View) -> Blocks:
+    """The curves and tables of the heaviest features."""
+    found = [
+        (weight, f"{column} ({name})", scale)
+        for name, similarity in view.summary["spec"]["similarity"].items()
+        for column, scale in similarity.get("scale", {}).items()
+        if not isinstance(scale, str) and similarity["distance"] != "hamming"
+        if (weight := similarity["weights"].get(column, 1))
+    ]
+    if not (shown := sorted(found, key=lambda entry: -entry[0])[: view.limits.scales]):
+        return
+    yield Help(
+        "Two values are as far apart as their positions, times the feature's weight over the range "
+        "of the positions. Where a curve is steep, a small difference counts for much. Where it is "
+        "flat, people count as alike."
+    )
+    yield Charts([charts.scale_chart(title, f"Weight {w:g}.", scale) for w, title, scale in shown])
+    yield LeftOut(len(found) - len(shown), "scale")
+
+
+def robustness(view: View) -> Blocks:
+    def largest(record: Any) -> str:
+        is_bound = record.get("max_change_is_lower_bound") and record["max_change"] is not None
+        return joined(is_bound and "at least", number(record["max_change"], 2))
+
+    if not (records := view.summary["robustness"]) or not view.summary["rows"]:
+        return
+    yield Help(
+        "There is no one right way to say who is similar. A flag that stands under several "
+        "definitions deserves more weight. The table gives the share of people whose flag, or "
+        "whose score, differs between two of them."
+    )
+    columns = [
+        words("Similarities", "{a} → {b}".format_map),
+        *setting_columns(records),
+        metric("sric"),
+        metric("prop_change"),
+        Column(METRICS["max_change"].label, largest, "max_change"),
+    ]
+    yield Table(records, columns)
+    for first in view.firsts() if view.medium is Medium.PAGE else ():
+        if drawn := charts.change_charts(view.summary, first):
+            yield view.heading("Changes between similarities", first, by_similarity=False)
+            yield Charts(drawn)
+
+
+def ties(view: View) -> Blocks:
+    summary = view.summary
+    if records := [own for own in summary["metrics"] if own["licc_bounds"] and own["scored"]]:
+        yield Help(
+            "Often more people are equally near than there are places among the k neighbours. "
+            "These bounds cover every way of choosing among them. Wide bounds mean that the "
+            "features do not tell people apart well."
+        )
+        columns = [
+            *setting_columns(records, "similarity", "k"),
+            metric("licc", "Flagged"),
+            figure("Fewest to most", "licc_bounds", lambda ends: span(ends, whole)),
+            metric("licc_expected"),
+            metric("consistency"),
+            figure("Lowest to highest", "consistency_bounds", span),
+        ]
+        yield Table(records, columns)
+    elif summary["mode"] == "approx":
+        yield Text(
+            "An approximate search may not see everyone who is equally near, so it gives no tie "
+            "bounds. An exact audit does."
+        )
+    else:
+        yield Text(say.of_each_type(summary, lambda kind: kind.no_ties_help))
+
+
+def groups(view: View) -> Blocks:
+    summary, spec = view.summary, view.summary["spec"]
+    if not summary["groups"]:
+        return
+    yield Help(
+        joined(
+            say.of_each_type(summary, lambda kind: kind.groups_help),
+            "The differences below come with no test of significance, and small groups vary more "
+            "by chance. The ratio is the lowest value over the highest.",
+            spec.get("group_shares")
+            and "Where groups are probabilities, each person counts toward each by their share, "
+            "which blurs the differences between them.",
+        )
+    )
+    for first in view.firsts():
+        groupings = _groupings(view, first)
+        columns = [metric("rows"), *wording(summary, first).group_columns()]
+        if groupings:
+            yield view.heading("By group", first)
+        for members in groupings[: view.limits.groupings]:
+            yield Table(members, [_group_column(members[0]["column"]), *columns], "group")
+            if small := sum(group["scored"] is None for group in members):
+                size = f"{counted(small, 'group')} of fewer than {spec['min_group_size']:,} people"
+                yield Text(f"Figures are withheld for {size}.", "note")
+            if view.medium is Medium.PAGE:
+                yield _extremes(
+                    matching(matching(summary["disparities"], first), members[0], "column")
+                )
+        yield LeftOut(len(groupings) - view.limits.groupings, "grouping")
+    if len(summary["metrics"]) > len(summary["decisions"]):
+        yield Help("The groups under the other settings are in summary.json.")
+
+
+def _extremes(records: list[Disparity]) -> Table:
+    def difference(record: Disparity) -> str:
+        is_share, value = METRICS[record["metric"]].kind == "share", record["difference"]
+        return f"{100 * value:z.1f} points" if is_share else number(value)
+
+    columns = [
+        words("Measure", lambda record: METRICS[record["metric"]].label),
+        words("Lowest group", "lowest"),
+        words("Highest group", "highest"),
+        Column("Difference", difference),
+        figure("Ratio", "ratio", lambda ratio: number(ratio, 2)),
+    ]
+    return Table(records, columns, most=len(records))
+
+
+def comparisons(view: View) -> Blocks:
+    def reference(record: Comparison) -> str:
+        return f"{record['column']} = {value_text(record['reference'])}"
+
+    def verdict(record: Comparison) -> Cell:
+        if record["adjusted_gap"] is None:
+            return Cell("too few to say" if record["gap"] is None else "cannot be judged")
+        return Cell("disparity", stressed=True) if record["disparity"] else Cell("not clear")
+
+    def gap(key: str) -> Callable[[Comparison], str]:
+        return lambda record: wording(summary, record).gap_format(record)(field(record, key))
+
+    def interval(record: Comparison) -> str:
+        return span(record["interval"], wording(summary, record).gap_format(record))
+
+    def distances(record: Comparison) -> str:
+        return f"{number(record['own_distance'], 2)} / {number(record['reference_distance'], 2)}"
+
+    summary = view.summary
+    if not (records := sorted(summary["comparisons"], key=lambda own: not own["disparity"])):
+        return
+    references = list(dict.fromkeys(map(reference, records)))
+    has_classes = any(record.get("decision_class") is not None for record in records)
+    columns = [
+        words("Group", "value"),
+        *([words("Against", reference)] if references[1:] else []),
+        *setting_columns(records),
+        *([words("Class", lambda own: own.get("decision_class") or "-")] if has_classes else []),
+        Column("Finding", verdict, numeric=False),
+        Column("Adjusted gap", gap("adjusted_gap")),
+        Column("95% interval", interval),
+        *(Column(METRICS[key].label, gap(key), page_only=True) for key in ("gap", "blind_gap")),
+        figure("People compared", "compared", whole, page_only=True),
+        Column("Distance, own / reference", distances, page_only=True),
+    ]
+    yield Heading(f"Comparison with {listed(references)}")
+    yield Help(
+        "Each person is set beside similar people in their own group, and similar people in the "
+        f"reference group. {say.of_each_type(summary, lambda kind: kind.gap_help)}"
+    )
+    yield Help(
+        "Groups that differ in their features show a gap even under a rule that ignores the group; "
+        "the blind gap estimates that part. Only the rest, the adjusted gap, can support a claim "
+        "of disparity, and features missing from the audit could still explain it."
+    )
+    yield Table(records, columns, "comparison")
+    yield Help(
+        f"{say.of_each_type(summary, lambda kind: kind.margin_help)} Distances are means over the "
+        "neighbours on each side; the more they differ, the less alike are the people compared."
+    )
+
+
+def hot_spots(view: View) -> Blocks:
+    if not (records := view.summary["hot_spots"]):
+        yield Help("No simple segment was confirmed to have a higher flag rate than the rest.")
+        return
+    yield Help(
+        "Simple segments where flags concentrate. Each was found on half of the rows examined, and "
+        "confirmed and measured on the other half. Lift is its flag rate over the overall one. "
+        "Segments can overlap."
+    )
+    columns = [
+        words("Segment", "segment"),
+        *setting_columns(records),
+        metric("rows"),
+        metric("flag_rate"),
+        figure("Lift", "lift", "{:.1f}×".format),
+    ]
+    yield Table(records, columns, "hot spot")
+
+
+def cases(view: View) -> Blocks:
+    summary, worst = view.summary, grouped(view.cases, "row")
+    has_any_lead = any(record.get("leads") for record in summary["metrics"])
+    if worst:
+        order = "Leads come first, the least probable at the top. Any places left go to the"
+        yield Help(
+            f"{order if has_any_lead else 'The'} flagged people of lowest consistency, those with "
+            "the nearest neighbours first."
+        )
+        yield Text("This section holds personal data.", "strong")
+        for own in worst[: view.limits.people]:
+            yield Card(list(_worst_case(view, own)))
+        yield LeftOut(len(worst) - view.limits.people, "person", "cases.parquet")
+    elif has_any_lead or any(record["licc"] for record in summary["metrics"]):
+        yield Text(
+            "This report holds no personal rows. Whoever has the data can see the worst cases "
+            "with ifscale explain."
+        )
+    else:
+        yield Text(say.nobody_to_show(summary))
+
+
+def _worst_case(view: View, cases: list[ExplainedCase]) -> Blocks:
+    """Shown under the setting that scores them lowest, for a decision that is a lead if one is."""
+    summary = view.summary
+    case, *others = sorted(
+        cases, key=lambda own: (not own.get("lead"), own["consistency"] is None, own["consistency"])
+    )
+    title = f"{'Id' if summary['spec']['id'] else 'Row'} {row_name(case)}"
+    yield Heading(title, say.setting_name(summary, case))
+    yield from people.person(case)
+    yield from people.neighbours(case, summary, view.limits)
+    if rest := [f"{number(o['consistency'], 2)} ({say.setting_name(summary, o)})" for o in others]:
+        yield Text(f"Consistency under the other settings: {listed(rest, 12)}.", "note")
+
+
+def history(view: View) -> Blocks:
+    if view.history:
+        yield from over_time(view.history, view.limits)
+
+
+def warnings(view: View) -> Blocks:
+    yield Bullets(view.summary["warnings"], "warning")
+    if not view.summary["warnings"]:
+        yield Help("The audit raised none.")
+
+
+def method_and_settings(view: View) -> Blocks:
+    yield from method.definitions(view.summary)
+    yield from method.settings(view.summary, view.limits.fields)
+
+
+def next_steps(view: View) -> Blocks:
+    summary = view.summary
+    if view.out:
+        folders = dict.fromkeys("".join(name.partition("/")[:2]) for name in summary["files"])
+        yield Text(f"Wrote {', '.join(folders)} to {view.out}")
+    if view.sink:
+        yield Text(f"Wrote the run {summary['run_id']} to {view.sink}")
+    elif not view.out and summary["rows"]:
+        yield Text("Add --out DIR to save each person's score.")
+    if not any(record.get("leads") for record in summary["metrics"]):
+        return
+    if view.out and summary["spec"].get("rows") != "none":
+        yield from _review_command(view, view.out)
+    else:
+        yield Text(
+            "For a list of the leads to review, audit with --out DIR and without --rows none."
+        )
+
+
+class Section(NamedTuple):
+    id: str
+    title: str
+    blocks: Callable[[View], Blocks]
+    media: Medium = Medium.TERMINAL | Medium.PAGE
+
+
+_EVERYWHERE = Medium.TERMINAL | Medium.NOTEBOOK | Medium.PAGE
+SECTIONS = [
+    Section("overview", "Overview", overview, Medium.TERMINAL),
+    Section("finding", "Finding", finding, _EVERYWHERE),
+    Section("leads", "Leads", leads, _EVERYWHERE),
+    Section("scores", "Scores", scores, _EVERYWHERE),
+    Section("drivers", "Drivers", drivers),
+    Section("scales", "Scales", scales, Medium.PAGE),
+    Section("robustness", "Sensitivity to the similarity", robustness),
+    Section("ties", "Ties", ties, Medium.PAGE),
+    Section("groups", "Groups", groups),
+    Section("comparisons", "Comparisons", comparisons),
+    Section("hot-spots", "Hot spots", hot_spots),
+    Section("gates", "Gates", gates),
+    Section("cases", "Worst cases", cases, Medium.PAGE),
+    Section("history", "Over time", history, Medium.PAGE),
+    Section("warnings", "Warnings", warnings, Medium.NOTEBOOK | Medium.PAGE),
+    Section("method", "Method and settings", method_and_settings, Medium.PAGE),
+    Section("next", "Next steps", next_steps, Medium.TERMINAL),
+]
+
+
+def shown_sections(view: View) -> Iterator[tuple[str, str, list[Block]]]:
+    """The id, title and blocks of each section that has something for the view's medium."""
+    for section in SECTIONS:
+        if view.medium in section.media and (
+            blocks := list(fit(section.blocks(view), view.medium, view.limits))
+        ):
+            yield section.id, section.title, blocks

@@ -1,0 +1,96 @@
+"""Prints blocks. Users' text is never markup, and never starts a line."""
+
+import sys
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+from ifscale.escaping import inert
+from ifscale.render.blocks import Block, Bullets, Fields, Heading, Limits, Medium, Table, Text, fit
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from ifscale.summary.types import Summary
+
+UNLIMITED = Limits._make([sys.maxsize] * len(Limits()))
+_STYLES = {"headline": "bold", "strong": "bold", "command": "bold", "alarm": "bold red"}
+
+
+def print_result(console: "Console", summary: "Summary", out: str | None, sink: str | None) -> None:
+    from ifscale.render.sections import View, shown_sections
+
+    limits = UNLIMITED._replace(rows=Limits().rows, notes=Limits().notes)
+    sections = shown_sections(View(summary, Medium.TERMINAL, limits, out=out, sink=sink))
+    for place, (_, title, blocks) in enumerate(sections):
+        if place:
+            print_line(console, "")
+        # Text says by itself what it is about.
+        print_blocks(console, [Heading(title), *blocks] if type(blocks[0]) is Table else blocks)
+
+
+def print_blocks(console: "Console", blocks: Iterable[Block]) -> None:
+    for previous, block in pairwise([None, *fit(blocks, Medium.TERMINAL, UNLIMITED)]):
+        are_tables = isinstance(previous, Table) and isinstance(block, Table)
+        if are_tables or (previous and isinstance(block, Heading)):
+            print_line(console, "")
+        match block:
+            case Text(text, style):
+                print_line(console, f"  {text}" if style == "command" else text, _STYLES.get(style))
+            case Heading(text, detail):
+                print_line(console, f"{text} ({detail}):" if detail else f"{text}:", "bold")
+            case Bullets(items):
+                for item in items:
+                    print_line(console, f"- {item}")
+            case Fields(pairs, label):
+                text = "; ".join(map(" ".join, pairs))
+                print_line(console, f"{label}: {text}" if label else text)
+            case Table():
+                _print_table(console, block)
+            case _:
+                raise TypeError(f"The terminal cannot show a {type(block).__name__}.")
+
+
+def print_line(console: "Console", text: str, style: str | None = None) -> None:
+    if console.is_terminal:
+        console.print(inert(text), style=style)
+    else:  # Rich takes a hundred times as long
+        console.file.write(f"{inert(text)}\n")
+
+
+def _print_table(console: "Console", table: Table) -> None:
+    headings = [inert(column.short or column.heading.lower()) for column in table.columns]
+    rows = [[inert(cell.text) for cell in row] for row in table.rows()]
+    numeric = [column.numeric for column in table.columns]
+    if not console.is_terminal:
+        console.file.write(_plain_table([headings, *rows], numeric))
+        return
+    import rich.box
+    import rich.table
+    import rich.text
+
+    shown = rich.table.Table(
+        box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True
+    )
+    for heading, is_numeric in zip(headings, numeric, strict=True):
+        shown.add_column(
+            rich.text.Text(heading), justify="right" if is_numeric else "left", overflow="fold"
+        )
+    for row in rows:
+        shown.add_row(*map(rich.text.Text, row))
+    console.print(shown)
+
+
+def _plain_table(rows: list[list[str]], numeric: list[bool]) -> str:
+    from rich.cells import cell_len
+
+    sizes = [[len(text) if text.isascii() else cell_len(text) for text in row] for row in rows]
+    widths, lines = list(map(max, zip(*sizes, strict=True))), []
+    for row, own in zip(rows, sizes, strict=True):
+        padded = (
+            " " * (width - size) + text if is_numeric else text + " " * (width - size)
+            for text, size, width, is_numeric in zip(row, own, widths, numeric, strict=True)
+        )
+        lines.append("  ".join(padded) + "\n")
+    lines.insert(1, "─" * (sum(widths) + 2 * (len(widths) - 1)) + "\n")
+    return "".join(lines)

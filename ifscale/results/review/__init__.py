@@ -1,1 +1,0 @@
-"""Writes a review list as a workbook, CSV or Parquet."""
