@@ -181,7 +181,7 @@ class Result:
     def _input(self, moved: object, workers: "Workers", *, needs_leads: bool) -> "Prepared":
         from ifscale.api.against import of_audited_rows, reopen_precedents
         from ifscale.insights.leads import with_stored
-        from ifscale.pipeline.reread import reread
+        from ifscale.pipeline.reread import as_audited, reread
 
         paths, spec = values.several(values.path)("input", moved), self.summary["spec"]
         if self._prepared:
@@ -190,7 +190,7 @@ class Result:
         rows = self.rows if has_leads else None
         if not self.summary["rows"]:
             raise OutputError("This audit has no rows.")
-        settings, _ = load_settings(spec, {}, {})
+        settings = as_audited(self.summary, load_settings(spec, {}, {})[0])
         precedents = reopen_precedents(self.summary, settings, workers)
         prepared = reread(
             self.summary, self._files, paths, workers, of_audited_rows(settings), precedents

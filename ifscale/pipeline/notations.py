@@ -24,7 +24,9 @@ def notations_of(spec: Spec, table: Table, noted: Notations) -> Notations:
         if name in spec.vectors or column.missing == column.rows:
             continue
         notation = noted.get(name, Notation())
-        if is_text(column.dtype):
+        if notation.guessed:
+            notation = replace(notation, whole=column.dtype.is_integer())
+        elif is_text(column.dtype):
             notation = _of_text(column, notation, spec)
         elif name in measured and column.dtype.is_numeric():  # any other may gain letters
             notation = replace(notation, kind="numbers", whole=column.dtype.is_integer())

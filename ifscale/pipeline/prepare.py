@@ -9,6 +9,7 @@ from ifscale.errors import DataError, EmptyInputError, Problems, SpecError
 from ifscale.phrases import counted, quoted, suggestion
 from ifscale.pipeline.budget import check_fit
 from ifscale.pipeline.precedents import Precedents
+from ifscale.pipeline.quantities import Quantities
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
 from ifscale.similarity.checks import find_warnings
@@ -16,6 +17,7 @@ from ifscale.similarity.person_keys import person_warnings
 from ifscale.similarity.screening import NO_GUESSES, Screening, screen
 from ifscale.similarity.space import Space
 from ifscale.sources.base import Scan, Source
+from ifscale.sources.column_options import with_vectors
 from ifscale.sources.text.notation import Notations
 from ifscale.spec.model import Spec
 from ifscale.spec.resolve import is_pandas_index, resolve, split_reference, unused_settings
@@ -28,14 +30,13 @@ from ifscale.table.files import Files
 from ifscale.table.groups import Grouping, group_rows
 from ifscale.table.ids import Ids
 from ifscale.table.literals import find_levels
-from ifscale.table.months import find_months
 from ifscale.table.outcomes import Outcomes, summands_of
 from ifscale.table.people import People
 from ifscale.table.table import Table, read_table
 from ifscale.table.vectors import is_vector
 from ifscale.table.weights import Weighing
 
-_AS_LISTS = "Give it as lists of numbers, in Parquet, Arrow or a frame."
+_AS_LISTS = "Give it as lists of numbers, or as text such as [0.25, -1.5]."
 
 
 class Prepared(NamedTuple):
@@ -79,7 +80,7 @@ def prepare(
         source.read_as(precedents.fitted.notations)
     spec, scan, guesses = open_scan(source, written, progress)
     check_fit(scan, spec, workers, holds_rows=holds_rows, keeps=keeps_work)
-    table, later = _read(scan, spec, workers, progress)
+    table, quantities = _read(scan, spec, workers, progress)
     with progress.stage("encode", "Checking the columns"):
         if earlier.is_final:
             screening = NO_GUESSES
@@ -93,10 +94,10 @@ def prepare(
         spec = resolve(written, source.columns, Problems())
         if not table.columns.keys() >= set(spec.columns):
             del table
-            table, later = _read(source.scan(spec.columns), spec, workers, progress)
+            table, quantities = _read(source.scan(spec.columns), spec, workers, progress)
         table = replace(table, columns={name: table.columns[name] for name in spec.columns})
         table = screening.meanings.recoding.of_table(table)
-    for guess in [*later, *screening.guesses]:
+    for guess in [*quantities.guesses, *screening.guesses]:
         guesses.append(guess)
         progress.note(guess)
     with progress.stage("encode", "Checking the columns"):
@@ -110,26 +111,23 @@ def prepare(
             warnings = list(find_warnings(table, spec, prepared.people.outcomes, prepared.spaces))
             warnings += person_warnings(source, table, spec)
         missing = {name: table.columns[name].missing for name in spec.features}
-        provenance = Provenance(
-            guesses, fingerprints(), missing, against, scan.notations, screening
-        )
+        notations = {**scan.notations, **quantities.notations}
+        provenance = Provenance(guesses, fingerprints(), missing, against, notations, screening)
     for warning in [*warnings, *reading_warnings(len(table.dropped), scan, written, spec)]:
         progress.caution(warning)
     return prepared, provenance
 
 
-def _read(scan: Scan, spec: Spec, workers: Workers, progress: Progress) -> tuple[Table, list[str]]:
+def _read(scan: Scan, spec: Spec, workers: Workers, progress: Progress) -> tuple[Table, Quantities]:
     """Also gives what was guessed from the values."""
     with progress.stage("read", "Reading", scan.rows):
         try:
-            table = read_rows(scan, spec, workers, progress)
+            table = read_rows(with_vectors(scan, spec.vectors), spec, workers, progress)
         except EmptyInputError as empty:
             empty.schema = scan.schema
             raise
-    if not (months := {one.name: one for one in find_months(table, spec, scan.untyped)}):
-        return table, []
-    guess = f"Read the months in {quoted(months)} as dates (--text-columns)."
-    return replace(table, columns=table.columns | months), [guess]
+    quantities = Quantities.guessed(table, spec, scan)
+    return quantities.applied_to(table), quantities
 
 
 def open_scan(source: Source, written: Spec, progress: Progress) -> tuple[Spec, Scan, list[str]]:
@@ -186,9 +184,7 @@ def _start_scan(source: Source, spec: Spec) -> tuple[Spec, Scan]:
     if not present:
         problems.raise_any()
     with problems:
-        if as_text := sorted(spec.vectors.intersection(source.parsed)):
-            raise DataError(f"The vector {quoted(as_text)} cannot be read from text. {_AS_LISTS}")
-        scan = source.scan(present)
+        scan = with_vectors(source.scan(present), spec.vectors)
         for name, dtype in scan.schema.items():
             holds = f"The column {name!r} holds {dtype}, which"
             if name in spec.vectors and not (is_vector(dtype) or dtype == pl.Null):

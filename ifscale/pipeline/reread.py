@@ -51,6 +51,13 @@ def keep_input(
     return dict(workers.map(save, range(len(table.spans))))
 
 
+def as_audited(summary: Summary, spec: Spec) -> Spec:
+    """The spec under which text is guessed at as it was on the day of the audit."""
+    year = int(summary["created"][:4])
+    reading = replace(spec.reading, present_year=year, is_literal="left_out" not in summary)
+    return replace(spec, reading=reading)
+
+
 def reread(
     summary: Summary,
     files: Mapping[str, Content],

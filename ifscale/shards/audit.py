@@ -16,6 +16,7 @@ from ifscale.pipeline.deliver import Delivery
 from ifscale.pipeline.modes.answers import Answers
 from ifscale.pipeline.precedents import Fitted, Precedents, known_columns
 from ifscale.pipeline.prepare import Provenance, open_scan, reading_warnings, with_features_of
+from ifscale.pipeline.quantities import Quantities, candidates
 from ifscale.pipeline.summarise import summarise, unscored_warnings
 from ifscale.results.cases import CASES, cases_frame
 from ifscale.results.rows import Content
@@ -39,6 +40,7 @@ from ifscale.spark.cluster import Stage
 from ifscale.spec import limits
 from ifscale.spec.model import Spec
 from ifscale.summary.types import Against, Summary
+from ifscale.table.columns import is_text
 from ifscale.table.files import Files
 from ifscale.table.table import Table
 
@@ -73,6 +75,11 @@ class ShardedAudit:
         digest = self._digest(source, spec, scan)
         if digest.pieces.rows <= self._shard_rows:
             return False
+        self._quantities = Quantities.guessed(digest.table(candidates(spec, scan)), spec, scan)
+        if self._quantities.conversions:
+            source, guesses = self._quantities.reading(source), guesses + self._quantities.guesses
+            scan = source.scan(scan.schema.names())
+            digest = self._digest(source, spec, scan)
         if spellings := find_spellings(digest.table(spec.columns), spec):
             digest = self._digest(spellings.recoding.of_source(source), spec, scan)
         found = self._surveyed(
@@ -111,7 +118,12 @@ class ShardedAudit:
     def open_audited(self, source: Source, written: Spec) -> None:
         written = with_features_of(self._precedents, written, source.columns)
         spec, scan, guesses = open_scan(source, written, self.progress.hushed())
-        digest = self._digest(source, spec, scan)
+        digest, known = self._digest(source, spec, scan), self._quantities.notations
+        if texts := [name for name in known if name in scan.schema and is_text(scan.schema[name])]:
+            quantities = Quantities.as_population(digest.table(texts), spec.reading, known)
+            source, guesses = quantities.reading(source), guesses + quantities.guesses
+            scan = source.scan(scan.schema.names())
+            digest = self._digest(source, spec, scan)
         assert self._precedents
         if screening := self._precedents.screening_of(digest.table(spec.columns), spec):
             spec, guesses = screening.applied_to(spec, spec), [*guesses, *screening.guesses]

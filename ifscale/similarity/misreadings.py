@@ -37,7 +37,7 @@ _AMOUNT_WORDS = (
     "median|mean|avg|average|total|sum|pct|percent|share|rate|ratio|income|salary|wage|tax|price"
     "|cost|amount|value|balance|population|pop|distance|score|to"
 )
-_NO_VALUE = re.compile(
+NO_VALUE = re.compile(
     r"(?i)\W*$|n\W?[adk]\W?$|not\b|no (data|answer|info|record|response|value)"
     r"|unk|missing|exempt|refused|declined|withheld|undisclosed|unavailable|unspecified|blank"
 )
@@ -117,7 +117,7 @@ def _have_values(words: tuple[str, ...], survey: Survey, amounts: int) -> bool:
         return True
     is_scale = bool(survey.amounts) and amounts <= _MOST_CODES
     has_zero = "none" in map(str.lower, survey.markers)
-    return is_scale and (has_zero or not all(map(_NO_VALUE.match, words)))
+    return is_scale and (has_zero or not all(map(NO_VALUE.match, words)))
 
 
 def _surveyed(name: str, cells: pl.Series, counts: pl.Series, reading: Reading) -> Survey:

@@ -1,7 +1,7 @@
 """Applies the options for columns to any source, with the conversions of the text readers."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -15,6 +15,7 @@ from ifscale.sources.text.conversion import Conversion
 from ifscale.sources.text.inference import Inference
 from ifscale.sources.text.notation import Notation, Notations
 from ifscale.sources.text.survey import Survey
+from ifscale.sources.text.vectors import parse_vectors
 from ifscale.spec.model import Reading
 
 Step = Callable[[pl.Series], pl.Series]
@@ -45,13 +46,17 @@ class ConvertedSource(Layer):
         self._known = notations
 
     def scan(self, columns: Sequence[str]) -> Scan:
-        problems, warnings = Problems(), list(self._idle_options())
-        warnings += self._check_names(problems)
+        problems = Problems()
+        warnings = list(self._check_names(problems))
         with problems:
             scan = self._source.scan(columns)
         problems.raise_any()
         typed = (name for name, known in self._known.items() if known.kind)
-        untyped = self._parsed.difference(self._reading.text_columns, typed)
+        # A stored Categorical or Enum says that its values are categories.
+        texts = [name for name, dtype in scan.schema.items() if dtype == pl.String]
+        untyped = self._parsed.union(() if self._reading.is_literal else texts)
+        untyped = untyped.difference(self._reading.text_columns, typed)
+        warnings[:0] = self._idle_options(has_text=bool(texts))
         scan = replace(scan, warnings=[*scan.warnings, *warnings], untyped=untyped)
         intervals = {name: _interval_text for name, t in scan.schema.items() if _is_interval(t)}
         scan = mapped(scan, intervals)
@@ -97,11 +102,11 @@ class ConvertedSource(Layer):
             else:
                 problems.add(SpecError(mistake))
 
-    def _idle_options(self) -> Iterator[str]:
+    def _idle_options(self, *, has_text: bool) -> Iterator[str]:
         reading, kind = self._reading, self._source.file_format
         idle = [key for key, kinds in _FORMATS_OF_KEY.items() if kind not in kinds]
         idle += [] if kind else ["input_format"]
-        if not (self._parsed or reading.recode or self._known):
+        if not (self._parsed or has_text or reading.recode or self._known):
             idle += [] if reading.number_columns else ["decimal"]
             idle += [] if reading.date_columns else ["date_order", "earliest_year"]
         for key in idle:
@@ -138,6 +143,28 @@ class ConvertedSource(Layer):
                     yield name, partial(_without_values, numbers)
             elif len(markers) and name not in self._parsed and _is_flat(dtype):
                 yield name, partial(_without_texts, markers)
+
+
+class MappedSource(Layer):
+    """Converts text by steps that were settled on all rows, so any span of them can be read."""
+
+    def __init__(self, source: Source, steps: Mapping[str, Step]) -> None:
+        super().__init__(source)
+        self._steps = {name: partial(_by_distinct, step) for name, step in steps.items()}
+
+    def scan(self, columns: Sequence[str]) -> Scan:
+        return mapped(self._source.scan(columns), self._steps)
+
+
+def _by_distinct(step: Step, column: pl.Series) -> pl.Series:
+    coded = CodedCells.of(column.cast(pl.String))
+    return coded.spread(step(coded.values))
+
+
+def with_vectors(scan: Scan, names: Collection[str]) -> Scan:
+    """With lists of numbers in place of the text of these columns."""
+    texts = [name for name in names if isinstance(scan.schema.get(name), _TEXT)]
+    return mapped(scan, {name: partial(parse_vectors, name) for name in texts})
 
 
 def _is_flat(dtype: pl.DataType | None) -> bool:

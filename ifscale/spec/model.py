@@ -31,6 +31,9 @@ class Reading:
     number_columns: tuple[str, ...] | None = None
     date_columns: tuple[str, ...] | None = None
     recode: Mapping[str, Mapping[str, Scalar]] | None = None
+    # No keys of a spec. They are set to read a stored result's input as its audit did.
+    present_year: int | None = None
+    is_literal: bool | None = None  # for a result from before amounts in text were guessed
 
     @property
     def replaces_markers(self) -> bool:

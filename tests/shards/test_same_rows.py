@@ -170,3 +170,11 @@ def test_leads_and_the_reports_cases(stored, options, tmp_path, monkeypatch):
     assert local.summary["concentrations"]
     cases = (pl.read_parquet(tmp_path / name / "cases.parquet") for name in ("sharded", "local"))
     assert_frame_equal(*cases, check_exact=True)
+
+
+def test_amounts_in_text_are_judged_on_all_pieces(stored):
+    terms = pl.Series([f"{6 + n % 40} months" for n in range(TABLE.height - 1)] + ["Exempt"])
+    table = TABLE.select("approved", term=terms, pay=pl.int_range(pl.len()) * 37 % 101)
+    compare(stored(table), 90, decision="approved")
+    today = table.head(40).with_columns(pl.col("pay") + 200)
+    compare(stored(today), 90, decision="approved", against=stored(table))

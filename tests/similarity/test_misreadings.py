@@ -85,6 +85,8 @@ AWKWARD = {
 
 PLAIN = ["negatives", "nines", "far below", "below zero", "short scale"]
 PLAIN += ["codes", "markers", "case", "accents"]
+PLAIN += ["a word", "two words", "units", "bands", "some bands", "unknown band"]
+PLAIN += ["days", "short months", "joined months"]
 
 
 @pytest.mark.parametrize("case", PLAIN)
@@ -161,10 +163,10 @@ def test_init_does_not_erase_a_step_of_a_scale(saved, values):
     assert "recode.odd" in text
 
 
-def test_init_says_how_to_read_amounts_that_it_takes_for_an_identifier(tmp_path):
+def test_init_reads_amounts_that_look_like_an_identifier(tmp_path):
     amounts = pl.Series("odd", [f"${1001 + 37 * n:,}" for n in range(ROWS)])
     BASE.with_columns(amounts).write_parquet(file := tmp_path / "t.parquet")
-    assert "--number-columns odd" in proposed(file)[0]
+    assert proposed(file)[1]["number_columns"] == ["odd"]
 
 
 @pytest.mark.parametrize("name", ["loan_type", "income_type", "PurposeCode", "zip"])

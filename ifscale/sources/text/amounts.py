@@ -32,8 +32,31 @@ MULTIPLIERS = (
 )
 
 
-def find_amounts(cells: pl.Series) -> pl.DataFrame:
-    """Each cell's `low` and `high` as written, and its `units`. A plain number has no `low`."""
+DURATIONS = ("y", "yr", "yea", "mo", "mon", "mth", "wk", "wee", "d", "day", "h", "hr", "hou", "min")
+FEET = ("ft", "fee", "foo")
+# Other letters straight after digits make a name, such as 12A or 1st.
+MEASURES = (*DURATIONS, *FEET, "in", "inc", "cm", "m", "km", "mi", "kg", "lb", "k", "sqf", "sqm")
+
+_FOOT_MARK, _FOOT_WORD = "['’′]", r"(?:ft|feet|foot)\.?"
+_INCHES = r"""[-,\s]*((?:1[01]|0?[0-9])(?:\.[0-9]+)?)\s*(?:["”″]|['’′]{2}|in(?:ch|ches|s)?\.?)?"""
+HEIGHT = rf"(?i)^([0-9])\s*(?:(?:{_FOOT_MARK}|{_FOOT_WORD}){_INCHES}|{_FOOT_MARK})$"
+
+
+def _in_inches(cells: pl.Series, heights: bool) -> pl.Series:
+    full = cells.str.replace(rf"(?i)^([0-9])\s*{_FOOT_WORD}$", "${1}'") if heights else cells
+    feet, inches = (
+        part.cast(pl.Float64) for part in full.str.extract_groups(HEIGHT).struct.unnest()
+    )
+    total = (12 * feet + inches.fill_null(0)).round(2).cast(pl.String).str.strip_suffix(".0")
+    return (total + " in").fill_null(cells)
+
+
+def find_amounts(cells: pl.Series, *, heights: bool = False) -> pl.DataFrame:
+    """Each cell's `low` and `high` as written, and its `units`. A plain number has no `low`.
+
+    `5'11"` is 71 inches, and among such `heights`, `6 ft` is 72.
+    """
+    cells = _in_inches(cells, heights)
     found = cells.str.extract_groups(_AMOUNT).struct.unnest()
     low, high = pl.col("low"), pl.col("high")
     is_number = cells.str.contains(spellings.POINT) | cells.str.contains(spellings.COMMA)

@@ -7,7 +7,13 @@ import polars as pl
 
 from ifscale.sources.text.amounts import find_amounts, middles
 from ifscale.sources.text.cells import STORED_NUMBER
-from ifscale.sources.text.spellings import parse_moments, parse_months, parse_times, plain_numbers
+from ifscale.sources.text.spellings import (
+    PADDED_DASH,
+    parse_moments,
+    parse_months,
+    parse_times,
+    plain_numbers,
+)
 from ifscale.spec.model import EARLIEST_YEAR
 from ifscale.spec.values import Scalar, spelled
 
@@ -37,8 +43,13 @@ class Conversion:
     earliest_year: int = EARLIEST_YEAR
     amounts: bool = False  # whether some numbers stand among words
     months: bool = False  # whether some dates have no day
+    heights: bool = False  # whether some amounts are in feet and inches
+    padded_dashes: bool = False  # whether they stand for zero
+    strict: bool = True  # unless rows that are about to be dropped may have unsurveyed cells
 
     def apply(self, cells: pl.Series) -> pl.Series:
+        if self.padded_dashes:
+            cells = cells.str.replace(PADDED_DASH, "0")
         if self.padded:
             cells = cells.str.strip_chars()
         absent = cells.is_in(["", *self.missing]) if self.missing else cells == ""
@@ -55,7 +66,7 @@ class Conversion:
             return moments
         if not self.amounts:
             return self._cast(cells)
-        found = find_amounts(cells)
+        found = find_amounts(cells, heights=self.heights)
         low = self._cast(found["low"].fill_null(cells))
         if self.dtype.is_integer():
             return low
@@ -66,4 +77,4 @@ class Conversion:
         if self.stored_numbers:
             stored = cells.str.starts_with(STORED_NUMBER).fill_null(False)
             text = cells.str.strip_prefix(STORED_NUMBER).zip_with(stored, text)
-        return text.cast(self.dtype)
+        return text.cast(self.dtype, strict=self.strict)

@@ -1,21 +1,24 @@
 """From the surveys of the columns to their types, or to the reasons why they have none."""
 
+import datetime as dt
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import polars as pl
 
 from ifscale.errors import DataError, Problems
 from ifscale.phrases import counted, listed, quoted
-from ifscale.sources.text.amounts import MULTIPLIERS
+from ifscale.sources.text.amounts import FEET, MULTIPLIERS
 from ifscale.sources.text.cells import MOST_EXAMPLES, Occurrences
 from ifscale.sources.text.conversion import Conversion
 from ifscale.sources.text.notation import BARE, Notation
-from ifscale.sources.text.spellings import UNIT
+from ifscale.sources.text.spellings import POINT_CURRENCY, UNIT
 from ifscale.sources.text.survey import MISSING, Shape, Survey
-from ifscale.spec.model import Reading
+from ifscale.spec.model import EARLIEST_YEAR, Reading
 
 _DECIMAL_EVIDENCE = {
     "point": (Shape.PLAIN_POINT, Shape.POINT, Shape.POINT_WHOLE),
@@ -36,6 +39,12 @@ _KINDS = {"numbers": _NUMBERS, "dates": _DATES}
 _FEWEST_BANDS = 10  # cells; fewer are slips in a column of numbers
 _SCALES = {"%", *MULTIPLIERS}  # units that change what a number means
 
+# Names of dates that cannot lie ahead.
+_BIRTH = re.compile(
+    r"(?i:birth|geburt|naiss|nacim|nasci|geboorte|(?<![a-z])(d\W?o\W?b|born|bday))|DOB"
+)
+_PAST = re.compile(r"(?i)hire|joined|opened|issued|since|earliest|founded|built|death|died")
+
 Evidence = dict[str, tuple[Shape, ...]]
 
 
@@ -54,7 +63,8 @@ def _remedy(survey: Survey, *advice: str) -> str:
 
 
 def _units(survey: Survey) -> dict[str, Occurrences]:
-    return {unit.lower(): cells for unit, cells in survey.units.items()} | survey.amount_units
+    units = {unit.lower(): cells for unit, cells in survey.units.items()} | survey.amount_units
+    return {unit: cells for unit, cells in units.items() if not (survey.heights and unit in FEET)}
 
 
 def _bare(survey: Survey) -> int:
@@ -67,6 +77,19 @@ def _bare(survey: Survey) -> int:
 
 def _is_currency(unit: str) -> bool:
     return unit != "%" and pl.Series([unit]).str.contains(f"(?i)^{UNIT}$").item()
+
+
+def _decimal_of_money(survey: Survey, favours_point: bool) -> str | None:
+    """Money has no three decimals, except for prices such as 1,459 € a litre or $3.459 a gallon."""
+    points, commas = (survey.of(shape) for shape in _UNCLEAR)
+    unit = next(filter(_is_currency, _units(survey)), None)
+    if unit is None or (points and commas):
+        return None
+    if pl.Series([unit]).str.contains(POINT_CURRENCY).item():
+        return "point" if commas else None
+    if commas:
+        return "point" if favours_point and commas.examples[0].lower().startswith(unit) else None
+    return None if favours_point or unit == "chf" else "comma"
 
 
 def _evident(surveys: Sequence[Survey], evidence: Evidence) -> list[str]:
@@ -156,14 +179,11 @@ class Inference:
                 "Repair the formulas, or name the errors with --missing.",
             )
         if kind and (others := strays(survey, kind)):
-            has_amounts = bool(survey.amounts) and not survey.named_as_numbers
-            raise _problem(
-                survey,
-                others,
-                f"holds {kind}, except in {_shown(others)}. "
-                + _remedy(survey, "Correct them", "name them with --missing")
-                + " --number-columns reads ranges, and amounts with a unit." * has_amounts,
-            )
+            advice = ["Correct them", "name them with --missing"]
+            if survey.amounts and not survey.named_as_numbers:
+                advice = ["Read the amounts with --number-columns", "name others with --missing"]
+            what = f"holds {kind}, except in {_shown(others)}. "
+            raise _problem(survey, others, what + _remedy(survey, *advice))
         if kind:
             found = self._numbers(survey) if kind == "numbers" else self._dates(survey)
         else:
@@ -238,6 +258,8 @@ class Inference:
         decimal = self._convention(survey, _DECIMAL_EVIDENCE, "decimal")
         unclear, known = survey.of(*_UNCLEAR), survey.known
         if decimal is None and unclear:
+            decimal = _decimal_of_money(survey, self._favours_point)
+        if decimal is None and unclear:
             is_doubted = known and (known.whole or known.units is None)
             if survey.of(Shape.UNCLEAR_COMMA) or not self._favours_point or is_doubted:
                 raise _problem(
@@ -282,8 +304,14 @@ class Inference:
         else:
             self._note(survey, "Kept {} as text, for integers beyond 64 bits (--number-columns).")
             return Conversion(pl.String())
+        if survey.dashes or survey.dashed_units:
+            self._note(survey, "Read the dash of the accounting format as 0 in {} (--missing).")
         return Conversion(
-            dtype, decimal=decimal if formatted else None, amounts=bool(survey.amounts)
+            dtype,
+            decimal=decimal if formatted else None,
+            amounts=bool(survey.amounts),
+            heights=survey.heights,
+            padded_dashes=survey.dashes,
         )
 
     def _check_amounts(self, survey: Survey) -> None:
@@ -299,6 +327,7 @@ class Inference:
                 + _remedy(survey, f"Give their amounts with recode.{survey.name} in a spec"),
             )
         how = "the middle of each range" if survey.ranges else "the number among the words"
+        how = "feet and inches as inches" if survey.heights else how
         self._note(survey, f"Took {how} in {{}}.")
 
     def _check_units(self, survey: Survey) -> None:
@@ -368,8 +397,12 @@ class Inference:
                 f"has a time zone in {_shown(survey.zoned)} and none in "
                 f"{_shown(survey.unzoned)}. {_remedy(survey, 'Give all of them a zone')}",
             )
+        earliest = survey.earliest_year
+        if survey.short_years:
+            earliest = int(self._given(survey, "earliest_year") or self._earliest_year(survey))
+            self._record(survey, earliest_year=earliest)
         if survey.short_years and self._reading.earliest_year is None:
-            years = f"{survey.earliest_year} to {survey.earliest_year + 99}"
+            years = f"{earliest} to {earliest + 99}"
             self._note(survey, f"Read the two-digit years in {{}} as {years} (--earliest-year).")
         dtype: pl.DataType = pl.Date()
         if survey.zoned or survey.timed:
@@ -377,6 +410,31 @@ class Inference:
         return Conversion(
             dtype,
             date_order=order or "dmy",
-            earliest_year=survey.earliest_year,
+            earliest_year=earliest,
             months=survey.months,
+        )
+
+    def _earliest_year(self, survey: Survey) -> int:
+        if self._reading.is_literal:
+            return EARLIEST_YEAR
+        today = self._reading.present_year or dt.datetime.now(dt.UTC).year
+        if _BIRTH.search(survey.name):
+            return today - 99
+        years = sorted((year - EARLIEST_YEAR) % 100 + EARLIEST_YEAR for year in survey.short_years)
+        if years[-1] <= today + 1:  # a hire may start next year
+            return EARLIEST_YEAR
+        if _PAST.search(survey.name):
+            return today - 98
+        # Real years lie together, so the century turns in the widest gap between them.
+        widest = max((later - year for year, later in pairwise(years)), default=0)
+        if years[0] + 100 - years[-1] > widest:
+            return EARLIEST_YEAR
+        dates = survey.of(*_DATES)
+        first = next((b for a, b in pairwise(years) if b - a == widest and b > today), today + 1)
+        raise _problem(
+            survey,
+            dates,
+            f"has years of two digits, such as {dates.examples[0]!r}, and {years[-1] % 100} may be "
+            f"{years[-1] - 100} or {years[-1]}. Give --earliest-year {first - 100} for the first, "
+            f"or --earliest-year {EARLIEST_YEAR} for the second.",
         )

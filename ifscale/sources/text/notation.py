@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+from ifscale.spec.model import EARLIEST_YEAR
+
 BARE = ""  # the unit of a number that has none
 
 
@@ -17,14 +19,18 @@ class Notation:
     units: tuple[str, ...] | None = (BARE,)  # None if it was saved without a record of them
     kind: str | None = None  # "text", "numbers" or "dates"
     whole: bool = False  # whether all its numbers are integers
-    missing: tuple[str, ...] = ()  # the usual markers that its text has no use for
+    missing: tuple[str, ...] = ()  # in text, the usual markers that it has no use for; else others
     padded: bool = False  # whether its text keeps spaces at either end
+    guessed: bool = False  # whether its text was read as if number_columns or date_columns named it
+    earliest_year: int | None = None  # if it has years of two digits
+    padded_dashes: bool = True  # whether an accounting format's bare dash is zero
 
     @classmethod
     def of(cls, fields: Mapping[str, Any]) -> Self:
         """From JSON, which has lists for tuples."""
         lists: Any = {key: tuple(value) for key, value in fields.items() if isinstance(value, list)}
-        return cls(**{**fields, **lists})
+        earlier = {"earliest_year": EARLIEST_YEAR, "padded_dashes": False}  # if it has no record
+        return cls(**{**earlier, **fields, **lists})
 
 
 Notations = Mapping[str, Notation]  # by column

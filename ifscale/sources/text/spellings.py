@@ -5,6 +5,10 @@ import polars as pl
 from ifscale.spec.model import EARLIEST_YEAR
 
 UNIT = r"(?:(?:US|R|A|C)?\p{Sc}|%|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR)"
+# Where these are at home, a comma groups thousands.
+POINT_CURRENCY = r"(?i)^(?:(?:US|A|C)?\$|[£¥₹₩₱₪₦]|USD|GBP|JPY|CAD|AUD|INR)$"
+_DASH = "[-–—]"
+PADDED_DASH = r"^ +- {2,3}$"  # Excel's zero in an accounting format without a currency
 _GAP = r"[ \u00a0\u202f\u2009'’]"
 _EXPONENT = r"(?:[eE][+-]?[0-9]+)?"
 
@@ -27,10 +31,10 @@ _DATE = "|".join(
         rf"{_MONTH}[-/ ]{_DAY},?[-/ ]{_YEAR}",
     ]
 )
-MOMENT = rf"^{_WEEKDAY}(?<date>{_DATE})(?:(?:T|,? +)(?<clock>{_CLOCK}) ?(?<zone>{_ZONE})?)?$"
+MOMENT = rf"^{_WEEKDAY}(?<date>{_DATE})(?:(?:[T:]|,? +)(?<clock>{_CLOCK}) ?(?<zone>{_ZONE})?)?$"
+SAS_MOMENT = rf"^(?:{_DATE}):{_CLOCK}"
 TIME = rf"^{_CLOCK}$"
 ZONED = rf"{_CLOCK} ?(?:{_ZONE})$"
-SHORT_YEAR = r"^(?:[0-9]{1,2}[-/. ]+\w+|[A-Za-z]+ [0-9]{1,2},?)[-/. ][0-9]{2}(?:$|[ ,T])"
 
 
 def _grouped(mark: str) -> str:
@@ -50,6 +54,7 @@ def _with_mark(decimal: str, thousands: str) -> str:
 
 
 # Spellings of numbers, in the order in which they are tried.
+ACCOUNTING_ZERO = rf"^(?:{UNIT}\s*{_DASH}|{_DASH}\s*(?:\p{{Sc}}|EUR|CHF))$"
 WHOLE = _written(rf"[0-9]+|{_grouped(_GAP)}")
 UNMARKED = r"^[-+]?(?:[0-9]+[eE][-+]?[0-9]+|(?i:inf|infinity))$"
 UNCLEAR_POINT = _written(r"[1-9][0-9]{0,2}\.[0-9]{3}")
@@ -65,6 +70,7 @@ def plain_numbers(cells: pl.Series, decimal: str) -> pl.Series:
     thousands = "," if decimal == "point" else r"\."
     return (
         cells.str.replace_all(rf"{UNIT}|{_GAP}|{thousands}|\s|\)", "")
+        .str.replace(f"^{_DASH}$", "0")
         .str.replace(r"^[(−]", "-")
         .str.replace(r"^(.*)-$", "-${1}")
         .str.replace(",", ".", literal=True)
@@ -91,6 +97,13 @@ def _parse_dates(cells: pl.Series, order: str, earliest_year: int) -> pl.Series:
         .otherwise(pl.coalesce(long.str.to_date(form, strict=False) for form in forms))
     ).to_series()
     return cells.replace_strict(distinct, parsed, default=None, return_dtype=pl.Date)
+
+
+def short_years(cells: pl.Series) -> set[int]:
+    """The two-digit years among dates and months."""
+    dates = cells.str.extract(MOMENT, 1).fill_null(cells).unique()
+    years = dates.filter(~dates.str.contains("[0-9]{4}")).str.extract("([0-9]{2})$")
+    return set(years.drop_nulls().cast(pl.Int64))
 
 
 def parse_times(cells: pl.Series) -> pl.Series:

@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from ifscale.sources.text import spellings
-from ifscale.sources.text.amounts import find_amounts
+from ifscale.sources.text.amounts import HEIGHT, find_amounts
 from ifscale.sources.text.cells import MOST_EXAMPLES, STORED_NUMBER, CodedCells, Occurrences
 from ifscale.sources.text.conversion import recoded
 from ifscale.sources.text.notation import Notation
@@ -19,6 +19,7 @@ MISSING = ("NA", "N/A", "n/a", "?", "NULL", "null", "NaN", "nan", "#N/A", "<NA>"
 MISSING_UNLESS_TEXT = ("None", "none", "Null", "na", "n.a.", "NAN", "-", "--", "–", "—", ".")
 LETTER_CODE = "^[A-Z]{2}$"  # beside these, NA is one too
 
+_GUESSED_KINDS = ("numbers", "dates")
 _CELLS_AT_ONCE = 1 << 14  # each match has a fixed cost, so small batches wait for each other
 
 
@@ -82,10 +83,16 @@ class Survey:
             self.kind = "text"
         elif self.named_as_numbers or self.named_as_dates:
             self.kind = "numbers" if self.named_as_numbers else "dates"
+        elif known and known.guessed:
+            self.named_as_numbers, self.named_as_dates = (self.kind == k for k in _GUESSED_KINDS)
         self.new_values = (reading.recode or {}).get(name)
         self.earliest_year = reading.earliest_year or EARLIEST_YEAR
         usual = () if reading.replaces_markers else (*MISSING, *MISSING_UNLESS_TEXT)
-        self._missing = [*usual, *reading.markers(name)]
+        guessed = known.missing if known and known.guessed else ()
+        self._missing = [*usual, *reading.markers(name), *guessed]
+        self._is_literal = reading.is_literal
+        self._reads_dashes = "-" not in reading.markers(name) and not reading.is_literal
+        self._reads_dashes &= known is None or known.padded_dashes
         self._numbers_may_be_missing = any(map(str.isdigit, "".join(self._missing)))
         self._waiting: list[pl.DataFrame] = []
         self._shapes: defaultdict[Shape, Occurrences] = defaultdict(Occurrences)
@@ -98,7 +105,9 @@ class Survey:
         self.markers: set[str] = set()
         self.lowest = self.highest = 0  # of the long integers
         self.formatted = False  # whether a number has more than digits, a point and a minus
-        self.padded = self.letter_codes = self.timed = self.short_years = False
+        self.padded = self.letter_codes = self.timed = self.heights = self.dashed_units = False
+        self.short_years: set[int] = set()
+        self.dashes = False  # whether some zeros are written as in Excel's accounting format
 
     def of(self, *shapes: Shape) -> Occurrences:
         return sum((self._shapes[shape] for shape in shapes), Occurrences())
@@ -130,6 +139,8 @@ class Survey:
         rest = self._take_plain_numbers(rest)
         if rest.is_empty():
             return
+        if self._reads_dashes and rest["cell"].str.contains(spellings.PADDED_DASH).any():
+            rest = self._with_zeros(rest)
         cells = rest["cell"].str.strip_chars()
         self.padded |= bool((cells != rest["cell"]).any())
         rest = rest.with_columns(cells).filter(cells != "")
@@ -142,7 +153,7 @@ class Survey:
             is_month = spellings.parse_months(rest["cell"], earliest).is_not_null()
             months, rest = self._take(Shape.DATE, rest, is_month)
             self.months |= months.height > 0
-            self.short_years |= not months["cell"].str.contains("[0-9]{4}").all()
+            self.short_years |= spellings.short_years(months["cell"])
         for shape, pattern in _PATTERNS.items():
             if rest.is_empty():
                 return
@@ -152,6 +163,11 @@ class Survey:
             if counted_as is Shape.LONG_INTEGER and found.height:
                 self._note_extremes(found["cell"])
         self.letter_codes |= bool(rest["cell"].str.contains(LETTER_CODE).any())
+        is_zero = rest["cell"].str.contains(spellings.ACCOUNTING_ZERO)
+        if is_zero.any() and not self._is_literal:
+            zeros, rest = self._take(Shape.WHOLE, rest, is_zero)
+            self.formatted = self.dashed_units = True
+            self._note_units(zeros)
         _, rest = self._take(Shape.WORD, rest, ~rest["cell"].str.contains("[0-9]"))
         for shape, pattern in _PATTERNS_WITH_DIGITS.items():
             if rest.is_empty():
@@ -161,6 +177,8 @@ class Survey:
                 self.formatted = True
                 self._note_units(found)
         is_moment = rest["cell"].str.contains(spellings.MOMENT)
+        if self._is_literal:
+            is_moment &= ~rest["cell"].str.contains(spellings.SAS_MOMENT)
         if is_moment.any():
             self._add_moments(rest.filter(is_moment))
         rest = rest.filter(~is_moment)
@@ -173,8 +191,15 @@ class Survey:
         if rest.height and self.of(Shape.INTEGER, Shape.PLAIN_POINT, Shape.WHOLE):
             self._count(self.amounts, rest.filter(find_amounts(rest["cell"])["low"].is_not_null()))
 
+    def _with_zeros(self, cells: pl.DataFrame) -> pl.DataFrame:
+        """A padded dash is zero beside numbers that are padded as the format pads them."""
+        self.dashes |= cells["cell"].str.contains(r"^ +\(?[0-9][0-9,.]*[ )]$").any()
+        zeros = cells["cell"].str.replace(spellings.PADDED_DASH, "0")
+        return cells.with_columns(zeros) if self.dashes else cells
+
     def _without_words(self, cells: pl.DataFrame) -> pl.DataFrame:
         """An amount's number in its place, or both numbers of a range."""
+        self.heights |= cells["cell"].str.contains(HEIGHT).any()
         cells = cells.hstack(find_amounts(cells["cell"]))
         amounts = cells.filter(pl.col("low").is_not_null())
         self._count(self.amounts, amounts)
@@ -230,7 +255,7 @@ class Survey:
         by_day = by_month = spellings.parse_moments(text, "dmy", self.earliest_year)
         if not text.str.contains("^[0-9]{4}").all():
             by_month = spellings.parse_moments(text, "mdy", self.earliest_year)
-            self.short_years |= bool(text.str.contains(spellings.SHORT_YEAR).any())
+            self.short_years |= spellings.short_years(text)
         day, month = by_day.is_not_null(), by_month.is_not_null()
         for shape, matches in {
             Shape.DATE: by_day == by_month,

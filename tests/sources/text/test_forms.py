@@ -163,7 +163,7 @@ def test_quotes_survive_any_cut_into_blocks(read, monkeypatch, block_bytes):
         (["007", "-01", "12", "NA"], {"number_columns": "x"}, [7, -1, 12, None]),
         (["007", "1.5"], {"number_columns": "x"}, [7.0, 1.5]),
         ([f"0{10**40}", 1], {"number_columns": "x"}, [1e40, 1.0]),
-        (["31/01/69", "31/01/68"], {}, [dt.date(1969, 1, 31), dt.date(2068, 1, 31)]),
+        (["31/01/69", "31/01/12"], {}, [dt.date(1969, 1, 31), dt.date(2012, 1, 31)]),
         (
             ["31/01/30", "31-Jan-29", "31/01/1900"],
             {"earliest_year": 1930},
