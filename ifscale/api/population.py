@@ -96,6 +96,7 @@ class Population:
             unknown = dict.fromkeys([*precedents.spec.features, *precedents.spec.alike])
             return self.check(unknown).clear()
         (spec, people, table, *_), undecided = read_applicants(rows, precedents)
+        precedents.check_decisions(table, spec)
         everyone, own_rows = np.arange(table.rows), precedents.own_rows(table)
         found, gather = [], Gather(spec.k)
         with workers_for(table.rows) as workers:

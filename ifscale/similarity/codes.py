@@ -88,24 +88,35 @@ def _verdict(codes: Array, count: float, rest: Array, counts: Array) -> bool | N
         return None
     if code < 0 <= rest[0]:
         is_apart = gap > 3 * step or spread >= 1000
-        skips_zero = rest[0] > 0 and len(rest) > 3 * len(codes)
+        skips_zero = rest[0] > 0 and len(rest) > 3 * len(codes) and count >= 6 * len(codes)
         is_heaped = len(rest) > _SHORT_LIST and count > 3 * counts[:3].max()
         return True if is_apart or skips_zero or (is_heaped and len(codes) == 1) else None
     if len(rest) <= _SHORT_LIST and spread > 2 * len(rest):
         return None  # a short list has wide steps of its own, as in 24, 48, 96
-    median = rest[np.searchsorted(counts.cumsum(), counts.sum() / 2)]
-    if code >= 999 and len(codes) == 1 and median - rest[0] < spread / 5 and spread > 100:
-        return None  # a cap on a long tail
+    if code >= 999 and len(codes) == 1 and spread > 100 and _has_tail(rest, counts):
+        is_rare = count < counts.sum() / 100 or counts[0] > counts.sum() / 2
+        if is_rare:
+            return None  # a cap
     is_beyond = code >= 999 and gap > max(spread / 6, 10 * step)  # 999 beside 300 to 850
     return bool(gap > _FAR * spread) if gap > _DOUBTFUL * spread or is_beyond else None
+
+
+def _has_tail(values: Array, counts: Array) -> bool:
+    median = values[np.searchsorted(counts.cumsum(), counts.sum() / 2)]
+    return bool(median - values[0] < (values[-1] - values[0]) / 5)
 
 
 def _absurd(values: Array, counts: Array) -> Codes | None:
     """Any value that recurs, absurdly far from many others."""
     if len(values) <= _MOST_CODES + 1:
         return None
-    for at, rest in ((-1, values[:-1]), (0, values[1:])):
+    for at, others in ((-1, slice(-1)), (0, slice(1, None))):
+        rest = values[others]
         gap = max(values[at] - rest[-1], rest[0] - values[at])
-        if gap / _ABSURD > rest[-1] - rest[0] and counts[at] >= _FEWEST_REPEATS:
+        may_be_far = values[at] == 0 or len(rest) < 10 or _has_tail(rest, counts[others])
+        if (
+            gap / (_ABSURD if may_be_far else _FAR * 2) > rest[-1] - rest[0]
+            and counts[at] >= _FEWEST_REPEATS
+        ):
             return Codes([], [float(values[at])], (rest[0], rest[-1]))
     return None

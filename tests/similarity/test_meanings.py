@@ -116,6 +116,9 @@ def test_a_code_in_a_decision_is_refused(plain, code):
     for rows, against in ((coded, None), (coded.head(1).with_columns(age=50), table)):
         with pytest.raises(DataError, match=rf"missing.outcome = \[{code}\] and drop_undecided"):
             audit(rows, against=against, **rule)
+    population = ifscale.Population.build(table, decision="outcome", threshold=6)
+    with pytest.raises(DataError, match="far from its other values"):
+        population.check(coded.row(0, named=True))
     assert audit(coded, missing={"outcome": []}, **rule).summary["rows"] == ROWS
 
 

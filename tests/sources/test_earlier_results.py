@@ -11,7 +11,7 @@ import ifscale
 PEOPLE = pl.DataFrame(
     {
         "pay": np.random.default_rng(1).integers(100, 900, 60),
-        "late": np.random.default_rng(2).choice([-7, 0, 1, 2, 5], 60),
+        "late": np.random.default_rng(2).choice([-7, -3, 0, 2, 5], 60),
         "ok": np.random.default_rng(3).integers(0, 2, 60),
     }
 )
