@@ -1,6 +1,6 @@
 """The exception family. Each class carries the exit code that the command line gives for it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 from ifscale.escaping import inert, lines
@@ -19,6 +19,13 @@ class IfscaleError(Exception):
     def reworded(self, text: str) -> Self:
         """The same kind of error, with a text built on this one's, whose lines it keeps."""
         return type(self)(lines(*text.split("\n")))
+
+    def reword(self, worded: Callable[[str, str | None], str]) -> None:
+        """Changes its text in place. `worded` also gets the key that the text starts with."""
+        for part in self._parts:
+            part.reword(worded)
+        text = _listed(self._parts) if self._parts else worded(str(self), self._key)
+        self.args = (lines(*text.split("\n")),)
 
 
 class SpecError(IfscaleError):
@@ -80,10 +87,14 @@ class Problems:
             raise _combined(self._errors)
 
 
+def _listed(errors: Sequence[IfscaleError]) -> str:
+    return lines(f"{len(errors)} problems:", *(f"- {error}" for error in errors))
+
+
 def _combined(errors: Sequence[IfscaleError]) -> IfscaleError:
     if len(errors) == 1:
         return errors[0]
     kind = type(max(errors, key=lambda error: error.exit_code))
-    combined = kind(lines(f"{len(errors)} problems:", *(f"- {error}" for error in errors)))
+    combined = kind(_listed(errors))
     combined._parts = errors
     return combined

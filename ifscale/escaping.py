@@ -26,3 +26,11 @@ def inert(text: str) -> str:
 def lines(*texts: str) -> str:
     """The only way to print several lines at once. Each of the texts is made inert."""
     return _Lines("\n".join(map(inert, texts)))
+
+
+USERS_TEXTS: set[str] = set()
+
+
+def note_as_users(*texts: str) -> None:
+    """Keeps a name or a path that holds what looks like a flag from being reworded as one."""
+    USERS_TEXTS.update(text for text in texts if "--" in text)

@@ -26,15 +26,13 @@ from ifscale.sources.base import Source
 from ifscale.sources.dispatch import open_source
 from ifscale.sources.text.notation import Notations
 from ifscale.sources.where import parameters_in
-from ifscale.spec.model import Mode, Origin, Spec
+from ifscale.spec.model import Mode, Origin, Spec, keys_with
+from ifscale.spec.options import Trait
 from ifscale.spec.resolve import as_keys, resolve
 from ifscale.spec.saved import saved_folder
 from ifscale.summary.comparability import differences, worded
 from ifscale.summary.types import Against, Summary
 from ifscale.table.table import Table
-
-# What the index and the model were made from.
-_FIXED = ("decision", "decisions", "similarity", "match", "person", "missing", "recode")
 
 
 def build_precedents(
@@ -170,7 +168,8 @@ def _check_settings(spec: Spec, precedents: Precedents) -> None:
     for space in precedents.fitted.spaces:  # a category makes no use of a range
         for one in (one for one in space.features if isinstance(one, Category)):
             now["similarity"].get(space.name, {}).get("ranges", {}).pop(one.name, None)
-    found = [one for one in differences(now, then) if one.key.partition(".")[0] in _FIXED]
+    fixed = keys_with(Trait.FIXED)
+    found = [one for one in differences(now, then) if one.key.partition(".")[0] in fixed]
     faults = list(worded(found, "the population"))
     if tuple(resolved.id) != own.id and (own.id or set(resolved.id) <= set(precedents.columns)):
         faults.append(f"id is {quoted(resolved.id)} here, but {quoted(own.id) or 'not set'} there")

@@ -38,12 +38,14 @@ from ifscale.spark.choice import chosen_engine, source_for
 from ifscale.spec.keys import AuditSettings
 from ifscale.spec.load import SpecSource, load_settings
 from ifscale.spec.model import Resources, Spec
+from ifscale.spec.naming import in_keywords
 from ifscale.spec.resolve import as_keys
 from ifscale.spec.saved import saved_folder
 from ifscale.summary.types import Comparison, Summary
 from ifscale.table.table import Table
 
 
+@in_keywords
 def audit(
     data: object = None,
     *,

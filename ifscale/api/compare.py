@@ -8,7 +8,6 @@ import numpy as np
 
 from ifscale.api.arguments import split_arguments
 from ifscale.catalogue import Use, names_for
-from ifscale.errors import SpecError
 from ifscale.insights.within import with_default_within
 from ifscale.metrics.scores import flagged
 from ifscale.pipeline.facilities import running
@@ -24,9 +23,11 @@ from ifscale.runtime.arrays import Array
 from ifscale.runtime.machine import watched_peak
 from ifscale.runtime.progress import Progress
 from ifscale.sources.dispatch import open_source
+from ifscale.spec import rules
 from ifscale.spec.keys import AuditSettings
 from ifscale.spec.load import SpecSource
 from ifscale.spec.model import Mode, Resources, Spec
+from ifscale.spec.naming import in_keywords
 from ifscale.table.people import People
 
 _BUDGET = 120.0
@@ -36,6 +37,7 @@ _MOST_REFERENCE_ROWS = 100_000
 Record = dict[str, Any]
 
 
+@in_keywords
 def compare(
     data: object = None, *, spec: SpecSource | None = None, **settings: Unpack[AuditSettings]
 ) -> Comparison:
@@ -50,8 +52,7 @@ def compare(
 def run_comparison(
     frame: object, spec: Spec, resources: Resources, progress: Progress
 ) -> Comparison:
-    if spec.against is not None:
-        raise SpecError("compare has no approximate search to try with --against. Leave that out.")
+    rules.check("compare", spec, resources)
     used = Resources(threads=resources.threads, memory_limit=resources.memory_limit)
     if used != resources:  # a spec that is written for `audit` may well have more
         progress.note("Comparing runs on this machine, writes nothing and judges no gates.")

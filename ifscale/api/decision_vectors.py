@@ -11,9 +11,8 @@ from ifscale.errors import DataError, SpecError
 from ifscale.runtime.progress import Silence
 from ifscale.runtime.workers import Workers
 from ifscale.sources.frames import PolarsSource
-from ifscale.spec.decisions import faults
-from ifscale.spec.keys import DECISION_KEYS
-from ifscale.spec.model import Decision
+from ifscale.spec import rules
+from ifscale.spec.model import KEYS, Decision, Spec
 from ifscale.spec.values import exact_number, several, table
 from ifscale.table.columns import Column
 from ifscale.table.decisions import Advice, read_decision
@@ -21,7 +20,6 @@ from ifscale.table.outcomes import Outcomes
 from ifscale.table.table import read_table
 
 _ADVICE = Advice(
-    two_values="Say which is positive with positive=.",
     more_values="Turn them into true and false, or give decision_type='classes'.",
     score="If it is a score, use score_thresholds, or give decision_type='amount'.",
     no_score="Use score, with positive=.",
@@ -45,9 +43,8 @@ def read_candidates(
     named = decisions if isinstance(decisions, Mapping) else {"decision": decisions}
     if not named:
         raise SpecError("There are no decisions to score.")
-    rule = Decision("decision", **table(DECISION_KEYS)("", settings))
-    if fault := next(faults(rule), None):
-        raise SpecError(fault)
+    rule = Decision("decision", **table(KEYS)("", settings))
+    rules.check("loaded", Spec((rule,), ()))
     columns = (_column(str(name), vector, rows, workers) for name, vector in named.items())
     return {
         one.name: read_decision(one, replace(rule, column=one.name), _ADVICE) for one in columns

@@ -15,15 +15,23 @@ from ifscale.pipeline.prepare import prepare
 from ifscale.runtime.progress import Progress
 from ifscale.sources.dispatch import open_source
 from ifscale.spec import values
-from ifscale.spec.keys import AGAINST_KEYS, FORMAT, SIMILARITY_KEYS, AuditSettings
-from ifscale.spec.load import SpecSource, load_settings, written_keys
-from ifscale.spec.model import Resources, Spec
+from ifscale.spec.keys import AuditSettings
+from ifscale.spec.load import (
+    SIMILARITY_KEYS,
+    SpecSource,
+    load_settings,
+    without_population,
+    written_keys,
+)
+from ifscale.spec.model import FORMAT, Resources, Spec
+from ifscale.spec.naming import in_keywords
 from ifscale.spec.resolve import redacted
 from ifscale.spec.writing import SECRET_NOTE, WIDTH, comment, setting, toml_key
 
 _RELEARNED = {*SIMILARITY_KEYS, "similarity", "exclude", "format"}
 
 
+@in_keywords
 def learn(
     data: object = None,
     *,
@@ -45,7 +53,7 @@ def learn(
 def run_learning(
     frame: object, keys: Mapping[str, Any], target: str | None, progress: Progress
 ) -> str:
-    spec, resources = load_settings({k: v for k, v in keys.items() if k not in AGAINST_KEYS}, {})
+    spec, resources = load_settings(without_population(keys), {})
     if len(spec.similarities) > 1:
         raise SpecError("learn starts from one similarity. Choose it with --similarity gower.")
     if target is None and len(spec.decisions) > 1:

@@ -1,9 +1,8 @@
 """Scores many candidate decisions for the same rows against one index."""
 
 import os
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import replace
 from itertools import islice, product
 from operator import attrgetter
@@ -21,7 +20,7 @@ from ifscale.api.decision_vectors import (
 )
 from ifscale.api.kept_index import Candidates, KeptIndex
 from ifscale.catalogue import Use, names_for
-from ifscale.errors import IfscaleError, Problems, SpecError
+from ifscale.errors import Problems, SpecError
 from ifscale.insights.within import with_within
 from ifscale.metrics.totals import in_own_terms
 from ifscale.pipeline.prepare import prepare
@@ -31,10 +30,12 @@ from ifscale.runtime.progress import Silence
 from ifscale.runtime.workers import Workers
 from ifscale.sources.dispatch import open_source
 from ifscale.spec import limits
-from ifscale.spec.keys import KEYS, NEIGHBOUR_KEYS, NeighbourSettings
+from ifscale.spec.keys import NeighbourSettings
 from ifscale.spec.load import SpecSource, read_file
-from ifscale.spec.model import Resources, Spec
+from ifscale.spec.model import KEYS, Resources, Spec, keys_with
 from ifscale.spec.names import Headings
+from ifscale.spec.naming import in_keywords, with_keywords
+from ifscale.spec.options import Trait
 from ifscale.spec.resolve import resolve
 from ifscale.spec.values import choice, number, table, whole
 from ifscale.summary.file import OF_LEADS
@@ -47,7 +48,6 @@ if TYPE_CHECKING:
     from ifscale.training.averaging import Averaging
     from ifscale.training.losses import Loss
 
-_FLAG = re.compile(rf"(?<=[ (])--?({'|'.join(KEYS).replace('_', '-')})(?![\w'-])(?: (?=\d))?")
 _MOST_CELLS = 2**26  # rows times candidates in one search; each takes five bytes
 
 
@@ -60,7 +60,7 @@ def load_selection(
 ) -> tuple[object, Spec, Resources]:
     """Refuses the keywords of an audit that mean nothing without a decision column."""
     given = {key: value for key, value in settings.items() if value is not None}
-    table(NEIGHBOUR_KEYS)("", given)
+    table({key: KEYS[key] for key in sorted(keys_with(Trait.NEIGHBOURS))})("", given)
     keys = {} if spec is None else spec_keys(spec)
     if isinstance(keys, Mapping) and not (keys.get("decision") or keys.get("decisions")):
         given["decision"] = "(no decision)"  # an audit's spec must name one
@@ -84,21 +84,6 @@ def _without_roles(spec: Spec, columns: list[str], *, excludes_any: bool) -> Spe
     )
 
 
-def _in_keywords(text: str) -> str:
-    """The audit's advice names flags, and there is no `id` to give here."""
-    text = text.replace("Give it as --id, or leave", "Leave")
-    return _FLAG.sub(lambda found: found[1].replace("-", "_") + "=", text)
-
-
-@contextmanager
-def naming_keywords() -> Iterator[None]:
-    try:
-        yield
-    except IfscaleError as error:
-        error.args = error.reworded(_in_keywords(str(error))).args
-        raise
-
-
 class Neighbours:
     """An index of a table's rows, to score any number of candidate decisions for them.
 
@@ -110,7 +95,7 @@ class Neighbours:
         neighbours.score({"forest": forest.predict(features), "linear": linear.predict(features)})
     """
 
-    @naming_keywords()
+    @in_keywords
     def __init__(
         self, data: object, *, spec: SpecSource | None = None, **settings: Unpack[NeighbourSettings]
     ) -> None:
@@ -125,10 +110,10 @@ class Neighbours:
             self._indexes = [KeptIndex(one.population) for one in indexed]
         self._averaging: Averaging | None = None
         self.rows = people.rows
-        self.warnings = list(map(_in_keywords, quiet.cautions))
+        self.warnings = with_keywords(quiet.cautions)
         """What an audit would say about these features."""
 
-    @naming_keywords()
+    @in_keywords
     def score(
         self,
         decisions: Any,
@@ -174,7 +159,7 @@ class Neighbours:
             candidates = read_thresholds(scores, thresholds, self.rows, workers)
             return self._score("threshold", candidates, workers)
 
-    @naming_keywords()
+    @in_keywords
     def score_rows(
         self,
         decisions: Any,

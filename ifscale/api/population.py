@@ -28,9 +28,10 @@ from ifscale.runtime.progress import Progress, Silence
 from ifscale.runtime.workers import Workers, workers_for
 from ifscale.sources.dispatch import open_source
 from ifscale.spec import values
-from ifscale.spec.keys import AGAINST_KEYS, AuditSettings
-from ifscale.spec.load import SpecSource, load_settings, written_keys
+from ifscale.spec.keys import AuditSettings
+from ifscale.spec.load import SpecSource, load_settings, without_population, written_keys
 from ifscale.spec.model import Reading, Resources, Spec
+from ifscale.spec.naming import in_keywords, with_keywords
 from ifscale.spec.saved import MANIFEST
 from ifscale.table.id_index import IdIndex
 from ifscale.table.ids import id_parts
@@ -51,6 +52,7 @@ class Population:
         self._precedents = precedents
 
     @classmethod
+    @in_keywords
     def build(
         cls,
         data: object = None,
@@ -64,6 +66,7 @@ class Population:
         return cls(run_indexing(frame, keys, Progress()))
 
     @classmethod
+    @in_keywords
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Open a folder that `save` or `ifscale index` wrote."""
         folder, progress = Path(values.path("path", path)), Progress()
@@ -71,6 +74,7 @@ class Population:
             folder = folder.parent if folder.name == MANIFEST else folder
             return cls(load_precedents(folder, facilities.workers, progress))
 
+    @in_keywords
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write it to a folder that is new, empty or holds an earlier population."""
         with saved_population.claimed(values.path("path", path)) as staging, Workers() as workers:
@@ -83,8 +87,9 @@ class Population:
     @property
     def warnings(self) -> list[str]:
         """What an audit would say about its columns."""
-        return list(self._precedents.warnings)
+        return with_keywords(self._precedents.warnings)
 
+    @in_keywords
     def check(self, rows: object) -> pl.DataFrame:
         """A record for each row, decision column, similarity and k.
 
@@ -135,6 +140,7 @@ class Population:
                     frames.append(pl.DataFrame(record, nan_to_null=True))
         return pl.concat(frames)
 
+    @in_keywords
     def explain(self, rows: object) -> Explanation:
         """Show rows, given as for `check`, beside their neighbours."""
         prepared, undecided = read_applicants(rows, self._precedents)
@@ -191,7 +197,7 @@ def _unless_nan(truths: Any, numbers: Any) -> pl.Series:
 
 def run_indexing(frame: object, keys: Mapping[str, Any], progress: Progress) -> Precedents:
     """One spec can serve `index` and `audit`, so what only an audit can do is passed over."""
-    spec, resources = load_settings({k: v for k, v in keys.items() if k not in AGAINST_KEYS}, {})
+    spec, resources = load_settings(without_population(keys), {})
     with ExitStack() as stack:
         workers = stack.enter_context(running(resources, progress)).workers
         source = stack.enter_context(closing(open_source(frame, spec)))

@@ -27,6 +27,7 @@ from ifscale.results.stamps import StampedFiles
 from ifscale.runtime.progress import Progress
 from ifscale.spec import values
 from ifscale.spec.load import load_settings
+from ifscale.spec.naming import in_keywords, with_keywords
 from ifscale.summary.cases import ExplainedCase
 from ifscale.summary.file import records_frame
 from ifscale.summary.types import Summary
@@ -105,7 +106,7 @@ class Result:
 
     @property
     def warnings(self) -> list[str]:
-        return list(self.summary["warnings"])
+        return with_keywords(self.summary["warnings"])
 
     @property
     def rows(self) -> pl.LazyFrame:
@@ -128,6 +129,7 @@ class Result:
             raise OutputError(f"This audit kept no {folder}. Run it with {fix}.")
         return frame
 
+    @in_keywords
     def explain(
         self, *ids: Any, worst: int | None = None, input: PathLike | Sequence[PathLike] = ()
     ) -> Explanation:
@@ -155,6 +157,7 @@ class Result:
             rows += prepared.table.rows_at(pl.Series(ranked, dtype=pl.Int64).to_numpy()).tolist()
             return Explanation(explain_rows(prepared, rows, workers, kept_indexes(self.summary)))
 
+    @in_keywords
     def review(
         self,
         *,
@@ -207,6 +210,7 @@ class Result:
     def _with_file(self, name: str, content: Content) -> "Result":
         return Result(self.summary, {**self._files, name: content}, self._prepared, self._access)
 
+    @in_keywords
     def save(self, path: PathLike) -> None:
         """Write the result to a folder that is new, empty or holds an earlier audit."""
         with open_destination(values.path("path", path), access=self._access) as destination:
@@ -247,6 +251,7 @@ def draw_report(
     return render_report(summary, cast(list[ExplainedCase], shown), history)
 
 
+@in_keywords
 def load(path: PathLike) -> Result:
     """Open a result folder."""
     location = values.path("path", path)

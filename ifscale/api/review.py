@@ -15,8 +15,7 @@ from ifscale.results.rows import Content
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
 from ifscale.spec import limits, values
-from ifscale.spec.keys import KEYS
-from ifscale.spec.model import Resources
+from ifscale.spec.model import KEYS, Resources
 from ifscale.summary.types import Summary
 
 

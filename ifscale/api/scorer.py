@@ -9,11 +9,12 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from ifscale.api.neighbours import Neighbours, load_selection, naming_keywords, spec_keys
+from ifscale.api.neighbours import Neighbours, load_selection, spec_keys
 from ifscale.catalogue import METRICS, Use, names_for
 from ifscale.errors import DataError, SpecError
 from ifscale.spec.keys import NeighbourSettings
 from ifscale.spec.load import SpecSource
+from ifscale.spec.naming import in_keywords
 from ifscale.spec.values import choice
 
 # A parallel search copies its scorer for every fit, so the indexes belong to the process.
@@ -22,6 +23,7 @@ _folds: dict[bytes, Neighbours] = {}  # the most recently used is last
 _folds_lock = threading.Lock()
 
 
+@in_keywords
 def scorer(
     metric: str, *, spec: SpecSource | None = None, **settings: Unpack[NeighbourSettings]
 ) -> "Scorer":
@@ -36,8 +38,7 @@ def scorer(
     keywords: dict[str, Any] = dict(settings)
     if spec is not None:  # read now, so that every fit and process sees the same
         keywords["spec"] = spec_keys(spec)
-    with naming_keywords():
-        _, checked, _ = load_selection(None, **keywords)
+    _, checked, _ = load_selection(None, **keywords)
     if len(checked.k) > 1 or len(checked.similarities) > 1:
         raise SpecError("A scorer gives one number. Make one for each k and each similarity.")
     return Scorer(metric, keywords)

@@ -8,16 +8,14 @@ import click
 
 from ifscale.catalogue import Use, names_for
 from ifscale.cli import options
-from ifscale.cli.command import Command
 from ifscale.cli.options import settings_from
 from ifscale.cli.terminal import show, show_blocks, shown_progress
 
 
-@options.common_options
-@options.accuracy_options
-@options.resource_options
-@click.command(cls=Command)
-@click.argument("input", nargs=-1)
+@options.settings(*options.OF_TABLES, "Modes", "Resources", but=["mode"])
+@options.spec_options
+@click.command(cls=options.Command)
+@options.json_option
 @options.debug_option
 def compare(as_json: bool, quiet: bool, **flags: Any) -> None:
     """Audit INPUT exactly, approximately and by sample, and compare time and error."""

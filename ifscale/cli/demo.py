@@ -4,9 +4,8 @@ from pathlib import Path
 
 import click
 
-from ifscale.cli.audit import audit_and_print
-from ifscale.cli.command import Command
-from ifscale.cli.options import debug_option, settings_from
+from ifscale.cli.commands import audit_and_print
+from ifscale.cli.options import Command, debug_option, settings_from
 from ifscale.cli.terminal import say, show, shown_progress
 from ifscale.errors import OutputError
 

@@ -4,8 +4,7 @@ import json
 
 import click
 
-from ifscale.cli.command import Command
-from ifscale.cli.options import debug_option
+from ifscale.cli.options import Command, debug_option
 from ifscale.cli.terminal import show, show_blocks
 from ifscale.errors import SpecError
 from ifscale.spec.saved import saved_folder

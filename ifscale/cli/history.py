@@ -2,8 +2,7 @@
 
 import click
 
-from ifscale.cli.command import Command
-from ifscale.cli.options import debug_option
+from ifscale.cli.options import Command, debug_option
 from ifscale.cli.terminal import say, say_warning, show_blocks
 
 

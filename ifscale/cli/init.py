@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ifscale.cli.command import Command
-from ifscale.cli.options import debug_option, given, origin_options, reading_options
+from ifscale.cli.options import Command, debug_option, given, settings
 from ifscale.cli.terminal import shown_progress
 from ifscale.redaction import redact
-from ifscale.spec.keys import ORIGIN_KEYS, READING_KEYS
+from ifscale.spec.model import KEYS, Origin, Reading, Spec
 from ifscale.spec.values import table
 from ifscale.spec.writing import SECRET_NOTE, comment, toml, toml_key
 
@@ -37,8 +36,7 @@ distance = "gower"     # or "hamming": any difference in a number counts in full
 # ordered.COLUMN = ["low", "middle", "high"]"""
 
 
-@origin_options
-@reading_options
+@settings("Input", "Reading files", "Reading columns")
 @click.command(cls=Command)
 @click.argument("input", nargs=-1, required=True)
 @debug_option
@@ -48,10 +46,11 @@ def init(input: tuple[str, ...], **flags: Any) -> None:
     from ifscale.runtime.workers import Workers
     from ifscale.sources.dispatch import open_input
     from ifscale.spec.load import take_fields
-    from ifscale.spec.model import Origin, Reading
+    from ifscale.spec.rules import check
 
-    keys = table(READING_KEYS | ORIGIN_KEYS)("", given(flags))
+    keys = table(KEYS)("", given(flags))
     origin, reading = take_fields(Origin, keys), take_fields(Reading, keys)
+    check("loaded", Spec((), (), origin=origin))
     with shown_progress(quiet=False) as progress, Workers() as workers:
         proposal = propose(lambda one: open_input(input, one, origin), reading, workers, progress)
     reading_keys = {"input": input, **given(asdict(origin)), **given(asdict(proposal.reading))}

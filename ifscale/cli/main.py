@@ -14,20 +14,15 @@ from typing import NoReturn
 import click
 
 import ifscale
-from ifscale.cli.audit import audit
+from ifscale.cli.commands import audit, index, learn, report, review, warm_up
 from ifscale.cli.compare import compare
 from ifscale.cli.demo import demo
 from ifscale.cli.explain import explain
 from ifscale.cli.history import history
-from ifscale.cli.index import index
 from ifscale.cli.init import init
-from ifscale.cli.learn import learn
 from ifscale.cli.options import debug_option
-from ifscale.cli.report import report
-from ifscale.cli.review import review
 from ifscale.cli.streams import guard_streams, json_log, lost_output, start_json_log
 from ifscale.cli.terminal import say, say_error
-from ifscale.cli.warm_up import warm_up
 from ifscale.errors import IfscaleError
 from ifscale.escaping import inert, lines
 from ifscale.runtime.abort import abort

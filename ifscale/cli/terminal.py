@@ -72,10 +72,10 @@ def show_result(summary: "Summary", out: str | None, sink: str | None) -> None:
 
 class _Spoken(Progress):
     def note(self, text: str) -> None:
-        say(text)
+        say(self.worded(text))
 
     def warn(self, text: str) -> None:
-        say_warning(text)
+        say_warning(self.worded(text))
 
 
 class _Quiet(_Spoken):

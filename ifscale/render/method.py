@@ -8,11 +8,11 @@ from ifscale.phrases import counted, listed, value_text
 from ifscale.render.blocks import Blocks, Bullets, Cell, Column, Definitions, Heading, Table, Text
 from ifscale.render.formats import joined, words
 from ifscale.render.sentences import has_leads, of_each_type
-from ifscale.spec.keys import MODE_KEYS
+from ifscale.spec.model import keys_with
+from ifscale.spec.options import Trait
 from ifscale.summary.types import Input, SimilarityKeys, Summary
 
 _LISTED_ELSEWHERE = {"format", "input", "against", "as_of", "similarity", "decision", "decisions"}
-_ABOUT_OUTPUT = {"rows", "report", "no_cases", "keep_input", "neighbours", "drivers", "allow_empty"}
 
 
 def definitions(summary: Summary) -> Blocks:
@@ -77,9 +77,9 @@ def settings(summary: Summary, most: int) -> Blocks:
     yield Heading("Similarities")
     yield Table(list(similarities), columns, "similarity")
 
-    hidden = _LISTED_ELSEWHERE | _ABOUT_OUTPUT
+    hidden = _LISTED_ELSEWHERE | keys_with(Trait.OUTPUT)
     if summary["mode"] == "exact":
-        hidden |= MODE_KEYS.keys() - {"mode", "seed"}
+        hidden |= keys_with(Trait.ESTIMATE)
     if not spec.get("leads"):
         hidden |= {"lead_below"}
     missing = summary.get("missing_values", {})

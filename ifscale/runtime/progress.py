@@ -4,10 +4,13 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from ifscale.escaping import inert
 
 _log = logging.getLogger("ifscale")
+# Names the settings in a message as the caller writes them.
+WORDING: ContextVar[Callable[[str], str] | None] = ContextVar("wording", default=None)
 
 
 class Progress:
@@ -17,6 +20,7 @@ class Progress:
         self.seconds: dict[str, float] = {}
         self.cautions: list[str] = []
         self.compiling: Callable[[], float] = lambda: 0.0  # seconds so far
+        self.worded: Callable[[str], str] = WORDING.get() or str  # other threads have no context
         self._created = time.perf_counter()
 
     def clock(self) -> float:
@@ -60,10 +64,10 @@ class Progress:
         """Called when a stage is over."""
 
     def note(self, text: str) -> None:
-        _log.info(inert(text))
+        _log.info(inert(self.worded(text)))
 
     def warn(self, text: str) -> None:
-        _log.warning(inert(text))
+        _log.warning(inert(self.worded(text)))
 
 
 class Silence(Progress):

@@ -8,6 +8,7 @@ from ifscale.errors import SpecError
 from ifscale.runtime.work_folder import WorkFolder
 from ifscale.sources.base import Source
 from ifscale.sources.dispatch import open_source
+from ifscale.spec import rules
 from ifscale.spec.model import Resources, Spec
 
 if TYPE_CHECKING:
@@ -22,11 +23,6 @@ def chosen_engine(
     session = frame.sparkSession if _is_spark_frame(frame) else session
     is_implied = session is not None or resources.spark_master is not None
     is_implied = is_implied or resources.shard_rows is not None
-    if resources.engine == "local" and is_implied:
-        raise SpecError(
-            "A Spark session, master or DataFrame needs the spark engine, not local. "
-            "So does --shard-rows."
-        )
     if resources.engine != "spark" and not is_implied:
         if resources.work_dir and not work:
             raise SpecError(
@@ -35,8 +31,7 @@ def chosen_engine(
             )
         yield None
         return
-    if spec.mode.mode == "approx":
-        raise SpecError("Spark runs --mode exact and --mode sample. Use --engine local for approx.")
+    rules.check("spark", spec, resources)
     from ifscale.spark.cluster import open_cluster
     from ifscale.spark.engine import SparkEngine
 

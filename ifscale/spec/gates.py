@@ -5,13 +5,13 @@ import operator
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 
 from ifscale.catalogue import METRICS, Use, names_for
 from ifscale.errors import Problems, SpecError
 from ifscale.phrases import suggestion
 from ifscale.spec import limits
-from ifscale.spec.values import Check, choice, path, several, table, text, whole, wrong
+from ifscale.spec.values import Check, choice, several, table, text, whole, wrong
 
 _OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _CONDITION = re.compile(
@@ -58,13 +58,6 @@ class Gate:
 
     def trips(self, value: float) -> bool:
         return bool(_OPERATORS[self.operator](value, self.threshold))
-
-
-@dataclass(frozen=True)
-class Gates:
-    conditions: tuple[Gate, ...] = ()
-    baseline: str | None = None
-    junit: str | None = None
 
 
 def _condition(key: str, value: object) -> Gate:
@@ -160,16 +153,4 @@ def _each(check: Check[Gate]) -> Check[tuple[Gate, ...]]:
     return checked
 
 
-GATE_KEYS: dict[str, Check[Any]] = {
-    "gate": _each(_gate),
-    "fail_if": _each(_condition),
-    "warn_if": _each(_condition),
-    "baseline": path,
-    "junit": path,
-}
-
-
-def gates_from(keys: dict[str, Any]) -> Gates:
-    warnings = (replace(gate, severity="warn") for gate in keys.get("warn_if", ()))
-    conditions = dict.fromkeys([*keys.get("gate", ()), *keys.get("fail_if", ()), *warnings])
-    return Gates(tuple(conditions), keys.get("baseline"), keys.get("junit"))
+tables, conditions = _each(_gate), _each(_condition)

@@ -3,24 +3,39 @@
 import os
 import re
 import tomllib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ifscale.errors import Problems, SpecError, about
+from ifscale.errors import Problems, SpecError
+from ifscale.phrases import suggestion
 from ifscale.redaction import is_secret_name, remember, secrets_in
 from ifscale.runtime.encodings import encoding_of
-from ifscale.spec.decisions import take_decisions
-from ifscale.spec.gates import GATE_KEYS, gates_from
-from ifscale.spec.keys import DECISION_KEYS, KEYS, SIMILARITY_KEYS
-from ifscale.spec.model import Mode, Origin, Reading, Resources, Similarity, Spec
+from ifscale.spec import rules
+from ifscale.spec.model import (
+    AMOUNT_LEAD_BELOW,
+    KEYS,
+    OPTIONS,
+    Decision,
+    Gates,
+    Layout,
+    Mode,
+    Origin,
+    Reading,
+    Resources,
+    Similarity,
+    Spec,
+    keys_with,
+)
+from ifscale.spec.options import Trait, options_of
+from ifscale.spec.rules import FAVOURABLE, SIDES, TREATMENTS, rivals
 from ifscale.spec.saved import brought, read_manifest, saved_folder
 from ifscale.spec.values import T, path, table, text, wrong
 
 SpecSource = str | os.PathLike[str] | Mapping[str, Any]
 
-_PATH_KEYS = ("input", "against", "out", "baseline", "junit", "work_dir")
-_TREATMENTS = ("categorical", "bins", "ordered", "vectors")
+DECISION_KEYS, SIMILARITY_KEYS = options_of(Decision).keys(), options_of(Similarity).keys()
 
 _VARIABLE = re.compile(r"\$\$\{|\$\{(?:(?P<name>[A-Za-z_]\w*)(?::-(?P<default>[^}]*))?\})?")
 
@@ -60,40 +75,65 @@ def load_settings(
         keys = table(KEYS)("", written)
     problems.raise_any()
 
-    keys.pop("format", None)
     if keys.get("person") == "":
         keys |= {"person": None, "guesses_person": False}
-    keys["gates"] = gates_from(_take(keys, GATE_KEYS))
-    resources = take_fields(Resources, keys)
-    for name, kind in {"reading": Reading, "origin": Origin, "mode": Mode}.items():
-        keys[name] = take_fields(kind, keys)
-    decisions = take_decisions(keys, problems)
-    similarities = _similarities(keys, problems)
-    problems.raise_any()
     if "k" in keys:
         keys["k"] = tuple(sorted(keys["k"]))
+    keys["gates"] = take_fields(Gates, keys)
+    layout, resources = take_fields(Layout, keys), take_fields(Resources, keys)
+    for name, kind in {"reading": Reading, "origin": Origin, "mode": Mode}.items():
+        keys[name] = take_fields(kind, keys)
+    decisions, shared = _take_decisions(layout, keys, problems), _take(keys, SIMILARITY_KEYS)
+    named = layout.similarity or {"gower": {}}
+    similarities = tuple(Similarity(name, **_merged(shared, own)) for name, own in named.items())
     checked = Spec(decisions, similarities, **keys)
-    if clash := next(_clashes(checked), None):
-        raise SpecError(clash)
+    with problems:
+        rules.check("loaded", checked, resources)
+    problems.raise_any()
     return checked, resources
 
 
-def _clashes(spec: Spec) -> Iterator[str]:
-    if spec.against is None and (spec.against_where or spec.against_table):
-        yield "against_where and against_table choose the rows of --against. Give that too."
-    if spec.against is not None and spec.reference:
-        yield (
-            "--reference compares the decisions of a row's neighbours, so with --against it would "
-            "judge the population and not these rows. Use --leads with --group, or audit one table."
-        )
-    if spec.against is not None and spec.mode.mode == "approx":
-        yield "Approx mode links a table's own rows. With --against, use --mode exact or sample."
-    if spec.drivers and spec.decision_types != {"binary"}:
-        yield "--drivers needs binary decisions. Leave it out, or give an amount a --threshold."
-    if spec.better and "classes" in spec.decision_types:
-        yield "better needs to know which decision is favourable, and classes have no order."
-    if spec.neighbours and spec.mode.mode != "exact":
-        yield "--neighbours lists the exact neighbours of every row. Use --mode exact."
+def without_population(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """One spec can serve `audit` and the commands that have no use for `against`."""
+    unused = keys_with(Trait.POPULATION)
+    return {key: value for key, value in keys.items() if key not in unused}
+
+
+def _take_decisions(
+    layout: Layout, keys: dict[str, Any], problems: Problems
+) -> tuple[Decision, ...]:
+    """Removes their keys, and sets `lead_below` if all are amounts."""
+    shared, own = _take(keys, DECISION_KEYS), layout.decisions
+    columns = layout.decision or tuple(own)
+    for name in own.keys() - set(columns):
+        hint = suggestion(name, columns, "The decision columns are")
+        problems.add(SpecError(f"decisions.{name} is not for a decision column. {hint}"))
+    decisions = [_decision(column, shared, own.get(column, {})) for column in columns]
+    if "within" in shared and not any(decision.within for decision in decisions):
+        decisions = [
+            replace(decision, within=shared["within"]) for decision in decisions
+        ]  # refused
+    if all(decision.decision_type == "amount" for decision in decisions):
+        keys.setdefault("lead_below", AMOUNT_LEAD_BELOW)
+    return tuple(
+        replace(decision, lead_below=decision.lead_below or AMOUNT_LEAD_BELOW)
+        if decision.decision_type == "amount" and "lead_below" not in keys
+        else decision
+        for decision in decisions
+    )
+
+
+def _decision(column: str, shared: Mapping[str, Any], own: Mapping[str, Any]) -> Decision:
+    usual = shared.get("decision_type", "binary")
+    kind = own.get("decision_type", "binary" if own.keys() & SIDES else usual)
+    # A column's own way of finding the positives replaces the shared way as a whole.
+    unused = set(SIDES if own.keys() & SIDES or kind != usual else ())
+    if kind != "amount":
+        unused.add("within")
+    if kind != usual and shared.get("favourable") not in FAVOURABLE[kind]:
+        unused.add("favourable")
+    inherited = {key: value for key, value in shared.items() if key not in unused}
+    return Decision(column, **{**inherited, **own, "decision_type": kind})
 
 
 def _inherited(written: Mapping[str, Any], population: Mapping[str, Any]) -> dict[str, Any]:
@@ -105,7 +145,7 @@ def _inherited(written: Mapping[str, Any], population: Mapping[str, Any]) -> dic
     shared, theirs = _take(given, SIMILARITY_KEYS), population["similarity"]
     similarities = {}
     for name, settings in given.pop("similarity", {name: {} for name in theirs}).items():
-        known = table(SIMILARITY_KEYS | {"distance": text})("", theirs.get(name, {}))
+        known = table(KEYS | {"distance": text})("", theirs.get(name, {}))
         similarities[name] = _merged(known, _merged(shared, settings))
     rule, decisions = _take(given, DECISION_KEYS), {}
     columns = given.get("decision") or given.get("decisions") or population["decision"]
@@ -149,8 +189,8 @@ def read_file(file: Path) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         raise SpecError(f"The spec {file} is not valid TOML: {error}.") from error
     keys = expand(keys)
-    for key in _PATH_KEYS:
-        if key in keys:
+    for key in keys.keys() & OPTIONS.keys():
+        if OPTIONS[key].kind.is_path:
             keys[key] = _relative_to(file.parent, keys[key])
     return keys
 
@@ -163,41 +203,18 @@ def _relative_to(folder: Path, value: Any) -> Any:
     return str(folder / os.path.expanduser(value))  # noqa: PTH111 (it tolerates having no home)
 
 
-def _similarities(keys: dict[str, Any], problems: Problems) -> tuple[Similarity, ...]:
-    shared = _take(keys, SIMILARITY_KEYS)
-    named = keys.pop("similarity", {"gower": {}})
-    similarities = tuple(Similarity(name, **_merged(shared, own)) for name, own in named.items())
-    for similarity in similarities:
-        seen: dict[str, str] = {}
-        for treatment in _TREATMENTS:
-            for column in getattr(similarity, treatment):
-                if seen.setdefault(column, treatment) != treatment:
-                    both = f"{seen[column]} and {treatment}"
-                    problems.add(SpecError(f"{column!r} is named in both {both}. Keep one."))
-        for column, scale in similarity.scale.items():
-            for key in (key for key in _rivals(scale) if column in getattr(similarity, key)):
-                problems.add(about(f"scale.{column}", f"cannot go with {key} for it. Keep one."))
-    return similarities
-
-
-def _rivals(scale: object) -> tuple[str, ...]:
-    """The keys that leave nothing for this kind of scale to work on."""
-    own = ("ordered", "ranges") if isinstance(scale, dict) else ("categorical",)
-    return ("bins", "vectors", *own)
-
-
 def _merged(shared: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
     """A similarity's own settings over the shared ones. Those by column win column by column."""
     merged = dict(shared)
-    treated = {column for treatment in _TREATMENTS for column in own.get(treatment, ())}
+    treated = {column for treatment in TREATMENTS for column in own.get(treatment, ())}
 
     def is_replaced(key: str, column: str) -> bool:
         if key == "scale":
-            return any(column in own.get(one, ()) for one in _rivals(shared[key][column]))
-        is_rival = column in own.get("scale", ()) and key in _rivals(own["scale"][column])
-        return is_rival or (key in _TREATMENTS and column in treated)
+            return any(column in own.get(one, ()) for one in rivals(shared[key][column]))
+        is_rival = column in own.get("scale", ()) and key in rivals(own["scale"][column])
+        return is_rival or (key in TREATMENTS and column in treated)
 
-    for key in shared.keys() & {*_TREATMENTS, "ranges", "scale"}:
+    for key in shared.keys() & {*TREATMENTS, "ranges", "scale"}:
         value = shared[key]
         columns = tuple(column for column in value if not is_replaced(key, column))
         merged[key] = {c: value[c] for c in columns} if isinstance(value, dict) else columns

@@ -8,20 +8,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from ifscale.spec.model import Decision, Reading, Similarity, Spec
+from ifscale.spec.model import Reading, Similarity, Spec
+from ifscale.spec.options import columns_by_key
 
-Settings = TypeVar("Settings", Spec, Decision, Similarity, Reading)
+Settings = TypeVar("Settings", Spec, Similarity, Reading)
 
-# The fields that hold a column's name, a list of names or a table by name.
-_NAMING = {
-    Spec: ("id", "bands", "row_weight", "exclude", "match", "person", "carry", "better"),
-    Decision: ("column",),
-    Similarity: (
-        *("features", "categorical", "bins", "weights", "ranges"),
-        *("ordered", "scale", "tolerance", "vectors"),
-    ),
-    Reading: ("text_columns", "number_columns", "date_columns", "recode"),
-}
+_NESTED = {"groups", "group_shares", "missing"}  # their columns are fitted one by one
 
 
 def _folded(name: str) -> str:
@@ -39,7 +31,7 @@ class Headings:
     def fit_spec(self, spec: Spec) -> Spec:
         return replace(
             self._fit(spec),
-            decisions=tuple(map(self._fit, spec.decisions)),
+            decisions=tuple(replace(d, column=self.column(d.column)) for d in spec.decisions),
             similarities=tuple(map(self._fit, spec.similarities)),
             reading=self.fit_reading(spec.reading),
             groups=tuple(map(self._columns, spec.groups)),
@@ -58,7 +50,7 @@ class Headings:
         return alike[0] if len(alike) == 1 else name
 
     def _fit(self, settings: Settings) -> Settings:
-        fields = _NAMING[type(settings)]
+        fields = columns_by_key(settings).keys() - _NESTED
         return replace(settings, **{key: self._fitted(getattr(settings, key)) for key in fields})
 
     def _fitted(self, value: Any) -> Any:

@@ -6,19 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from ifscale.errors import DataError
+from ifscale.spec.model import keys_with
+from ifscale.spec.options import Trait
 
 MANIFEST = "population.json"
 FORMAT = 2
-
-# Which rows and columns an audit reads, and where it writes, is its own affair.
-BROUGHT = {
-    *("decision", "decisions", "drop_undecided", "id", "groups", "bands", "min_group_size"),
-    *("similarity", "match", "person", "k", "delta", "penalty", "ties"),
-    *("row_weight", "group_shares"),
-    *("leads", "lead_below", "carry", "better"),
-    *("missing", "decimal", "date_order", "earliest_year"),
-    *("text_columns", "number_columns", "date_columns", "recode"),
-}
 _SHAPE = {"rows": int, "spec": dict, "columns": list, "checksums": dict, "inputs": list}
 _SHAPE |= {"warnings": list, "created": str, "files": list}
 
@@ -56,7 +48,8 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 
 
 def brought(spec: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in spec.items() if key in BROUGHT}
+    keys = keys_with(Trait.BROUGHT)
+    return {key: value for key, value in spec.items() if key in keys}
 
 
 def damaged(file: Path, fault: object) -> DataError:

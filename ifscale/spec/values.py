@@ -1,5 +1,6 @@
 """Checks of single settings. Each takes the key and the value, and gives its clean form."""
 
+import codecs
 import datetime as dt
 import math
 import numbers
@@ -7,11 +8,15 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any, TypeVar
 
-from ifscale.errors import Problems, SpecError
+from ifscale.errors import Problems, SpecError, about
+from ifscale.escaping import note_as_users
 from ifscale.phrases import quoted, suggestion
+from ifscale.redaction import is_secret_name, remember
+from ifscale.spec import limits
 
 # A value as a user writes it. What it means depends on the column that it is for.
 Scalar = bool | int | float | Decimal | str | dt.date | dt.time | dt.timedelta
@@ -25,18 +30,20 @@ Check = Callable[[str, Any], T]
 def wrong(key: str, value: object, expected: str) -> SpecError:
     # A frame in the wrong place would print people's rows into a log.
     shown = f"a {type(value).__name__}" if "\n" in repr(value) else repr(value)
-    return SpecError(f"{key} must be {expected}, not {shown}.")
+    return about(key, f"must be {expected}, not {shown}.")
 
 
 def text(key: str, value: object) -> str:
     if not isinstance(value, str):
         raise wrong(key, value, "text")
+    note_as_users(value)
     return value
 
 
 def path(key: str, value: object) -> str:
     if not isinstance(value, str | os.PathLike) or not os.fspath(value):
         raise wrong(key, value, "a path")
+    note_as_users(*str(os.fspath(value)).split("/"))
     return os.path.expanduser(str(os.fspath(value)))  # noqa: PTH111 (it tolerates having no home)
 
 
@@ -65,8 +72,8 @@ def choice(*choices: str) -> Check[str]:
     def check(key: str, value: object) -> str:
         if not isinstance(value, str) or value not in choices:
             if len(repr(value)) > _LONGEST_SHOWN and not isinstance(value, str):
-                raise SpecError(f"{key} must be one of {quoted(choices)}.")
-            raise SpecError(f"{key} cannot be {value!r}. {suggestion(str(value), choices)}")
+                raise about(key, f"must be one of {quoted(choices)}.")
+            raise about(key, f"cannot be {value!r}. {suggestion(str(value), choices)}")
         return value
 
     return check
@@ -127,12 +134,12 @@ def several(
         listed = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
         items = [item(key, one) for one in (value if listed else [value])]
         if len(items) < least:
-            raise SpecError(f"{key} needs at least {least} value{'s' * (least > 1)}.")
+            raise about(key, f"needs at least {least} value{'s' * (least > 1)}.")
         if most is not None and len(items) > most:
-            raise SpecError(f"{key} has {len(items):,} values, and the limit is {most:,}.")
+            raise about(key, f"has {len(items):,} values, and the limit is {most:,}.")
         if not repeats and len(set(items)) < len(items):
             twice = dict.fromkeys(one for one in items if items.count(one) > 1)
-            raise SpecError(f"{key} names {quoted(twice)} more than once. Give each once.")
+            raise about(key, f"names {quoted(twice)} more than once. Give each once.")
         return tuple(items)
 
     return check
@@ -170,3 +177,79 @@ def table(checks: Mapping[str, Check[Any]]) -> Check[dict[str, Any]]:
         return checked
 
     return check
+
+
+def weight(key: str, value: object) -> float:
+    found = number(0, limits.GREATEST_WEIGHT)(key, value)
+    if 0 < found < limits.LEAST_WEIGHT:
+        raise wrong(key, value, f"0, or at least {limits.LEAST_WEIGHT:g}")
+    return found
+
+
+def lead_below(key: str, value: object) -> float:
+    if not 0 < (below := number()(key, value)) <= 0.5:
+        raise wrong(key, value, "above 0 and at most 0.5")
+    return below
+
+
+def day(key: str, value: object) -> str:
+    with suppress(ValueError):
+        if re.fullmatch(r"\d{4}-\d\d-\d\d", str(value).strip()):
+            return dt.date.fromisoformat(str(value).strip()).isoformat()
+    raise wrong(key, value, "a date such as 2025-06-30")
+
+
+def encoding(key: str, value: object) -> str:
+    name = text(key, value)
+    try:
+        "a".encode(name)  # unlike a lookup, this refuses codecs that are not for text
+    except (LookupError, ValueError):
+        raise wrong(key, value, "an encoding such as utf-8, utf-16 or cp1252") from None
+    return codecs.lookup(name).name
+
+
+def delimiter(key: str, value: object) -> str:
+    mark = {"tab": "\t", "\\t": "\t", "space": " "}.get(text(key, value), str(value))
+    if len(mark) != 1 or not mark.isascii() or mark.isalnum() or mark in '"\r\n':
+        raise wrong(key, value, "one ASCII punctuation mark, or the word tab or space")
+    return mark
+
+
+def _cell(key: str, value: object) -> str:
+    return spelled(scalar(key, value))
+
+
+def markers(key: str, value: object) -> tuple[str, ...] | dict[str, tuple[str, ...]]:
+    cells = several(_cell, repeats=True)
+    return by_name(cells)(key, value) if isinstance(value, Mapping) else cells(key, value)
+
+
+def new_values(key: str, value: object) -> dict[str, Scalar]:
+    if not isinstance(value, Mapping) or not value:
+        raise wrong(key, value, 'a table of new values, as in {"old" = "new"}')
+    return {_cell(key, old): "" if new is None else scalar(key, new) for old, new in value.items()}
+
+
+def filled(key: str, value: object) -> str:
+    if not text(key, value).strip():
+        raise wrong(key, value, "text that is not empty")
+    return str(value)
+
+
+def parameters(key: str, value: object) -> dict[str, Scalar]:
+    values = by_name(scalar)(key, value)
+    remember(*(str(one) for name, one in values.items() if is_secret_name(name)))
+    return values
+
+
+def read_number(word: str) -> float:
+    return int(word) if word.lstrip("+-").isdecimal() else float(word)
+
+
+_SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
+_BYTES = {"": 1, "b": 1} | {
+    prefix + suffix: base**power
+    for power, prefix in enumerate("kmgt", 1)
+    for suffix, base in (("", 1000), ("b", 1000), ("i", 1024), ("ib", 1024))
+}
+seconds, size = with_unit(_SECONDS, "90, 10m or 2h"), with_unit(_BYTES, "4GB or 512MiB")

@@ -6,32 +6,15 @@ from decimal import Decimal, InvalidOperation
 from typing import Any, NamedTuple
 
 from ifscale.phrases import quoted
+from ifscale.spec.model import OPTIONS, keys_with
+from ifscale.spec.options import Trait
 from ifscale.spec.spellings import without_incidental
 
 Keys = Mapping[str, Any]  # a resolved spec, as the summary holds it
 
-# A key that is not listed must be equal, so a setting added later is safe by default.
-_MAY_DIFFER = {
-    *("input", "where", "query", "table", "param"),  # which rows
-    *("input_format", "encoding", "delimiter", "sheet", "header_row", "footer_rows"),
-    *("decimal", "date_order"),  # how a file spells them
-    *("format", "id", "groups", "min_group_size", "rows", "report", "no_cases", "keep_input"),
-    *("against", "against_where", "against_table", "as_of", "allow_empty", "neighbours"),
-    *(
-        "drivers",
-        "leads",
-        "carry",
-        "better",
-        "group_shares",
-        "bands",
-    ),  # a band's label holds its edges
-    *("exclude", "decisions", "similarity"),  # compared piece by piece
-}
-_OF_ESTIMATES = {"sample_size", "target_recall", "confirm_flags", "time_budget"}
 _BY_COLUMN = {"bins": None, "ordered": None, "scale": None, "weights": 1.0, "ranges": None}
-_UNORDERED = {"decision", "positive", "negative", "features", "categorical", "match"}
-_UNORDERED |= {"missing", "text_columns", "number_columns", "date_columns", "reference"}
-_COLUMN_NAMES = _UNORDERED - {"positive", "negative", "missing"} | {"person", "row_weight"}
+_UNORDERED = {key for key, option in OPTIONS.items() if option.kind.form in ("repeated", "commas")}
+_TEXTS = {key for key, option in OPTIONS.items() if option.kind.typed in ("str", "Several[str]")}
 
 
 FIX_RANGES = "Set ranges in the spec to keep them the same in every population."
@@ -48,9 +31,9 @@ class Difference(NamedTuple):
 
 def differences(now: Keys, then: Keys) -> Iterator[Difference]:
     now, then = without_incidental(now), without_incidental(then)
-    ignored, of_scope = set(_MAY_DIFFER), {"decision", "k", "reference", "lead_below"}
+    ignored, of_scope = keys_with(Trait.MAY_DIFFER), keys_with(Trait.SCOPE)
     if "exact" in (now["mode"], then["mode"]):
-        ignored |= _OF_ESTIMATES
+        ignored |= keys_with(Trait.ESTIMATE)
         of_scope.add("seed")  # it then moves only the comparisons with a reference
     if not (now.get("reference") and then.get("reference")):
         ignored |= of_scope & {"reference", "seed"}
@@ -62,7 +45,7 @@ def differences(now: Keys, then: Keys) -> Iterator[Difference]:
     for one in _unequal("", now, then, ignored):
         yield one._replace(is_of_scope=one.key in of_scope)
     for name, ours, theirs in _shared(now["decisions"], then["decisions"]):
-        yield from _unequal(f"decisions.{name}.", ours, theirs, {"favourable", *ignored})
+        yield from _unequal(f"decisions.{name}.", ours, theirs, ignored)
     if now["similarity"].keys() != then["similarity"].keys():
         yield Difference("similarity", list(now["similarity"]), list(then["similarity"]), True)
     for name, ours, theirs in _shared(now["similarity"], then["similarity"]):
@@ -125,7 +108,7 @@ def _is_same(key: str, one: Any, other: Any) -> bool:
         one, other = one or {}, other or {}
     if key == "person":  # "" only turns the guess off
         one, other = one or None, other or None
-    if key not in _COLUMN_NAMES:  # "1" and "01" are two columns
+    if key not in _TEXTS:  # "1" and "01" are two columns
         one, other = _meaning(one), _meaning(other)
     if key in _UNORDERED and isinstance(one, list) and isinstance(other, list):
         return set(one) == set(other)

@@ -8,6 +8,10 @@ from typing import Annotated, Any, Literal, NotRequired, Required, TypedDict, fi
 
 from msgspec import Meta
 
+from ifscale.summary.spec_keys import DecisionKeys as DecisionKeys
+from ifscale.summary.spec_keys import SimilarityKeys as SimilarityKeys
+from ifscale.summary.spec_keys import SpecKeys as SpecKeys
+
 
 def _doc(description: str | None = None, **rules: object) -> Meta:
     """The rules are published, but a result is not refused for a rounding error beyond one."""
@@ -294,97 +298,6 @@ class Against(TypedDict):
     out_of_range: Annotated[dict[str, Count], _doc("Audited rows with an amount beyond its own.")]
     created: NotRequired[Annotated[str, _doc("When it was saved, if it was.")]]
     fingerprint: NotRequired[str]
-
-
-class DecisionKeys(TypedDict):
-    positive: list[Scalar]
-    negative: list[Scalar]
-    threshold: float | None
-    favourable: str | None
-    decision_type: NotRequired[Annotated[str, _doc("Absent if it is binary.")]]
-    within: NotRequired[float | str]
-    lead_below: NotRequired[float]
-
-
-class SimilarityKeys(TypedDict):
-    distance: str
-    features: list[str]
-    categorical: list[str]
-    bins: dict[str, list[Scalar]]
-    weights: dict[str, float]
-    ranges: dict[str, list[Scalar]]
-    ordered: dict[str, list[Scalar]]
-    max_distance: float | None
-    scale: NotRequired[dict[str, str | list[list[Scalar]] | dict[str, float]]]
-    tolerance: NotRequired[dict[str, float | str]]
-    vectors: NotRequired[dict[str, str]]
-
-
-class _OptionalKeys(TypedDict, total=False):
-    rows: str
-    person: str | None
-    row_weight: str
-    group_shares: dict[str, list[str]]
-    drivers: bool
-    against: list[str] | None
-    against_where: str | None
-    against_table: str | None
-    as_of: str | None
-    allow_empty: bool
-    neighbours: bool
-    leads: bool
-    lead_below: float
-    carry: list[str]
-    better: dict[str, str]
-    report: bool
-    no_cases: bool
-    keep_input: bool
-    confirm_flags: bool
-    sample_size: Count | None
-    target_recall: float
-    time_budget: float | None
-    input_format: str
-    encoding: str
-    delimiter: str
-    sheet: str
-    decimal: str
-    date_order: str
-    earliest_year: int
-    where: str
-    query: str
-    table: str
-    header_row: Count
-    footer_rows: Count
-    missing: list[str] | dict[str, list[str]]
-    text_columns: list[str]
-    number_columns: list[str]
-    date_columns: list[str]
-    recode: dict[str, dict[str, Scalar]]
-    bands: dict[str, list[Scalar]]
-    param: dict[str, Scalar]
-
-
-class SpecKeys(_OptionalKeys):
-    """The settings in use, as keys of a spec file."""
-
-    format: Count
-    decision: list[str]
-    decisions: dict[str, DecisionKeys]
-    similarity: dict[str, SimilarityKeys]
-    input: list[str]
-    id: str | list[str] | None
-    groups: list[list[str]]
-    exclude: list[str]
-    match: list[str]
-    k: list[Count]
-    delta: float
-    penalty: float
-    ties: str
-    drop_undecided: bool
-    min_group_size: Count
-    reference: str | list[str] | None
-    mode: str
-    seed: Count
 
 
 class Forecast(TypedDict, total=False):

@@ -63,7 +63,7 @@ def test_lists_of_problems_and_usage_keep_their_lines(cli, loans_file):
 
 def test_a_traceback_keeps_its_lines_but_not_those_of_its_message():
     program = (
-        "import ifscale.cli.audit as audit, ifscale.cli.main as main\n"
+        "import ifscale.cli.commands as audit, ifscale.cli.main as main\n"
         f"def fail(_): raise ValueError({FORGED!r})\n"
         "audit.settings_from = fail\n"
         "main.run()"

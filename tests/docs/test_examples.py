@@ -19,7 +19,7 @@ from click.testing import CliRunner
 import ifscale
 from ifscale.cli.main import main
 from ifscale.sources.demo import branch_applications
-from ifscale.spec.keys import KEYS
+from ifscale.spec.model import KEYS
 
 ROOT = Path(__file__).parents[2]
 NOT_RUN = re.compile(

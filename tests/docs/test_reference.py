@@ -7,25 +7,14 @@ import pytest
 
 import ifscale
 from ifscale.cli.main import main
-from ifscale.spec.keys import KEYS
-from tests.docs.cli_page import PAGE, current_page
+from ifscale.spec.model import KEYS
+from tests.generate import FILES, PAGE
 
 DOCS = PAGE.parent
 README = DOCS.parent / "README.md"
 PAGES = [README, *sorted(DOCS.glob("*.md"))]
-NOT_SETTINGS = {"spec", "as_json", "quiet", "debug", "log_format"}
-WITHOUT_FLAG = {
-    "format",
-    "decisions",
-    "gate",
-    "bins",
-    "weights",
-    "ranges",
-    "ordered",
-    "recode",
-    "better",
-    "group_shares",
-}
+NOT_SETTINGS = {"spec", "as_json", "quiet", "debug", "log_format", "help_all"}
+WITHOUT_FLAG = {"format", "decisions", "gate", "recode"}
 
 
 def prose(page):
@@ -42,12 +31,15 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings}
 
 
-def test_the_cli_page_is_what_help_prints():
-    assert PAGE.read_text(encoding="utf-8") == current_page(), "python -m tests.docs.cli_page"
+@pytest.mark.parametrize("file", FILES, ids=lambda file: file.name)
+def test_generated_files_are_current(file):
+    assert file.read_text(encoding="utf-8") == FILES[file](), "python -m tests.generate"
 
 
 def test_the_settings_page_has_every_key_and_no_other():
-    assert first_cells(DOCS / "settings.md") == set(KEYS)
+    assert first_cells(PAGE) - {name.split("-")[0] for name in main.commands} == KEYS.keys() - {
+        "report"
+    }
 
 
 def test_the_outputs_page_has_every_field_of_the_summary():

@@ -55,7 +55,7 @@ def test_a_signal_is_json(tmp_path):
 
 def test_what_a_library_prints_is_wrapped():
     program = (
-        "import os, ifscale.cli.audit as audit, ifscale.cli.main as main\n"
+        "import os, ifscale.cli.commands as audit, ifscale.cli.main as main\n"
         "audit.settings_from = lambda _: [os.write(2, b'native\\nunfinished'), exit(0)]\n"
         "main.run()"
     )

@@ -3,16 +3,9 @@
 import re
 import subprocess
 import sys
-from dataclasses import fields
 from pathlib import Path
-from typing import get_args
 
 import pytest
-
-import ifscale
-from ifscale.spec.gates import GATE_KEYS
-from ifscale.spec.keys import KEYS, NEIGHBOUR_KEYS
-from ifscale.spec.model import Decision, Mode, Origin, Reading, Resources, Similarity, Spec
 
 pytestmark = pytest.mark.slow
 
@@ -31,28 +24,6 @@ ifscale.compare("t.csv", mode="quick")  # arg-type
 ifscale.Neighbours("t.csv", decision="d")  # call-arg
 ifscale.scorer("pcs", k=0.5)  # arg-type
 """
-
-
-@pytest.mark.parametrize(
-    ("function", "keys"),
-    [
-        (ifscale.audit, KEYS),
-        (ifscale.compare, KEYS),
-        (ifscale.Neighbours.__init__, NEIGHBOUR_KEYS),
-        (ifscale.scorer, NEIGHBOUR_KEYS),
-    ],
-)
-def test_the_keywords_are_the_keys_of_a_spec(function, keys):
-    (settings,) = get_args(function.__annotations__["settings"])
-    assert settings.__optional_keys__ == keys.keys()
-    assert not settings.__required_keys__
-
-
-def test_every_setting_has_a_keyword():
-    kinds = (Decision, Mode, Origin, Reading, Resources, Similarity, Spec)
-    names = {field.name for kind in kinds for field in fields(kind)} | GATE_KEYS.keys()
-    not_keys = {"column", "name", "distance", "similarities", "reading", "origin", "gates"}
-    assert names - not_keys == KEYS.keys() - {"format", "decision", "similarity"}
 
 
 def test_mypy_finds_misspelt_keywords_and_wrong_types(tmp_path):

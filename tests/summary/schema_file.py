@@ -1,4 +1,4 @@
-"""Writes summary.schema.json from the summary's types: `python -m tests.summary.schema_file`."""
+"""The content of summary.schema.json, from the summary's types."""
 
 import json
 from pathlib import Path
@@ -24,7 +24,3 @@ def current_schema():
     head = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     whole = head | parts.pop("Summary") | {"title": "ifscale summary.json", "$defs": parts}
     return _laid_out(whole) + "\n"
-
-
-if __name__ == "__main__":
-    FILE.write_text(current_schema(), encoding="utf-8")

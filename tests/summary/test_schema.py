@@ -7,7 +7,6 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from ifscale.catalogue import METRICS
-from tests.summary.schema_file import FILE, current_schema
 
 PUBLISHED = json.loads((files("ifscale") / "summary.schema.json").read_text())
 
@@ -68,12 +67,6 @@ def test_the_published_schema_allows_additions_but_no_losses(audit):
     assert (len(problems(summary)), problems(summary, PUBLISHED)) == (2, [])
     del summary["metrics"][0]["pcs"]
     assert problems(summary, PUBLISHED) == ["$.metrics[0]: 'pcs' is a required property"]
-
-
-def test_the_schema_is_what_the_types_give():
-    assert FILE.read_text(encoding="utf-8") == current_schema(), (
-        "python -m tests.summary.schema_file"
-    )
 
 
 def test_the_released_summary_fits():

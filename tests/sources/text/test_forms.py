@@ -15,8 +15,7 @@ from polars.testing import assert_frame_equal
 from ifscale.errors import IfscaleError
 from ifscale.sources.text import decoding
 from ifscale.sources.text.parts import open_text
-from ifscale.spec.keys import READING_KEYS
-from ifscale.spec.model import Reading
+from ifscale.spec.model import KEYS, Reading
 
 CLEAN = pl.DataFrame({"id": [1, 2, 3], "city": ["Köln", None, "Oslo"], "pay": [1.5, 2000.0, None]})
 CSV = "id,city,pay\n1,Köln,1.5\n2,,2000\n3,Oslo,\n"
@@ -29,7 +28,7 @@ def read(tmp_path):
         files = [tmp_path / f"part{at}" for at in range(len(contents))]
         for file, content in zip(files, contents, strict=True):
             file.write_bytes(content.encode() if isinstance(content, str) else content)
-        reading = Reading(**{key: READING_KEYS[key](key, one) for key, one in options.items()})
+        reading = Reading(**{key: KEYS[key](key, one) for key, one in options.items()})
         parts = open_text(files, kind, reading)
         scan = parts.scan(columns or parts.columns)
         table = pl.concat([pl.DataFrame(schema=scan.schema), *(b for _, b in scan.batches)])

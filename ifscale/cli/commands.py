@@ -1,0 +1,138 @@
+"""The commands that only pass their options on. Each imports its work when it runs."""
+
+import shlex
+from typing import Any
+
+import click
+
+from ifscale.cli.options import (
+    OF_TABLES,
+    Command,
+    debug_option,
+    json_option,
+    keys_from,
+    settings,
+    settings_from,
+    spec_options,
+)
+from ifscale.cli.terminal import say_error, show, shown_progress
+from ifscale.phrases import counted
+from ifscale.spec.model import Resources, Spec
+
+_GATE_FAILED = 3
+
+
+@settings(
+    *OF_TABLES, "Leads", "Outputs", "Gates", "Scheduled audits", "Modes", "Resources", "Spark"
+)
+@spec_options
+@click.command(cls=Command)
+@json_option
+@debug_option
+def audit(as_json: bool, quiet: bool, **flags: Any) -> None:
+    """Audit the decisions in INPUT: files, folders, patterns, or a store or database URI."""
+    from ifscale.spec import rules
+
+    spec, resources = settings_from(flags)
+    rules.check("command", spec, resources)
+    audit_and_print(spec, resources, as_json=as_json, quiet=quiet)
+
+
+def audit_and_print(
+    spec: Spec, resources: Resources, *, as_json: bool = False, quiet: bool = False
+) -> None:
+    from ifscale.api.audit import run_audit
+    from ifscale.cli.findings import show_findings
+    from ifscale.summary.file import to_json
+    from ifscale.summary.verdicts import alerts
+
+    with shown_progress(quiet=quiet) as progress:
+        result = run_audit(None, spec, resources, progress, in_memory=False)
+    if as_json:
+        click.echo(to_json(result.summary), nl=False)
+    else:
+        show_findings(result.summary, resources.out, resources.sink)
+    if not result.summary["passed"]:
+        for alert in alerts(result.summary["gates"], "fail"):
+            say_error(alert, _GATE_FAILED)
+        raise click.exceptions.Exit(_GATE_FAILED)
+
+
+@settings(*OF_TABLES, "Leads", "Resources")
+@spec_options
+@click.command(cls=Command)
+@click.option("--out", metavar="DIR", help="Save the population to this folder.")
+@debug_option
+def index(quiet: bool, **flags: Any) -> None:
+    """Save the decided rows of INPUT with their index, as a population for audit --against."""
+    if not (out := flags["out"]):  # a spec's own is for its audits
+        raise click.UsageError("Name the folder for the population with --out DIR.")
+    keys = keys_from(flags)
+
+    from ifscale.api.population import run_indexing
+
+    with shown_progress(quiet=quiet) as progress:
+        rows = run_indexing(None, keys, progress).described["rows"]
+    show(f"Saved a population of {counted(rows, 'row')} to {out}. It holds personal data.")
+    show(f"To audit other rows against it: ifscale audit INPUT --against {shlex.quote(out)}")
+
+
+@settings(*OF_TABLES, "Leads", "Outputs", "Gates", "Modes", "Resources", "Spark")
+@spec_options
+@click.command(cls=Command)
+@click.option("--target", metavar="COL", help="Learn from this true outcome, not the decision.")
+@debug_option
+def learn(quiet: bool, target: str | None, **flags: Any) -> None:
+    """Print a spec under which each feature of INPUT counts as much as it moves the decision.
+
+    The other options are those of audit, and are written into the spec.
+    """
+    keys = keys_from(flags)
+
+    from ifscale.api.learn import run_learning
+
+    with shown_progress(quiet=quiet) as progress:
+        text = run_learning(None, keys, target, progress)
+    click.echo(text.encode(), nl=False)  # TOML is UTF-8 everywhere
+
+
+@click.command(cls=Command)
+@click.argument("folder", metavar="DIR")
+@click.option("--out", metavar="FILE", help="Default: DIR/report.html.")
+@click.option("--no-cases", is_flag=True, help="Leave all personal rows out of the report.")
+@debug_option
+def report(folder: str, out: str | None, no_cases: bool) -> None:
+    """Write the audit in DIR as one HTML file that works offline."""
+    from ifscale.api.report import write_report
+
+    show(f"Wrote {write_report(folder, out, no_cases=no_cases)}")
+
+
+@click.command(cls=Command)
+@click.argument("folder", metavar="DIR")
+@click.option("--out", metavar="FILE", required=True, help="A .xlsx, .csv or .parquet file.")
+@click.option("--top", type=int, default=200, metavar="N", help="The most leads. Default: 200.")
+@click.option("--where", metavar="SQL", help="Only the leads that meet this condition.")
+@click.option("--decision", metavar="COL", help="Default: the audit's first.")
+@click.option("--similarity", metavar="NAME", help="Default: the audit's first.")
+@click.option("--input", metavar="PATH", multiple=True, help="Where the input has moved to.")
+@debug_option
+def review(folder: str, out: str, **choices: Any) -> None:
+    """List the leads of the audit in DIR beside their comparators, for a reviewer."""
+    from ifscale.api.report import write_review
+
+    with shown_progress(quiet=False) as progress:
+        outcome = write_review(folder, out, progress, **choices)
+    show(outcome)
+
+
+@click.command("warm-up", cls=Command)
+@click.option("--no-approx", is_flag=True, help="Leave out approx mode, which takes the longest.")
+@debug_option
+def warm_up(no_approx: bool) -> None:
+    """Compile everything now, as when building an image, so that no audit has to."""
+    from ifscale.api import warm_up as compiling
+
+    with shown_progress(quiet=False) as progress:
+        folder = compiling.warm_up(progress, with_approx=not no_approx)
+    show(f"The compiled code is in {folder}. Any user can run it from there, even read-only.")
