@@ -27,7 +27,7 @@ def over_time(records: Sequence[HistoryRecord], limits: Limits) -> Blocks:
 def runs_table(records: Sequence[HistoryRecord], most: int) -> Table:
     columns = [
         words("Run", lambda run: run["run_id"] or "-"),
-        words("Date", lambda run: run["as_of"] or run["created"]),
+        words("Date (UTC)", lambda run: run["as_of"] or utc(run["created"], "T"), short="date"),
         *setting_columns(records, *CASE),
         metric("rows", "Rows"),
         *map(metric, counts_first(Use.HISTORY, records)),
@@ -35,8 +35,8 @@ def runs_table(records: Sequence[HistoryRecord], most: int) -> Table:
     return Table(records, columns, "record", most, "the output of ifscale history")
 
 
-def utc(stamp: str) -> str:
-    return f"{_moment(stamp):%Y-%m-%d %H:%M}"
+def utc(stamp: str, separator: str = " ") -> str:
+    return _moment(stamp).strftime(f"%Y-%m-%d{separator}%H:%M")
 
 
 def _moment(stamp: str) -> dt.datetime:
@@ -66,7 +66,8 @@ def _charts(records: Sequence[HistoryRecord]) -> list[Chart]:
         ]
         if any(value is not None for points in series for _, value in points):
             title, is_count = METRICS[key].label, METRICS[key].kind == "count"
-            y = charts.count_axis("People") if is_count else charts.score_axis(title)
+            # Without a format, the axis of a score that never moves is rounded to 0 or 1.
+            y = charts.count_axis("People") if is_count else charts.score_axis(title, format=".4~f")
             caption = joined(METRICS[key].caption, rest)
             found.append(Chart(title, caption, charts.lines(series, time, y), legend))
     return found

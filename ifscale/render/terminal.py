@@ -6,7 +6,19 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from ifscale.escaping import inert
-from ifscale.render.blocks import Block, Bullets, Fields, Heading, Limits, Medium, Table, Text, fit
+from ifscale.render.blocks import (
+    Block,
+    Bullets,
+    Card,
+    Definitions,
+    Fields,
+    Heading,
+    Limits,
+    Medium,
+    Table,
+    Text,
+    fit,
+)
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -45,10 +57,13 @@ def print_blocks(console: "Console", blocks: Iterable[Block]) -> None:
             case Fields(pairs, label):
                 text = "; ".join(map(" ".join, pairs))
                 print_line(console, f"{label}: {text}" if label else text)
+            case Definitions(texts):
+                for term in filter(texts.get, texts):
+                    print_line(console, f"{term}: {texts[term]}")
             case Table():
                 _print_table(console, block)
-            case _:
-                raise TypeError(f"The terminal cannot show a {type(block).__name__}.")
+            case Card(inner):
+                print_blocks(console, inner)
 
 
 def print_line(console: "Console", text: str, style: str | None = None) -> None:
