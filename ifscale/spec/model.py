@@ -102,7 +102,7 @@ class Reading:
         choice("dmy", "mdy"), None, "Day or month first, as in 01/02/2024.", MAY_DIFFER | BROUGHT
     )
     earliest_year: int | None = _file(
-        whole(1000, 9900), None, f"Two-digit years start here. Default: {EARLIEST_YEAR}.", BROUGHT
+        whole(1000, 9900), None, "The first year that two digits stand for.", BROUGHT
     )
     text_columns: tuple[str, ...] = _column(COLUMNS, (), "Keep as text, whatever they look like.")
     number_columns: tuple[str, ...] | None = _column(
