@@ -64,7 +64,15 @@ def test_spellings_and_codes_are_read_as_meant_and_again_when_explained(plain, t
     assert result.summary["groups"] == expected.summary["groups"]
     assert result.summary["spec"]["missing"] == {"income": ["-9"], "age": ["999"]}
     assert not result.summary["warnings"]
-    assert ifscale.load(tmp_path / "out").explain(0) is not None
+    assert ifscale.load(tmp_path / "out").explain(0).cases == expected.explain(0).cases
+
+
+def test_a_code_among_amounts_in_text_stays_missing_when_explained(plain, tmp_path):
+    table = plain.with_columns(sometimes("age", 999)).with_columns(age=pl.format("{} years", "age"))
+    table.write_parquet(path := tmp_path / "input.parquet")
+    audit(path, out=tmp_path / "out")
+    expected = audit(plain.with_columns(sometimes("age", None))).explain(0).cases
+    assert ifscale.load(tmp_path / "out").explain(0).cases == expected
 
 
 def test_audited_rows_get_the_reading_of_their_population(plain, tmp_path):

@@ -146,7 +146,8 @@ class Inference:
         return [
             f"recode.{survey.name} lists no value that the column has, so it has no effect."
             for survey in self._surveys
-            if survey.new_values and not survey.is_recoded
+            # A population's entries need not occur in the rows that are audited against it.
+            if survey.new_values and not (survey.is_recoded or survey.known)
         ]
 
     def _note(self, survey: Survey, sentence: str) -> None:
