@@ -31,7 +31,7 @@ _CODE_WORDS = "(re)?code|cd|id|type|kind|category|purpose|status|reason|method|f
 # An amount may be given for one of these, as in median_income_tract.
 _SCOPE_WORDS = (
     "channel|product|zip|zipcode|postcode|region|state|county|tract|branch|occupation|industry"
-    "|sector|race|ethnicity"
+    "|sector|race|ethnicity|sex|gender"
 )
 _AMOUNT_WORDS = (
     "median|mean|avg|average|total|sum|pct|percent|share|rate|ratio|income|salary|wage|tax|price"
