@@ -33,4 +33,4 @@ USERS_TEXTS: set[str] = set()
 
 def note_as_users(*texts: str) -> None:
     """Keeps a name or a path that holds what looks like a flag from being reworded as one."""
-    USERS_TEXTS.update(text for text in texts if "--" in text)
+    USERS_TEXTS.update(text for text in texts if "--" in text or " -k" in text)

@@ -24,7 +24,7 @@ from ifscale.runtime.arrays import Array
 from ifscale.spec.model import Decision, Spec
 from ifscale.spec.resolve import as_keys
 from ifscale.summary.file import FORMAT
-from ifscale.summary.types import DecisionLabels, Input, SpecKeys, Summary
+from ifscale.summary.types import DecisionLabels, Input, Summary
 from ifscale.table.groups import Grouping, Members
 from ifscale.table.outcomes import Outcomes
 from ifscale.table.people import People
@@ -71,9 +71,7 @@ def summarise(
         "distributions": sections["distributions"],
         "changes": sections["changes"],
         "approximation": answers.searches,
-        "spec": cast(
-            SpecKeys, as_keys(replace(spec, input=_absolute(spec.input), against=against))
-        ),
+        "spec": as_keys(replace(spec, input=_absolute(spec.input), against=against)),
         "as_of": spec.as_of,
         "against": provenance.against,
         "inputs": cast(list[Input], provenance.fingerprints),

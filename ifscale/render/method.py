@@ -120,7 +120,7 @@ def input_name(record: Input) -> str:
 
 
 def _options(similarity: SimilarityKeys) -> dict[str, object]:
-    drawn = {list: "by curve", dict: "by table"}
+    drawn: dict[type, str] = {list: "by curve", dict: "by table"}
     scales = {key: drawn.get(type(own), own) for key, own in similarity.get("scale", {}).items()}
     return _without(similarity, "distance", "features") | {"scale": scales}
 

@@ -119,7 +119,7 @@ def find_warnings(
             what = "a leftover row index" if is_row_index(name) else "an identifier"
             yield (
                 f"{subject} looks like {what}: nearly every row has its own value. "
-                "Give it as --id, or leave it out with --exclude."
+                "Leave it out with --exclude, or audit with it as --id."
             )
         if (
             as_amount

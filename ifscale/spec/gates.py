@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from ifscale.catalogue import METRICS, Use, names_for
-from ifscale.errors import Problems, SpecError
+from ifscale.errors import Problems, SpecError, about
 from ifscale.phrases import suggestion
 from ifscale.spec import limits
 from ifscale.spec.values import Check, choice, several, table, text, whole, wrong
@@ -64,10 +64,11 @@ def _condition(key: str, value: object) -> Gate:
     when = text(key, value).strip()
     parts = _CONDITION.fullmatch(when.lower())
     if not parts or not math.isfinite(threshold := float(parts["threshold"])):
-        raise SpecError(
-            f"{key} cannot be {when!r}. Write a metric, one of < <= > >= and a number, as in "
+        raise about(
+            key,
+            f"cannot be {when!r}. Write a metric, one of < <= > >= and a number, as in "
             "'pcs < 0.9', 'change(pcs) < -0.01', 'ratio(flag_rate) < 0.8' or "
-            "'difference(flag_rate) > 0.05'. In a shell, put it in quotes."
+            "'difference(flag_rate) > 0.05'. In a shell, put it in quotes.",
         )
     metric, is_change, disparity = parts["metric"], bool(parts["change"]), parts["disparity"]
     gate = Gate(when, metric, is_change, parts["operator"], threshold, disparity=disparity)

@@ -6,6 +6,7 @@ An error is reworded as it leaves a command or a public call, on whichever threa
 
 import functools
 import json
+import os
 import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -20,9 +21,9 @@ from ifscale.spec.options import Kind, text
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_KEYS = {option.flag: key for key, option in OPTIONS.items()}
+_KEYS = {option.flag: key for key, option in OPTIONS.items()} | {"-k": "k"}
 _QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?!\w)"""
-_FLAG = r"(?<![^ (])--[a-z]+(?:-[a-z]+)*(?![\w/=-]|\.\w)"
+_FLAG = r"(?<![^ (])(?:--[a-z]+(?:-[a-z]+)*|-k)(?![\w/=-]|\.\w)"
 _NUMBER = r"-?\d+(?:\.\d+)?"
 
 
@@ -38,11 +39,9 @@ class Caller(NamedTuple):
         option = OPTIONS.get(root)
         if option and option.kind.form and root in self.given and not self.is_python:
             message = f"{option.flag} {name}".rstrip() + message.removeprefix(key or "")
-        if "--" not in message:
-            return message
         # Users' text is in quotes, or was noted as theirs. A command line stays one too.
         names = [quote[1:-1] for quote in re.findall(_QUOTED, message) if quote[1:-1]]
-        theirs = [own for own in (*names, *USERS_TEXTS.copy()) if re.search(r".--", own)]
+        theirs = [own for own in (*names, *USERS_TEXTS.copy()) if re.search(r".--|. -k", own)]
         pattern = re.compile(rf"{_any_of(theirs)}|{_QUOTED}|ifscale \w+ --\S+|(?P<flag>{_FLAG})")
         parts, done = [], 0
         while found := pattern.search(message, done):
@@ -126,7 +125,8 @@ def in_keywords(function: Callable[P, R]) -> Callable[P, R]:
     @functools.wraps(function)
     def call(*arguments: P.args, **keywords: P.kwargs) -> R:
         given = {key for key, value in keywords.items() if value is not None}
-        with speaking_to(Caller(True, given, "spec" in given, parameters)):
+        has_file = isinstance(keywords.get("spec"), str | os.PathLike)
+        with speaking_to(Caller(True, given, has_file, parameters)):
             return function(*arguments, **keywords)
 
     return call

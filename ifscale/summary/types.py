@@ -372,4 +372,5 @@ def decision_labels(summary: Summary, column: str) -> DecisionLabels:
 
 
 def decision_type(summary: Summary, record: Setting) -> str:
-    return summary["spec"]["decisions"][record["decision_column"]].get("decision_type", "binary")
+    keys = summary["spec"]["decisions"][record["decision_column"]]
+    return str(keys.get("decision_type", "binary"))

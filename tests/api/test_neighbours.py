@@ -152,7 +152,7 @@ def test_a_spec_needs_no_decision_and_its_roles_are_never_features(loans):
 
 def test_advice_names_keywords(loans):
     neighbours = ifscale.Neighbours(loans.select("application_id", "age"))
-    assert neighbours.warnings[0].endswith("own value. Leave it out with exclude=.")
+    assert "own value. Leave it out with exclude=," in neighbours.warnings[0]
     for call, advice in [
         (lambda: neighbours.score([*"ab"] * 300), "with positive=."),
         (lambda: neighbours.score([*"abc"] * 200, positive="a"), "decision_type='classes'."),

@@ -92,14 +92,14 @@ def test_a_fifth_fewer_rows_gives_a_warning(audit, loans, baseline, rows, warns)
 
 def test_the_baseline_must_exist_and_not_be_the_output(audit, baseline, tmp_path):
     (tmp_path / "latest").symlink_to(baseline)
-    with pytest.raises(SpecError, match="also --out"):
+    with pytest.raises(SpecError, match="also out="):
         audit(baseline=tmp_path / "latest" / "summary.json", out=baseline)
     with pytest.raises(OutputError, match="The baseline cannot be used"):
         audit(baseline=tmp_path / "absent")
 
 
 def test_a_stored_baseline_is_not_the_output_under_another_scheme(audit, s3):
-    with pytest.raises(SpecError, match="also --out"):
+    with pytest.raises(SpecError, match="also out="):
         audit(baseline=f"{s3}/a/summary.json", out=f"{s3}/a/".replace("s3:", "s3a:"))
 
 

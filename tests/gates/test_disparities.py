@@ -87,7 +87,7 @@ def test_an_undefined_disparity_fails(audit, mode, groups, when, why):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"fail_if": "ratio(pcs) < 0.8", "groups": []}, "Give --group COLUMN"),
+        ({"fail_if": "ratio(pcs) < 0.8", "groups": []}, "Give groups=COLUMN"),
         ({"fail_if": "ratio < 0.8"}, r"as in ratio\(flag_rate\)"),
         ({"fail_if": "ratio(pcs < 0.8"}, "Write a metric"),
         ({"fail_if": "pcs) < 0.8"}, "Write a metric"),
@@ -98,8 +98,8 @@ def test_an_undefined_disparity_fails(audit, mode, groups, when, why):
         ({"fail_if": "ratio(pcs) > 1"}, "never trip"),
         ({"fail_if": "ratio(pcs) < 80"}, "always trip"),
         ({"fail_if": "difference(pcs) < -0.05"}, "never trip"),
-        ({"fail_if": "ratio(lead_rate) < 0.8"}, "--leads"),
-        ({"fail_if": "change(ratio(pcs)) < -0.1"}, "--baseline"),
+        ({"fail_if": "ratio(lead_rate) < 0.8"}, "leads=True"),
+        ({"fail_if": "change(ratio(pcs)) < -0.1"}, "baseline=DIR"),
         ({"gate": {"when": "ratio(pcs) < 0.8", "group": "sex=male"}}, "group = 'sex'"),
         ({"gate": {"when": "ratio(pcs) < 0.8", "group": "region"}}, "not audited"),
     ],

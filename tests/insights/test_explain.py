@@ -108,7 +108,7 @@ def test_a_moved_input_is_taken_and_a_changed_one_refused(people, tmp_path):
     result = ifscale.audit(path, **ROLES)
     before = result.explain(1000).cases
     path.rename(moved)
-    with pytest.raises(ifscale.DataError, match="--input"):
+    with pytest.raises(ifscale.DataError, match="input="):
         result.explain(1000)
     assert result.explain(1000, input=moved).cases == before
     people.reverse().write_csv(path)
@@ -120,7 +120,7 @@ def test_a_saved_audit_of_a_frame_needs_its_input_kept(people, tmp_path):
     live = ifscale.audit(people, **ROLES, keep_input=True, out=tmp_path / "kept")
     assert ifscale.load(tmp_path / "kept").explain(1003).cases == live.explain(1003).cases
     ifscale.audit(people, **ROLES, out=tmp_path / "lost")
-    with pytest.raises(ifscale.DataError, match="--keep-input"):
+    with pytest.raises(ifscale.DataError, match="keep_input=True"):
         ifscale.load(tmp_path / "lost").explain(1003)
 
 

@@ -213,7 +213,7 @@ def test_the_worst_are_the_least_expected(harsh, tmp_path):
     [
         (lambda t: t.head(30), {}, ifscale.DataError, "has 30 rows, and a model needs 50"),
         (lambda t: t.with_columns(approved=True), {}, ifscale.DataError, "the same decision"),
-        (None, {"leads": False, "fail_if": "leads > 0"}, ifscale.SpecError, "Give --leads"),
+        (None, {"leads": False, "fail_if": "leads > 0"}, ifscale.SpecError, "Give leads=True"),
         (None, {"lead_below": 10}, ifscale.SpecError, "lead_below must be above 0"),
         (None, {"carry": "age", "features": "age"}, ifscale.SpecError, "is not carried"),
         (None, {"carry": "regoin"}, ifscale.SpecError, "Did you mean 'region'"),

@@ -153,5 +153,5 @@ def test_a_wrong_choice_is_named(saved, choice, message):
 
 
 def test_an_audit_without_leads_says_how_to_get_them(loans):
-    with pytest.raises(ifscale.SpecError, match="again with --leads"):
+    with pytest.raises(ifscale.SpecError, match="again with leads=True"):
         ifscale.audit(loans, decision="approved").review()

@@ -241,6 +241,6 @@ def test_dropping_the_unpriced_warns_that_it_distorts_the_other_decision():
 
 
 def test_a_price_is_not_advised_to_be_classes():
-    with pytest.raises(ifscale.DataError, match="--decision-type amount") as refusal:
+    with pytest.raises(ifscale.DataError, match='decision_type="amount"') as refusal:
         ifscale.audit(BOOK, **COMMON, decision="apr")
     assert "classes" not in str(refusal.value)

@@ -305,7 +305,7 @@ def test_an_empty_day_succeeds_only_on_request(today, saved, tmp_path, cli, has_
     options = {**roles, "fail_if": "pcs<0.5", "sink": f"sqlite:///{tmp_path}/s.db", "report": True}
     usual = ifscale.audit(tmp_path / "day.parquet", **options)
     for name, where in [("none.csv", None), ("none.parquet", None), ("day.parquet", "id < 0")]:
-        with pytest.raises(DataError, match="--allow-empty"):
+        with pytest.raises(DataError, match="allow_empty=True"):
             ifscale.audit(tmp_path / name, where=where, **options)
         ifscale.audit(tmp_path / name, where=where, **options, allow_empty=True, out=tmp_path / "o")
         empty = ifscale.load(tmp_path / "o")

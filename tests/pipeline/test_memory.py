@@ -55,7 +55,7 @@ def test_freed_arrays_return_their_budget():
     ("options", "message"),
     [
         ({"memory_limit": "100MB"}, r"40,000 rows needs about \d+ MB.*limit is 100 MB"),
-        ({"memory_limit": "600MB", "mode": "approx"}, r"Approx mode needs.*--mode sample"),
+        ({"memory_limit": "600MB", "mode": "approx"}, r"Approx mode needs.*mode=.sample"),
     ],
 )
 def test_what_cannot_fit_in_memory_is_refused(lending, options, message):

@@ -76,7 +76,7 @@ def test_one_stop_lists_every_doubt_with_its_ways_out():
 
 def test_a_century_that_nothing_settles(tmp_path):
     table("seen", SPELLED["DOB"]).write_csv(file := tmp_path / "t.csv")
-    with pytest.raises(ifscale.DataError, match=r"'seen'.*--earliest-year 1945 "):
+    with pytest.raises(ifscale.DataError, match=r"'seen'.*earliest_year=1945 "):
         scores(file)
     assert scores(file, earliest_year=1945) == scores(table("seen", DAYS))
 

@@ -69,8 +69,8 @@ def test_a_cell_means_what_it_does_in_the_population(distance, cells, cell, opti
         (["$5k", "$9k"], "$5", WORDED, "another unit"),
         (["5%", "7%"], "0.05", {}, "are in '%'"),
         (["€5", "€7"], "$5", {}, "are in '€'"),
-        (DAY_FIRST, "04/13/2024", {}, "as the population was, with --date-order dmy"),
-        (["1,5", "2,5"], "1.5", {}, "as the population was, with --decimal comma"),
+        (DAY_FIRST, "04/13/2024", {}, "as the population was, with date_order=.dmy"),
+        (["1,5", "2,5"], "1.5", {}, "as the population was, with decimal=.comma"),
         (["900", "1250"], "1.250", {}, "may be decimal or may group thousands"),
     ],
 )
@@ -108,8 +108,8 @@ def test_format_1_takes_only_what_it_cannot_misread(tmp_path):
     assert population.check(row)["kth_distance"].item() == 0
     for change, message in [
         ({"term": "3 years"}, "index again"),
-        ({"income": "1.250"}, "--decimal"),
-        ({"day": "03/04/2024"}, "--date-order"),
+        ({"income": "1.250"}, "decimal="),
+        ({"day": "03/04/2024"}, "date_order="),
     ]:
         with pytest.raises(DataError, match=message):
             population.check(row | change)

@@ -133,7 +133,7 @@ def test_explain_reuses_a_kept_index(loans, loans_file, tmp_path, monkeypatch):
 
 
 def test_the_work_folder_stays_out_of_the_result(loans, tmp_path):
-    with pytest.raises(ifscale.SpecError, match="inside --out"):
+    with pytest.raises(ifscale.SpecError, match="inside out="):
         ifscale.audit(loans, **ROLES, out=tmp_path / "out", work_dir=tmp_path / "out/work")
     assert not list(tmp_path.iterdir())
 

@@ -112,7 +112,7 @@ def test_copies_of_the_populations_rows_are_refused(loans, share):
     decided = loans.drop_nulls("decision")
     past, new = decided.head(1000), decided.slice(1000, 200)
     day = pl.concat([past.head(copies := int(200 * share)), new.slice(copies)])
-    with pytest.raises(ifscale.DataError, match=rf"{share:.0%} have an exact copy.*--id"):
+    with pytest.raises(ifscale.DataError, match=rf"{share:.0%} have an exact copy.*id="):
         ifscale.audit(day, **ROLES, against=past)
 
 

@@ -142,8 +142,8 @@ def test_a_fault_is_worded_as_on_one_machine(loans, tmp_path, change, settings):
 @pytest.mark.parametrize(
     ("settings", "name"),
     [
-        ({"mode": "sample"}, "--mode sample"),
-        ({"reference": "sex=female", "keep_input": True}, "--reference.*--keep-input"),
+        ({"mode": "sample"}, 'mode="sample"'),
+        ({"reference": "sex=female", "keep_input": True}, "reference=.*keep_input="),
         ({"engine": "local"}, "needs the spark engine"),
     ],
 )
@@ -165,7 +165,7 @@ def test_other_inputs_and_sizes_are_refused(loans, loans_file, tmp_path, monkeyp
     with pytest.raises(DataError, match="too many values"):
         ifscale.audit(loans_file, **ROLES, shard_rows=100, similarity="hamming")
     monkeypatch.setattr("ifscale.spec.limits.SHARDS", 5)
-    with pytest.raises(SpecError, match="--shard-rows at least 120"):
+    with pytest.raises(SpecError, match="shard_rows= at least 120"):
         ifscale.audit(loans_file, **ROLES, shard_rows=100)
 
 

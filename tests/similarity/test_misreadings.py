@@ -35,7 +35,7 @@ def flags(result):
 
 
 def warnings(data, **options):
-    return ifscale.audit(data, decision="approved", **options).warnings
+    return ifscale.audit(data, decision="approved", **options).summary["warnings"]
 
 
 @pytest.fixture(params=["csv", "parquet"])

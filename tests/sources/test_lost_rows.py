@@ -69,7 +69,7 @@ def test_lines_below_the_table_are_counted(text, read, below):
 
 def test_spaces_between_fields(text, read):
     file = text("pay home kids", mark=" ")
-    with pytest.raises(SpecError, match="--delimiter, such as space"):
+    with pytest.raises(SpecError, match="delimiter=, such as space"):
         audit(file, decision="kids")
     assert read(file, delimiter="space").rows() == ROWS
 

@@ -125,7 +125,7 @@ def test_an_executor_killed_midway_changes_nothing(spark, tmp_path):
 
 
 def test_what_spark_cannot_do_is_refused(loans, monkeypatch):
-    with pytest.raises(ifscale.SpecError, match="--engine local for approx"):
+    with pytest.raises(ifscale.SpecError, match='engine="local" for approx'):
         ifscale.audit(loans, **ROLES, engine="spark", mode="approx")
     monkeypatch.setitem(sys.modules, "pyspark.sql", None)
     with pytest.raises(ifscale.IfscaleError, match=r"\[spark\]"):

@@ -45,6 +45,9 @@ def test_users_own_text_stays(loans, tmp_path):
     with pytest.raises(ifscale.DataError) as by_path:
         ifscale.audit(tmp_path / "a --out b.csv", decision="d")
     assert "a --out b.csv" in str(by_path.value)
+    (tmp_path / "c --rows d.parquet").write_bytes(b"PAR1")
+    with pytest.raises(ifscale.DataError, match="c --rows d"):
+        ifscale.audit(tmp_path, decision="d")
     table = loans.with_columns(approved=loans["approved"].cast(str) + " (--leads)")
     with pytest.raises(ifscale.SpecError, match=r"\(--leads\)'.* with positive=\.$"):
         ifscale.audit(table, decision="approved")

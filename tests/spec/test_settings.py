@@ -27,7 +27,7 @@ from ifscale.spec.load import load_settings
         ({"bins": {"age": [60, 25]}}, "ascending"),
         ({"bins": {"region": [1]}}, "numbers or times"),
         ({"bins": {"age": ["old"]}}, "needs a number"),
-        ({"bins": {"age": [30]}, "categorical": "age"}, "both categorical and bins"),
+        ({"bins": {"age": [30]}, "categorical": "age"}, "both categorical= and bins="),
         ({"ranges": {"age": [9, 1]}}, r"\[low, high\]"),
         ({"match": "approved"}, "cannot be in match"),
         ({"max_distance": 10**400}, "finite"),

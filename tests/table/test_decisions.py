@@ -42,14 +42,14 @@ def test_ways_to_say_positive(values, options):
 @pytest.mark.parametrize(
     ("values", "options", "error", "message"),
     [
-        (["good", "bad", "good"], {}, SpecError, r"'good' \(2\), 'bad' \(1\).*--positive"),
-        (["a", "b", "c"], {}, DataError, "3 values.*--positive and --negative"),
+        (["good", "bad", "good"], {}, SpecError, r"'good' \(2\), 'bad' \(1\).*positive="),
+        (["a", "b", "c"], {}, DataError, "3 values.*positive= and negative="),
         (["a", "b", "c"], {"positive": "a"}, DataError, "Neither positive nor negative: 'b'"),
         (["a", "b", "a"], {"positive": "A"}, SpecError, "never 'A'"),
         (["a", "b", "a"], {"positive": "a", "negative": "a"}, SpecError, "both"),
-        ([0.1, 0.5, 0.9], {}, DataError, "--threshold"),
+        ([0.1, 0.5, 0.9], {}, DataError, "threshold="),
         (["a", "b", "a"], {"threshold": 1}, SpecError, "numeric"),
-        ([1.0, None, float("nan")], {}, DataError, "missing in 2 rows.*--drop-undecided"),
+        ([1.0, None, float("nan")], {}, DataError, "missing in 2 rows.*drop_undecided=True"),
     ],
 )
 def test_unclear_decisions_are_refused(values, options, error, message):
@@ -70,6 +70,6 @@ def test_dropped_rows_keep_their_positions_and_stretch_no_range(shrink_chunks):
 @pytest.mark.parametrize("named", [{}, {"positive": "yes", "negative": "no"}])
 def test_a_third_class_can_be_left_out(named):
     table = pl.DataFrame({"x": range(30), "y": ["yes", "no", "pending"] * 10})
-    with pytest.raises(ifscale.DataError, match="leave a class out with --where"):
+    with pytest.raises(ifscale.DataError, match="leave a class out with where="):
         ifscale.audit(table, decision="y", **named)
     assert ifscale.audit(table, decision="y", where="y <> 'pending'", **named).summary["rows"] == 20

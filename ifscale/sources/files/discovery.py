@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ifscale.errors import DataError, EmptyInputError
+from ifscale.escaping import note_as_users
 from ifscale.phrases import suggestion
 from ifscale.redaction import redact
 from ifscale.runtime.work_folder import WORK_FOLDER
@@ -64,6 +65,7 @@ def find_files(inputs: Sequence[str], kind: str | None, pruning: Pruning) -> Lis
         matched.append(Matches(name, [path for path in paths if not path.is_dir()], folders))
     root = Path(os.path.commonpath(roots))
     every = [file.absolute() for some in (*(m.every for m in matched), hidden) for file in some]
+    note_as_users(*{part for file in every for part in file.parts})
     ruled_out = pruning.ruled_out(every, root)
     files, skipped = choose_data(matched, ruled_out, kind, _head, Path.read_bytes)
     refuse_repeats(files, Path.resolve)

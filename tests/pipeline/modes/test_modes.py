@@ -161,15 +161,15 @@ def test_a_long_exact_run_names_the_alternatives(wide, monkeypatch, caplog):
     monkeypatch.setattr(choice.forecast, "exact_search_seconds", lambda *_: 3600)
     assert ifscale.audit(wide, **ROLES).summary["mode"] == "exact"
     assert "about 60 min" in caplog.text
-    assert "--mode approx" in caplog.text
+    assert 'mode="approx"' in caplog.text
 
 
 def test_approx_is_not_offered_where_it_saves_little(wide, monkeypatch, caplog):
     monkeypatch.setattr(choice.forecast, "exact_search_seconds", lambda *_: 3600)
     monkeypatch.setattr(choice.forecast, "approximate_seconds", lambda *_: 3000)
     ifscale.audit(wide, **ROLES)
-    assert "--mode sample" in caplog.text
-    assert "--mode approx" not in caplog.text
+    assert 'mode="sample"' in caplog.text
+    assert 'mode="approx"' not in caplog.text
 
 
 def test_compare_counts_each_modes_errors(wide, poor_effort):

@@ -145,7 +145,7 @@ def test_out_may_not_lie_in_the_input(s3):
 
 
 def test_a_database_is_no_place_for_out(audit, tmp_path):
-    with pytest.raises(OutputError, match="named with --sink"):
+    with pytest.raises(OutputError, match="named with sink="):
         audit(out=f"sqlite:///{tmp_path}/sink.db")
 
 

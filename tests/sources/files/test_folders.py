@@ -121,7 +121,7 @@ def test_compatible_drift_is_unified(loans, tmp_path, change):
     [
         (lambda p: p.drop("age"), r"'age' is absent from 1 of 12 files, such as .*part-2\."),
         (lambda p: p.cast({"age": pl.String}), r"'age' is Int64 in 11 .*String in 1 .*part-2\."),
-        (lambda p: p.with_columns(extra=1), "'extra' is absent from 11 of 12.*--exclude"),
+        (lambda p: p.with_columns(extra=1), "'extra' is absent from 11 of 12.*exclude="),
     ],
 )
 def test_incompatible_parts_are_named(loans, tmp_path, change, message):
