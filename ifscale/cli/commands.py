@@ -15,7 +15,7 @@ from ifscale.cli.options import (
     settings_from,
     spec_options,
 )
-from ifscale.cli.terminal import say_error, show, shown_progress
+from ifscale.cli.terminal import say_error, show, show_result, shown_progress
 from ifscale.phrases import counted
 from ifscale.spec.model import Resources, Spec
 
@@ -42,7 +42,6 @@ def audit_and_print(
     spec: Spec, resources: Resources, *, as_json: bool = False, quiet: bool = False
 ) -> None:
     from ifscale.api.audit import run_audit
-    from ifscale.cli.findings import show_findings
     from ifscale.summary.file import to_json
     from ifscale.summary.verdicts import alerts
 
@@ -51,7 +50,7 @@ def audit_and_print(
     if as_json:
         click.echo(to_json(result.summary), nl=False)
     else:
-        show_findings(result.summary, resources.out, resources.sink)
+        show_result(result.summary, resources.out, resources.sink)
     if not result.summary["passed"]:
         for alert in alerts(result.summary["gates"], "fail"):
             say_error(alert, _GATE_FAILED)
