@@ -58,12 +58,6 @@ def run_learning(
         raise SpecError("learn starts from one similarity. Choose it with --similarity gower.")
     if target is None and len(spec.decisions) > 1:
         raise SpecError("A similarity is learned from one decision. Choose it with --decision.")
-    if spec.vectors:
-        raise SpecError(
-            "learn cannot weigh a vector. Leave it out, and add it to the learned spec."
-        )
-    if target is None and spec.decision_types != {"binary"}:
-        raise SpecError("learn needs two outcomes. Give an amount a --threshold, or name --target.")
     used = Resources(threads=resources.threads, memory_limit=resources.memory_limit)
     with closing(open_source(frame, spec)) as source, running(used, progress) as facilities:
         if target is not None:
@@ -134,6 +128,7 @@ def _lines(
     for key, shared in {
         "categorical": codes,
         "ordered": stepped,
+        "vectors": start.vectors,
         "tolerance": start.tolerance,
     }.items():
         yield from setting(key, shared) if shared else ()
@@ -141,7 +136,7 @@ def _lines(
     yield 'distance = "gower"'
     yield from _paragraph(
         "A scale has [value, position] points, or a position for each category. A step in position "
-        "follows the step in the log-odds, up or down, and a weight is the whole way."
+        "follows the step in the decision, up or down, and a weight is the whole way."
     )
     for one in (one for one in learned.features if one.weight > TOKEN_WEIGHT):
         yield ""

@@ -20,7 +20,9 @@ import polars as pl
 import ifscale
 from ifscale.errors import OutputError
 from ifscale.insights.leads import LeadModel
+from ifscale.model.inputs import KnownVector
 from ifscale.model.predictors import Additive, Blend, Curve, Predictor, Regressor, Trees
+from ifscale.model.vectors import Projection, VectorTrees
 from ifscale.model.verdicts import Misses
 from ifscale.neighbours.point_sums import PointSums
 from ifscale.neighbours.population import Population
@@ -76,6 +78,7 @@ _CLASSES = (
     ),
     *(Population, Measure, Index, Tree, Sieve, PointSums),
     *(LeadModel, Predictor, Regressor, Additive, Trees, Curve, Blend, Misses, Expected),
+    *(KnownVector, Projection, VectorTrees),
 )
 
 

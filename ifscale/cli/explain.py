@@ -64,4 +64,4 @@ def explain(
     elif sentences.has_leads(summary):
         show(sentences.caution(summary))
     else:
-        show(sentences.leads_hint(summary))
+        show(sentences.leads_hint())

@@ -59,7 +59,7 @@ def find_concentrations(
     columns = [shown[name] for name in dict.fromkeys([*spec.carry, *spec.group_columns])]
     categories = [
         features[name]
-        for name in sorted(spec.modelled)
+        for name in sorted(set(spec.modelled) - spec.vectors)
         if name in spec.categorical or not is_quantity(features[name].dtype)
     ]
     tried = sum(int(np.sum(one.levels.counts >= spec.min_group_size)) for one in columns)

@@ -6,6 +6,7 @@ import numpy as np
 
 from ifscale.model.inputs import Inputs
 from ifscale.model.sample import NoModelError, Sample
+from ifscale.model.verdicts import targets_of
 from ifscale.pipeline.prepare import Prepared
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
@@ -24,11 +25,11 @@ def _drivers(prepared: Prepared, workers: Workers, progress: Progress) -> list[D
 
     spec, people, table, *_ = prepared
     finite = [name for name in spec.features if not table.columns[name].infinite]
-    inputs = Inputs(table, {*finite, *spec.alike}, spec.categorical, spec.person)
+    inputs = Inputs.of(table, spec, {*finite, *spec.alike})
     distances, records = _distance_shares(prepared, inputs, workers), []
     for decision, outcomes in zip(spec.decisions, people.outcomes, strict=True):
         try:
-            effects = fit_effects(inputs, outcomes.values, workers)
+            effects = fit_effects(inputs, targets_of(outcomes), workers)
             decided = _shares({name: effects.influence[name] for name in finite})
         except NoModelError as obstacle:
             progress.caution(f"What drives {decision.column!r} cannot be shown: {obstacle}.")

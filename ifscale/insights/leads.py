@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from ifscale.errors import DataError
-from ifscale.model.inputs import Inputs
+from ifscale.model.inputs import Inputs, Known
 from ifscale.model.predictors import Predictors, predict_by_fold
 from ifscale.model.sample import NoModelError, check_decisions
 from ifscale.model.verdicts import Misses, expected_from, modelled_classes, target_of
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 class LeadModel:
     """The model of one decision column, as plain data."""
 
-    columns: list[KnownColumn]
+    columns: Sequence[Known]
     person: KnownColumn | None
     predictors: list[Predictors]  # for each modelled class, as is the next
     fold_of_row: list[Bytes]
@@ -45,19 +45,21 @@ class LeadModel:
         self, table: Table, outcomes: Outcomes, below: float, own_rows: Longs, workers: Workers
     ) -> Expected:
         """For another table's rows, each by a model that saw neither its own row nor person."""
-        readers = [one.numbers(table.columns[one.name]) for one in self.columns]
+        known = {column.name: column for column in self.columns}
+        inputs = Inputs(table, known, (), None, known)
         people = self.person.numbers(table.columns[self.person.name]) if self.person else None
 
         def predict(chunk: int) -> list[Doubles]:
             own = own_rows[table.spans[chunk].start : table.spans[chunk].stop]
             person = np.nan_to_num(people(chunk)) if people else np.zeros(len(own))
-            matrix = np.column_stack([read(chunk) for read in readers])
-            return [
-                predict_by_fold(
-                    some, matrix, np.where(own < 0, person % len(some), folds[own]).astype(np.intp)
-                )
-                for some, folds in zip(self.predictors, self.fold_of_row, strict=True)
-            ]
+            parts = []
+            for rows in inputs.batches(chunk):
+                matrix, found = inputs.matrix(chunk, rows), []
+                for some, folds in zip(self.predictors, self.fold_of_row, strict=True):
+                    unseen = np.where(own[rows] < 0, person[rows] % len(some), folds[own[rows]])
+                    found.append(predict_by_fold(some, matrix, unseen.astype(np.intp)))
+                parts.append(found)
+            return [np.concatenate(pieces) for pieces in zip(*parts, strict=True)]
 
         return _by_chunk(table, predict, outcomes, self.misses, below, workers)
 
@@ -105,7 +107,7 @@ def expect(
     from ifscale.insights.concentrations import Evidence, find_concentrations
 
     with progress.stage("model", "Looking for concentrations of leads"):
-        inputs = Inputs(table, spec.modelled, spec.categorical, spec.person)
+        inputs = Inputs.of(table, spec)
         whole = Evidence(people, inputs, workers)
         found = find_concentrations(
             spec, people.table.columns, table.columns, lambda task: [task(whole)], progress
@@ -124,7 +126,7 @@ def fit_models(
         for number in modelled_classes(outcomes):
             with needing_a_model(decision.column, outcomes, number):
                 check_decisions(target_of(outcomes, number))
-    inputs = Inputs(table, spec.modelled, spec.categorical, spec.person)
+    inputs = Inputs.of(table, spec)
     person = (
         None if spec.person is None else KnownColumn.of(table.columns[spec.person], is_code=True)
     )

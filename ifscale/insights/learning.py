@@ -1,5 +1,6 @@
 """Learns weights and scales under which a feature counts as much as it moves the decision."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -11,12 +12,14 @@ from ifscale.model.effects import Effects, fit_effects
 from ifscale.model.inputs import Inputs
 from ifscale.model.predictors import Curve
 from ifscale.model.sample import NoModelError
-from ifscale.phrases import quoted
+from ifscale.model.verdicts import targets_of
+from ifscale.phrases import counted, quoted
 from ifscale.pipeline.prepare import Prepared
 from ifscale.runtime.arrays import Array, Doubles, Longs
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
-from ifscale.spec import scales
+from ifscale.similarity.known import KnownColumn
+from ifscale.spec import limits, scales
 from ifscale.spec.values import Scalar, spelled
 from ifscale.table import literals
 from ifscale.table.columns import Column, is_quantity
@@ -56,13 +59,13 @@ def learn_similarity(
     spec, people, table, *_ = prepared
     source = target or spec.decisions[0].column
     known: Array | slice = slice(None)
-    positive = people.outcomes[0].values
+    targets: Iterable[Array] = targets_of(people.outcomes[0])
     if target is not None:
-        positive, known = _two_sides(table.columns[target])
-    inputs = Inputs(table, spec.modelled, spec.categorical, spec.person)
+        targets, known = _targets(table.columns[target])
+    inputs = Inputs.of(table, spec)
     try:
         with progress.stage("model", f"Learning from {source}"):
-            effects = fit_effects(inputs, positive, workers, known)
+            effects = fit_effects(inputs, targets, workers, known)
     except NoModelError as obstacle:
         raise DataError(
             f"No similarity can be learned from {source!r}: {obstacle}. Give more rows, or the "
@@ -77,14 +80,19 @@ def learn_similarity(
     total, features = sum(effects.influence.values()), []
     for name in sorted(spec.features, key=lambda name: (-influence[name], name)):
         feature = LearnedFeature(name, influence[name] / total, 0, None)
-        if name in effects.curves:
-            values = effects.sample.matrix[:, sorted(spec.modelled).index(name)]
-            weight, scale = _learned(table.columns[name], values, effects, total)
+        if name in effects.influence:
+            values = effects.values[name]
+            if measure := spec.similarities[0].vectors.get(name):
+                vectors = effects.sample.matrix[:, inputs.places[name]][:, 1:]
+                weight, scale = round(influence[name] / _mean_term(vectors, measure), _DIGITS), None
+            else:
+                weight, scale = _learned(table.columns[name], values, effects, total)
             feature = replace(
                 feature, weight=weight or TOKEN_WEIGHT, scale=scale if weight else None
             )
             if feature.share >= _HEAVY_SHARE:
-                _warn_of_proxies(prepared, feature, values, effects, progress)
+                is_amount = inputs.sizes[inputs.places[name]][-1] <= 0
+                _warn_of_proxies(prepared, feature, effects, progress, is_amount=is_amount)
         features.append(feature)
     if combined := sorted(effects.combined.intersection(spec.features)):
         progress.caution(
@@ -98,28 +106,47 @@ def learn_similarity(
     return Learned(source, len(effects.sample.rows), effects.auc, features)
 
 
-def _two_sides(target: Column) -> tuple[Array, Array]:
-    """Which rows have the later value, and which have any. Weights do not care which is good."""
-    if (values := len(target.levels.counts) - bool(target.missing)) != 2:
-        raise DataError(
-            f"The target {target.name!r} must have two values, such as repaid and defaulted, and "
-            f"it has {values:,}. Join them with recode. A row without a value is passed over."
+def _targets(column: Column) -> tuple[Iterable[Array], Array]:
+    """What is to be predicted of a true outcome, and which rows have one."""
+    count = len(column.levels.counts) - bool(column.missing)
+    if count > 2 and is_quantity(column.dtype):
+        amounts = np.concatenate(
+            [*map(KnownColumn.of(column).numbers(column), range(len(column.chunks)))]
         )
-    levels = target.level_of_rows()
-    return levels == 1, levels < 2
+        return [amounts], ~np.isnan(amounts)
+    if not 2 <= count <= limits.CLASSES:
+        raise DataError(
+            f"The target {column.name!r} has {counted(count, 'value')}. It must be an amount, or "
+            f"have 2 to {limits.CLASSES} classes, such as repaid and defaulted."
+        )
+    levels = column.level_of_rows()
+    return (levels == number for number in (range(count) if count > 2 else [1])), levels < count
+
+
+def _mean_term(vectors: Doubles, measure: str) -> float:
+    """What a vector of weight 1 adds to the distance between two rows drawn at random."""
+    vectors = vectors[~np.isnan(vectors[:, 0])]
+    gaps = np.linalg.norm(vectors - np.random.default_rng(0).permutation(vectors), axis=1)
+    diagonal = np.linalg.norm(np.ptp(vectors, axis=0)) if len(vectors) else 0
+    terms = np.square(gaps) / 4 if measure == "cosine" else gaps / (diagonal or 1)
+    return max(float(terms.sum()) / max(1, len(terms)), 1e-4)
 
 
 def _learned(
     column: Column, values: Doubles, effects: Effects, total: float
 ) -> tuple[float, scales.Scale | None]:
     """Its weight and scale."""
-    curve, influence = effects.curves[column.name], effects.influence[column.name]
-    is_amount, moved = curve.knots is not None, curve.at(values)
-    if column.name in effects.combined and is_amount:  # two ranks are a third apart on average
+    curve, influence = effects.curves.get(column.name), effects.influence[column.name]
+    is_amount, is_combined = (
+        curve is not None and curve.knots is not None,
+        column.name in effects.combined,
+    )
+    if is_combined and is_amount:  # two ranks are a third apart on average
         return round(3 * influence, _DIGITS), "rank"
-    if column.name in effects.combined or (not is_amount and len(curve.effects) > _MOST_LISTED):
+    if is_combined or curve is None or (not is_amount and len(curve.effects) > _MOST_LISTED):
         unlike = 1 - np.sum(np.square(column.levels.counts / column.rows))
         return round(influence / max(float(unlike), 0.01), _DIGITS), None
+    moved = curve.at(values)
     # A rare value can have little influence, and still settle every case that has it.
     if influence < _LEAST_SHARE * total and np.ptp(moved) < _DECISIVE:
         return 0, None
@@ -189,14 +216,14 @@ def _points(
 def _warn_of_proxies(
     prepared: Prepared,
     feature: LearnedFeature,
-    values: Doubles,
     effects: Effects,
     progress: Progress,
+    *,
+    is_amount: bool,
 ) -> None:
-    is_amount = effects.curves[feature.name].knots is not None
     for grouping in prepared.people.groupings:
         groups = grouping.group_of_row[effects.sample.rows]
-        if proxy := find_proxy(values, groups, is_amount=is_amount):
+        if proxy := find_proxy(effects.values[feature.name], groups, is_amount=is_amount):
             group, auc = proxy
             progress.caution(
                 f"The feature {feature.name!r} has {feature.share:.0%} of the influence, and "

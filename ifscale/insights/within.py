@@ -46,11 +46,11 @@ class _Decided(NamedTuple):
 
 
 def compared_columns(spec: Spec) -> list[str]:
-    return list(dict.fromkeys([*spec.plain_features, *spec.alike]))
+    return list(dict.fromkeys([*spec.features, *spec.alike]))
 
 
 def sample_size(spec: Spec) -> int:
-    return min(_ROWS, _VALUES // len(spec.columns))
+    return min(_ROWS_OF_VECTORS if spec.vectors else _ROWS, _VALUES // len(spec.columns))
 
 
 def with_default_within(
@@ -63,11 +63,8 @@ def with_default_within(
 
     def draw(decision: int) -> Drawn:
         own = people.outcomes[decision]
-        if spec.vectors:
-            picked = table.sample(_ROWS_OF_VECTORS)
-        else:
-            inputs = Inputs(table, compared_columns(spec), spec.categorical, spec.person)
-            picked = Sample.draw(inputs, own.values, workers, size=sample_size(spec), folds=1).rows
+        inputs = Inputs.of(table, spec, compared_columns(spec))
+        picked = Sample.draw(inputs, own.values, workers, size=sample_size(spec), folds=1).rows
         rows, places = np.unique(picked, return_inverse=True)
         return Drawn(table.subset(rows), replace(own, values=own.values[rows]), places)
 

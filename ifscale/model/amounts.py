@@ -6,12 +6,18 @@ from typing import Any
 import numpy as np
 
 from ifscale.model.learners import fit_additive, fit_trees, of_rows
-from ifscale.model.predictors import Additive, Regressor, Trees, logits_of
+from ifscale.model.predictors import Regressor, logits_of
 from ifscale.model.verdicts import VERDICTS, Misses
 from ifscale.runtime.arrays import Doubles, Longs
 
 _MOST_TREES = 400
 _TAIL = 0.005
+
+
+def tamed(amounts: Doubles) -> Doubles:
+    """So that a few wild amounts do not pull the others' along."""
+    low, high = np.quantile(amounts, [_TAIL, 1 - _TAIL])
+    return amounts.clip(2 * low - high, 2 * high - low) if low < high else amounts
 
 
 def fit_amounts(
@@ -23,19 +29,16 @@ def fit_amounts(
     weights: Doubles | None = None,
 ) -> tuple[list[Regressor], Doubles, Misses, float]:
     """Also gives the out-of-fold predictions, and the share of the variance that they remove."""
-    low, high = np.quantile(amounts, [_TAIL, 1 - _TAIL])
-    # So that a few wild amounts do not pull the others' along.
-    tamed = amounts.clip(2 * low - high, 2 * high - low) if low < high else amounts
-    centre, unit = float(tamed.mean()), float(tamed.std()) or 1.0
-    target, left = (tamed - centre) / unit, np.empty(len(amounts))
+    usual = tamed(amounts)
+    centre, unit = float(usual.mean()), float(usual.std()) or 1.0
+    target, left = (usual - centre) / unit, np.empty(len(amounts))
     folds, predicted = range(int(dealt.max()) + 1), np.empty((len(amounts), 2))
 
-    def learn(fold: int) -> list[Additive | Trees]:
+    def learn(fold: int) -> list[Any]:
         held, seen = dealt == fold, matrix[dealt != fold]
         additive = fit_additive(seen, sizes, target[~held], weights=of_rows(weights, ~held))
         rest = target[~held] - additive.logits(seen)
-        learners: list[Additive | Trees]
-        learners = [
+        learners: list[Any] = [
             additive,
             fit_trees(seen, sizes, rest, additive, _MOST_TREES, of_rows(weights, ~held)),
         ]

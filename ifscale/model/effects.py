@@ -1,23 +1,31 @@
-"""What each column adds to a decision's log-odds, as far as two halves of the rows agree on it."""
+"""What each column adds to a decision, as far as two halves of the rows agree on it.
 
+The unit is the log-odds. An amount is stretched to the spread of logistic noise, to be on a par.
+"""
+
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import isotonic_regression
 from sklearn.metrics import roc_auc_score
 
+from ifscale.model.amounts import tamed
 from ifscale.model.folds import fitting, within_budget
 from ifscale.model.inputs import Inputs
 from ifscale.model.learners import fit_additive, fit_trees
 from ifscale.model.predictors import Additive, Curve, Trees
 from ifscale.model.sample import NoModelError, Sample, check_decisions
+from ifscale.model.vectors import VectorTrees
 from ifscale.runtime.arrays import Array, Doubles
 from ifscale.runtime.workers import Workers
 
 _FITTED_ROWS, _FITTED_VALUES = (10_000, 100_000), 2_000_000
 _KNOT_SHARES = np.r_[0.002, 0.005, np.linspace(0.01, 0.99, 50), 0.995, 0.998]
+_LOGISTIC_SD = np.pi / 3**0.5
 _LEAST_LOGIT = -3
 _LEAST_TURN = 3.5  # times a curve's noise
 _LEAST_AGREEMENT = 0.6  # below it, a curve is mostly noise
@@ -25,26 +33,83 @@ _NO_BETTER_THAN_CHANCE = 0.55  # an AUC
 _TREES, _SHUFFLED_ROWS = 100, 4_000
 _TREES_LOSS = 0.9  # of the curves' own, for trees to have found something more
 _LEAST_COMBINED, _MORE_COMBINED = 0.03, 3  # a share of the influence, and times its curve's share
+_ON_ONE_LINE = 0.8  # of the variance of a category's effects on several classes
 
 
 @dataclass(frozen=True)
 class Effects:
     sample: Sample
+    # A vector has no curve, nor has a category whose effects on the classes lie on no line.
     curves: dict[str, Curve]
     noise: dict[str, float]  # of each curve
+    values: dict[str, Doubles]  # of the sampled rows; of a vector, what it adds
     influence: dict[str, float]  # the mean difference that it makes between two rows
     combined: set[str]  # the columns whose influence is in combination, which no curve shows
-    auc: float  # on rows held out
+    auc: float  # on rows held out; of an amount, for lying in its upper half
+
+
+class _Fit(NamedTuple):
+    """Of one target. The arrays have an entry for each feature."""
+
+    sample: Sample
+    curves: dict[str, Curve]
+    values: dict[str, Doubles]
+    noise: Doubles
+    by_curves: Doubles  # the influence
+    by_trees: Doubles  # the same, unless trees did better
+    auc: float
 
 
 def fit_effects(
-    inputs: Inputs, positive: Array, workers: Workers, known: Array | slice = slice(None)
+    inputs: Inputs, targets: Iterable[Array], workers: Workers, known: Array | slice = slice(None)
 ) -> Effects:
-    """Learns from the `known` rows alone."""
-    check_decisions(positive[known])
+    """Learns from the `known` rows alone. Several classes count by their rows."""
+    fits, rows, obstacles = [], [], []
+    for target in targets:
+        try:
+            fits.append(_fit(inputs, target, workers, known))
+            rows.append(np.count_nonzero(target[known]))
+        except NoModelError as obstacle:  # a class that is too rare says nothing of the others
+            obstacles.append(obstacle)
+    if not fits:
+        raise obstacles[0]
+    shares, names, first = np.array(rows) / sum(rows), list(inputs.places), fits[0]
+    noise, by_curves, by_trees = (
+        shares @ np.array(figures)
+        for figures in zip(*((fit.noise, fit.by_curves, fit.by_trees) for fit in fits), strict=True)
+    )
+    is_combined = by_trees > _MORE_COMBINED * by_curves
+    is_combined &= by_trees >= _LEAST_COMBINED * by_trees.sum()
+    influence = np.where(is_combined, by_trees, by_curves)
+    auc = float(shares @ [fit.auc for fit in fits])
+    if auc < _NO_BETTER_THAN_CHANCE or not influence.any():
+        raise NoModelError("the features explain next to nothing of it")
+    joined = {
+        name: _joined([fit.curves[name] for fit in fits], shares, first.values[name])
+        for name in first.curves
+    }
+    return Effects(
+        first.sample,
+        {name: curve for name, curve in joined.items() if curve is not None},
+        dict(zip(names, noise.tolist(), strict=True)),
+        first.values,
+        dict(zip(names, influence.tolist(), strict=True)),
+        set(compress(names, is_combined)),
+        auc,
+    )
+
+
+def _fit(inputs: Inputs, target: Array, workers: Workers, known: Array | slice) -> _Fit:
+    check_decisions(target[known])
     size = int(np.clip(_FITTED_VALUES // len(inputs.sizes), *_FITTED_ROWS))
-    sample = Sample.draw(inputs, positive, workers, size=size, folds=2, known=known)
-    dealt, matrix, decided = sample.deal(), sample.matrix, sample.positive
+    sample = Sample.draw(inputs, target, workers, size=size, folds=2, known=known)
+    dealt, matrix = sample.deal(), sample.matrix
+    decided = is_high = sample.positive
+    if sample.amounts is not None:
+        amounts = tamed(sample.amounts)
+        decided = (amounts - amounts.mean()) / (amounts.std() or 1) * _LOGISTIC_SD
+        middle = np.median(amounts)
+        is_high = amounts > middle if amounts.max() > middle else amounts >= middle
 
     def fit(is_used: Array, half: int) -> Additive:
         rows = is_used & (dealt == half)
@@ -59,47 +124,78 @@ def fit_effects(
         logits, own = np.where(dealt, *both), np.where(dealt, *both[::-1])
         half = matrix[dealt == 0], inputs.sizes, decided[dealt == 0]
         (trees,) = each(lambda _: fit_trees(*half, one, _TREES), range(1))
-        # Wrong decisions flatten every curve, so the least probable are left out of a second fit.
-        # Each half judges its own rows, or the two would come to agree on noise.
-        is_plausible = np.where(decided, own, -own) > _LEAST_LOGIT
-        one, other = each(partial(fit, is_plausible), range(2))
-    names, curves, noise = [column.name for column in inputs.columns], {}, {}
-    for name, values, *pair in zip(names, matrix.T, one.curves, other.curves, strict=True):
-        curves[name], noise[name] = _agreed(values, *pair)
-    influence = np.array(
-        [
-            mean_difference(curves[n].at(v), sample.weights)
-            for n, v in zip(names, matrix.T, strict=True)
-        ]
-    )
-    auc, is_combined = float(roc_auc_score(decided, logits)), np.zeros(len(names), bool)
-    held, truth = matrix[dealt == 1], decided[dealt == 1]
-    if _loss(by_trees := trees.logits(held), truth) < _TREES_LOSS * _loss(
-        logits[dealt == 1], truth
-    ):
-        shuffled, auc = _shuffled_influence(trees, held), max(auc, roc_auc_score(truth, by_trees))
-        shares = shuffled / shuffled.sum()
-        is_combined = (shares >= _LEAST_COMBINED) & (shuffled > _MORE_COMBINED * influence)
-        influence = np.where(is_combined, shuffled, influence)
-    if auc < _NO_BETTER_THAN_CHANCE or not influence.any():
-        raise NoModelError("the features explain next to nothing of it")
-    by_name = dict(zip(names, influence.tolist(), strict=True))
-    return Effects(sample, curves, noise, by_name, set(compress(names, is_combined)), auc)
+        if decided.dtype == bool:
+            # Wrong decisions flatten every curve, so a second fit leaves out the least probable.
+            # Each half judges its own rows, or the two would come to agree on noise.
+            is_plausible = np.where(decided, own, -own) > _LEAST_LOGIT
+            one, other = each(partial(fit, is_plausible), range(2))
+    curves, values, noise, influence = {}, {}, np.zeros(len(inputs.places)), []
+    for at, (name, place) in enumerate(inputs.places.items()):
+        if place.stop - place.start > 1:
+            halves = (Additive(model.curves[place], 0.0) for model in (one, other))
+            values[name] = moved = _in_common(*(model.logits(matrix[:, place]) for model in halves))
+        else:
+            values[name] = matrix[:, place.start]
+            pair = one.curves[place.start], other.curves[place.start]
+            curves[name], noise[at] = _agreed(values[name], *pair)
+            moved = curves[name].at(values[name])
+        influence.append(mean_difference(moved, sample.weights))
+    auc, by_curves = _auc(is_high, logits), np.array(influence)
+    held, shuffled = dealt == 1, by_curves
+    by_trees = trees.logits(matrix[held])
+    if _loss(by_trees, decided[held]) < _TREES_LOSS * _loss(logits[held], decided[held]):
+        shuffled = _shuffled_influence(trees, matrix[held], inputs.places.values())
+        auc = max(auc, _auc(is_high[held], by_trees))
+    return _Fit(sample, curves, values, noise, by_curves, shuffled, auc)
 
 
-def _loss(logits: Doubles, positive: Array) -> float:
-    return float(np.logaddexp(0, np.where(positive, -logits, logits)).sum())
+def _auc(is_high: Array, scores: Doubles) -> float:
+    return float(roc_auc_score(is_high, scores)) if is_high.min() < is_high.max() else 0.5
 
 
-def _shuffled_influence(trees: Trees, matrix: Doubles) -> Doubles:
-    """How far the trees move when a row takes another's value in each column."""
+def _loss(logits: Doubles, decided: Array) -> float:
+    if decided.dtype != bool:
+        return float(np.square(logits - decided).sum())
+    return float(np.logaddexp(0, np.where(decided, -logits, logits)).sum())
+
+
+def _shuffled_influence(
+    trees: Trees | VectorTrees, matrix: Doubles, places: Iterable[slice]
+) -> Doubles:
+    """How far the trees move when a row takes another's value of each feature."""
     rows = matrix[np.random.default_rng(0).permutation(len(matrix))[:_SHUFFLED_ROWS]]
-    before, moves = trees.logits(rows), np.zeros(rows.shape[1])
-    for column in np.unique(trees.nodes["column"][trees.nodes["column"] >= 0]):
+    before, moves = trees.logits(rows), []
+    for place in places:
         changed = rows.copy()
-        changed[:, column] = np.roll(rows[:, column], 1)
-        moves[column] = np.abs(trees.logits(changed) - before).mean()
-    return moves
+        changed[:, place] = np.roll(rows[:, place], 1, axis=0)
+        moves.append(np.abs(trees.logits(changed) - before).mean())
+    return np.array(moves)
+
+
+def _in_common(ones: Doubles, others: Doubles) -> Doubles:
+    """Their mean, scaled so that its variance is their covariance."""
+    whole, noise = np.var(ones + others), np.var(ones - others)
+    return np.asarray((ones + others) / 2 * np.sqrt(max(0, 1 - noise / max(whole, 1e-12))))
+
+
+def _joined(curves: Sequence[Curve], shares: Doubles, values: Doubles) -> Curve | None:
+    """One curve, whose steps are as large as those of the classes' curves are on average."""
+    if len(curves) == 1:
+        return curves[0]
+    moved = np.array([curve.at(values) for curve in curves])
+    if (knots := curves[0].knots) is not None:
+        steps = shares @ np.abs(np.diff([curve.at(knots) for curve in curves]))
+        curve, is_present = Curve(knots, np.r_[0, np.cumsum(steps)]), ~np.isnan(values)
+        if is_present.all() or not is_present.any():
+            return curve
+        gaps = moved[:, ~is_present].mean(axis=1) - moved[:, is_present].mean(axis=1)
+        return curve._replace(missing=curve.at(values[is_present]).mean() + shares @ np.abs(gaps))
+    roots = np.sqrt(shares)
+    variances, axes = np.linalg.eigh(np.cov(roots[:, None] * moved))
+    if variances[-1] < _ON_ONE_LINE * variances.sum():
+        return None
+    effects = np.array([curve.effects for curve in curves])
+    return Curve(None, roots * axes[:, -1] @ effects)
 
 
 def _knots(known: Doubles) -> Doubles:

@@ -77,8 +77,9 @@ class Fit(NamedTuple):
             rows, places = found = picks.find(hashes[span])
             people, size = None if inputs.people is None else inputs.people[span], len(hashes[span])
             folds[span] = self.folds_of(people, found, size)
-            if len(rows) < size:
-                everyone[span] = predict_by_fold(self.predictors, inputs.matrix(chunk), folds[span])
+            for part in inputs.batches(chunk) if len(rows) < size else ():
+                matrix = inputs.matrix(chunk, part)
+                everyone[span][part] = predict_by_fold(self.predictors, matrix, folds[span][part])
             everyone[span][rows] = self.predicted[places]
             return size
 
@@ -114,7 +115,9 @@ def fitting(workers: Workers) -> Iterator[Each]:
 
 def within_budget(each: Each, sample: Sample, sizes: Longs, storage: Storage) -> Each:
     """As `each`, but with no more of the sample's folds at a time than there is memory for."""
-    room = threading.Semaphore(reserve_models(storage, len(sample.picked), sample.folds, sizes > 0))
+    room = threading.Semaphore(
+        reserve_models(storage, len(sample.picked), sample.folds, sizes != 0)
+    )
 
     def in_turn(task: Callable[[int], T], number: int) -> T:
         with room:

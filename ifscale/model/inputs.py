@@ -1,20 +1,51 @@
 """The columns as the model reads them, and an order of rows that depends on their content alone."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import accumulate
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from ifscale.runtime import tuning
 from ifscale.runtime.arrays import Array, Doubles, Ints, Longs, Words
 from ifscale.runtime.workers import Workers
 from ifscale.similarity.known import KnownColumn, levels_among
+from ifscale.spec.model import Spec
 from ifscale.table.columns import Column
 from ifscale.table.table import Table
+from ifscale.table.vectors import VectorColumn, as_vectors
 
 _MIX, _HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
+_COORDINATES_AT_ONCE = 2_000_000
+
+
+class KnownVector(NamedTuple):
+    name: str
+    length: int
+    is_cosine: bool  # then only its direction counts
+
+    def read(self, column: VectorColumn, chunk: int, rows: Longs | slice) -> Doubles:
+        """[1 if it is missing and then each coordinate, row]"""
+        places, present = np.full(len(column.chunks[chunk]), -1), column.present(chunk)
+        places[present] = np.arange(len(present))
+        places = places[rows]
+        values = np.full((len(places), self.length), np.nan)
+        if len(present):
+            values[places >= 0] = column.matrix(chunk)[places[places >= 0]]
+        if self.is_cosine:
+            values /= np.sqrt(np.square(values).sum(axis=1, keepdims=True))
+        return np.vstack([places < 0, values.T])
+
+
+Known = KnownColumn | KnownVector
 
 
 class Inputs:
-    """Amounts as they are, with NaN for missing. A category is numbered by its sorted values."""
+    """Amounts as they are, with NaN for missing. A category is numbered by its sorted values.
+
+    `sizes` has an entry for each column of the matrix: the number of its categories, 0 for an
+    amount, or for a coordinate a negative number, which those of one vector share.
+    """
 
     def __init__(
         self,
@@ -22,23 +53,58 @@ class Inputs:
         names: Iterable[str],
         categorical: Collection[str],
         person: str | None,
-        whole: Mapping[str, KnownColumn] | None = None,
+        whole: Mapping[str, Known] | None = None,
+        cosines: Collection[str] = (),
     ) -> None:
-        """If the table is a piece of another, `whole` has that one's columns."""
+        """If the model is of other rows, or the table is a piece, `whole` has those columns."""
+
+        def known(column: Column) -> Known:
+            if isinstance(column, VectorColumn):
+                return KnownVector(column.name, column.length, column.name in cosines)
+            return KnownColumn.of(column, is_code=column.name in categorical)
+
         self.columns = [table.columns[name] for name in sorted(names)]
         # A number for each row's person, or -1 if it has none.
         self.people = None if person is None else _numbered(table.columns[person], whole)
-        self.known = [
-            whole[one.name] if whole else KnownColumn.of(one, is_code=one.name in categorical)
-            for one in self.columns
+        self.known = [whole[column.name] if whole else known(column) for column in self.columns]
+        sizes = [
+            [2, *[-1 - at] * own.length] if isinstance(own, KnownVector) else [own.size]
+            for at, own in enumerate(self.known)
         ]
-        self.sizes = np.array([one.size for one in self.known])
-        self._readers = [one.numbers(table.columns[one.name]) for one in self.known]
+        self.sizes = np.concatenate(sizes or [[]]).astype(np.int64)
+        ends = [0, *accumulate(map(len, sizes))]
+        self.places = {own.name: slice(*ends[at : at + 2]) for at, own in enumerate(self.known)}
+        self._readers = {
+            own.name: own.numbers(table.columns[own.name])
+            for own in self.known
+            if isinstance(own, KnownColumn)
+        }
         self.spans = [slice(span.start, span.stop) for span in table.spans]
 
-    def matrix(self, chunk: int) -> Doubles:
+    @classmethod
+    def of(cls, table: Table, spec: Spec, names: Iterable[str] | None = None) -> Self:
+        """Of the columns that the model behind leads sees, unless others are named."""
+        measures = (pair for similarity in spec.similarities for pair in similarity.vectors.items())
+        cosines = spec.vectors - {name for name, measure in measures if measure != "cosine"}
+        names = spec.modelled if names is None else names
+        return cls(table, names, spec.categorical, spec.person, cosines=cosines)
+
+    def batches(self, chunk: int) -> list[slice]:
+        """A chunk's rows in parts, since their vectors may be too many to widen at once."""
+        rows = max(1, self.spans[chunk].stop - self.spans[chunk].start)
+        step = _COORDINATES_AT_ONCE // len(self.sizes) if (self.sizes < 0).any() else rows
+        return [slice(span.start, span.stop) for span in tuning.spans(rows, step)]
+
+    def _values(self, chunk: int, rows: Longs | slice) -> Iterator[Doubles]:
+        for known, column in zip(self.known, self.columns, strict=True):
+            if isinstance(known, KnownVector):
+                yield from known.read(as_vectors(column), chunk, rows)
+            else:
+                yield self._readers[known.name](chunk)[rows]
+
+    def matrix(self, chunk: int, rows: Longs | slice = slice(None)) -> Doubles:
         """[row, column]"""
-        return np.array([read(chunk) for read in self._readers], np.float64).T
+        return np.array(list(self._values(chunk, rows)), np.float64).T
 
     def hashes(self, also: Array, workers: Workers) -> Words:
         """Of each row's values and person, and of its number in `also`."""
@@ -51,11 +117,13 @@ class Inputs:
             own += ((some ^ some >> _HALF) + np.uint64(1)) * _MIX
             if self.people is not None:
                 own += (self.people[self.spans[chunk]] + 1).astype(np.uint64) << _HALF
-            for read in self._readers:
-                bits = read(chunk).view(np.uint64)
-                own ^= bits ^ (bits >> _HALF)
-                own *= _MIX
-                own ^= own >> _HALF
+            for rows in self.batches(chunk):
+                part = own[rows]
+                for values in self._values(chunk, rows):
+                    bits = values.view(np.uint64)
+                    part ^= bits ^ (bits >> _HALF)
+                    part *= _MIX
+                    part ^= part >> _HALF
             own *= _MIX
 
         workers.map(hash_chunk, range(len(self.spans)))
@@ -69,9 +137,10 @@ class Inputs:
         return np.where(people < 0, hashes[rows], people.astype(np.uint64) * _MIX)
 
 
-def _numbered(person: Column, whole: Mapping[str, KnownColumn] | None) -> Ints:
-    values = whole[person.name].values if whole else person.levels.values
-    assert values is not None
-    numbers = levels_among(values, person)
-    numbers[numbers == len(values) - values.null_count()] = -1
+def _numbered(person: Column, whole: Mapping[str, Known] | None) -> Ints:
+    known = whole[person.name] if whole else KnownColumn.of(person, is_code=True)
+    assert isinstance(known, KnownColumn)
+    assert known.values is not None
+    numbers = levels_among(known.values, person)
+    numbers[numbers == len(known.values) - known.values.null_count()] = -1
     return numbers

@@ -1,10 +1,11 @@
 """Fits the two learners to a matrix of amounts and category numbers.
 
-`sizes` has the number of categories of each column of the matrix, and 0 for a column of amounts.
+`sizes` tells the kind of each column of the matrix, as in `Inputs`.
 A target is boolean, or else an amount.
 """
 
 from collections.abc import Callable
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,14 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from ifscale.model.predictors import NODE, SET_SIZE, Additive, Curve, Trees, recoded
+from ifscale.model.vectors import (
+    Projection,
+    VectorTrees,
+    centred,
+    narrowed,
+    slope_size,
+    vector_columns,
+)
 from ifscale.runtime.arrays import Array, Doubles, Longs
 
 _KNOT_SHARES = special.ndtr(np.linspace(-3, 3, 24))  # dense in the tails, where rules cut
@@ -38,8 +47,14 @@ def fit_additive(
     weights: Doubles | None = None,
 ) -> Additive:
     """`choose_knots` picks, of a column's sorted values, those where its curve may bend."""
-    bases, terms, stops = _design(matrix, sizes, choose_knots)
-    is_binary = target.dtype == bool
+    is_binary, factors, is_plain = target.dtype == bool, np.ones(len(sizes)), sizes >= 0
+    if not is_plain.all():  # a vector's slopes are as free as what the other columns leave allows
+        plain = matrix[:, is_plain]
+        known = fit_additive(plain, sizes[is_plain], target, choose_knots, weights).logits(plain)
+        left = target - (special.expit(known) if is_binary else known)
+        for own in vector_columns(sizes):
+            factors[own] = slope_size(centred(matrix[:, own])[0], left, in_log_odds=is_binary)
+    bases, terms, stops = _design(matrix, sizes, factors, choose_knots)
     model = LogisticRegression(solver="newton-cg") if is_binary else Ridge(tol=1e-6)
     fitted = model.fit(terms, target, sample_weight=weights)
     parts = np.split(fitted.coef_.ravel(), stops)
@@ -48,8 +63,8 @@ def fit_additive(
 
 
 def _design(
-    matrix: Doubles, sizes: Longs, choose_knots: Callable[[Doubles], Doubles]
-) -> tuple[list["_CategoryBasis | _AmountBasis"], Any, list[int]]:
+    matrix: Doubles, sizes: Longs, factors: Doubles, choose_knots: Callable[[Doubles], Doubles]
+) -> tuple[list["_CategoryBasis | _AmountBasis | _SlopeBasis"], Any, list[int]]:
     """Each column's basis, the terms of all side by side, and where each one's stop.
 
     The terms take most of a fit's memory. In one block, it goes back to the system when freed.
@@ -57,8 +72,12 @@ def _design(
     most = len(matrix) * int(np.where(sizes, 1, _TERMS_OF_AN_AMOUNT).sum())
     numbers, rows = np.empty(most), np.empty(most, np.int32)
     bases, starts, stops = [], [0], []
-    for values, size in zip(matrix.T, sizes, strict=True):
-        basis = _CategoryBasis(values, size) if size else _AmountBasis(values, choose_knots)
+    for values, size, factor in zip(matrix.T, sizes, factors, strict=True):
+        basis: _CategoryBasis | _AmountBasis | _SlopeBasis
+        if size < 0:
+            basis = _SlopeBasis(values, factor)
+        else:
+            basis = _CategoryBasis(values, size) if size else _AmountBasis(values, choose_knots)
         own = slice(starts[-1], starts[-1] + basis.terms.nnz)
         numbers[own], rows[own] = basis.terms.data, basis.terms.indices
         starts += (own.start + basis.terms.indptr[1:]).tolist()
@@ -82,6 +101,19 @@ class _CategoryBasis:
         effects = np.zeros(self._size)
         effects[self._seen.astype(np.intp)] = weights
         return Curve(None, effects)
+
+
+class _SlopeBasis:
+    """A straight line, which runs on far beyond the values that were seen."""
+
+    def __init__(self, values: Doubles, factor: float) -> None:
+        values, self._centre = centred(values)
+        self._ends = np.array([-8, 8]) * (np.abs(values).max() + abs(self._centre) or 1)
+        self._factor = factor
+        self.terms = sparse.csc_array(factor * values[:, None])
+
+    def curve(self, weights: Doubles) -> Curve:
+        return Curve(self._centre + self._ends, weights[0] * self._factor * self._ends)
 
 
 class _AmountBasis:
@@ -119,6 +151,24 @@ def fit_trees(
     additive: Additive,
     most: int,
     weights: Doubles | None = None,
+) -> Trees | VectorTrees:
+    if not (is_kept := sizes >= 0).all():
+        projections = [Projection.fit(matrix, own, additive) for own in vector_columns(sizes)]
+        matrix = narrowed(matrix, is_kept, projections)
+        sizes = np.pad(sizes[is_kept], (0, matrix.shape[1] - is_kept.sum()))
+        additive = additive._replace(curves=list(compress(additive.curves, is_kept)))
+        trees = _fit_trees(matrix, sizes, target, additive, most, weights)
+        return VectorTrees(is_kept, projections, trees)
+    return _fit_trees(matrix, sizes, target, additive, most, weights)
+
+
+def _fit_trees(
+    matrix: Doubles,
+    sizes: Longs,
+    target: Array,
+    additive: Additive,
+    most: int,
+    weights: Doubles | None,
 ) -> Trees:
     large = [(int(at), additive.curves[at]) for at in np.flatnonzero(sizes > _MOST_TREE_CATEGORIES)]
     matrix, stops = recoded(matrix, large), len(matrix) >= _FEWEST_TO_STOP

@@ -122,7 +122,7 @@ class Sample:
 
         def gather(chunk: int) -> None:
             rows, places = picks.find(contents[inputs.spans[chunk]])
-            matrix[places] = inputs.matrix(chunk)[rows]
+            matrix[places] = inputs.matrix(chunk, rows)
             origins[places] = inputs.spans[chunk].start + rows
 
         workers.map(gather, range(len(inputs.spans)))

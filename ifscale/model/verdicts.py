@@ -1,7 +1,7 @@
 """What the model is asked about a decision, and what its answers say of each row's own."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +35,10 @@ def modelled_classes(outcomes: Outcomes) -> Sequence[int]:
 
 def target_of(outcomes: Outcomes, number: int) -> Array:
     return outcomes.values if outcomes.kind != "classes" else outcomes.values == number
+
+
+def targets_of(outcomes: Outcomes) -> Iterator[Array]:
+    return (target_of(outcomes, number) for number in modelled_classes(outcomes))
 
 
 def expected_from(

@@ -137,7 +137,7 @@ def finding(view: View) -> Blocks:
         yield Help(f"The audit raised {warnings}, which may bear on these figures.", "warnings")
     if summary["rows"] and not say.has_leads(summary):
         option = "leads=True" if view.medium is Medium.NOTEBOOK else "--leads"
-        yield Text(say.leads_hint(summary, option))
+        yield Text(say.leads_hint(option))
     yield Text(say.caution(summary), "caution")
 
 

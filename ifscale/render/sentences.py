@@ -57,13 +57,11 @@ def caution(summary: Summary) -> str:
     )
 
 
-def leads_hint(summary: Summary, option: str = "--leads") -> str:
-    # The model behind leads cannot read vectors.
-    has_vectors = any("vectors" in keys for keys in summary["spec"]["similarity"].values())
-    offer = (
-        f"Audit with {option} to find the decisions that the rest of the table makes improbable."
+def leads_hint(option: str = "--leads") -> str:
+    return (
+        f"Even a sound rule has flags near its boundary. Audit with {option} to find the "
+        "decisions that the rest of the table makes improbable."
     )
-    return joined("Even a sound rule has flags near its boundary.", not has_vectors and offer)
 
 
 def against_note(summary: Summary) -> str:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from ifscale.errors import Problems, SpecError, about
-from ifscale.phrases import quoted
 from ifscale.spec.model import Resources, Spec
 
 SIDES = {"positive", "negative", "threshold"}
@@ -55,9 +54,6 @@ RULES: dict[str, dict[str, Callable[[Spec, Any], object]]] = {
         ),
         "Approx mode links a table's own rows. With --against, use --mode exact or sample.": (
             lambda s, r: s.against is not None and s.mode.mode == "approx"
-        ),
-        "--drivers needs binary decisions. Leave it out, or give an amount a --threshold.": (
-            lambda s, r: s.drivers and s.decision_types != {"binary"}
         ),
         "--better needs to know which decision is favourable, and classes have no order.": (
             lambda s, r: s.better and "classes" in s.decision_types
@@ -120,12 +116,6 @@ RULES: dict[str, dict[str, Callable[[Spec, Any], object]]] = {
             for similarity in s.similarities
             for name in similarity.ranges
             if similarity.vectors.get(name) == "cosine"
-        ],
-        "--{} rests on a model that cannot read vectors ({}), and would take all that it explains "
-        "for unfairness. Leave out one or the other.": lambda s, w: [
-            (key, quoted(s.vectors))
-            for key in ("leads", "reference", "drivers")
-            if getattr(s, key) and s.vectors
         ],
     },
     "command": {  # in Python, a result is held in memory

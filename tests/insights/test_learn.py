@@ -56,6 +56,35 @@ def test_a_feature_counts_as_much_as_it_moves_the_decision():
     assert "idle" not in scales
 
 
+@pytest.mark.parametrize("role", ["decision", "target"])
+def test_an_amount_is_learned_in_proportion(role):
+    table = linear(3000).with_columns(price=900 + 30 * pl.col("strong") + 10 * pl.col("weak"))
+    settings = {"decision": "price", "decision_type": "amount", "exclude": "decision"}
+    if role == "target":
+        table = table.with_columns(price=pl.when(pl.col("idle") > -1).then("price"))
+        settings = {"target": "price"}
+    scales = learned(table, **settings)[0]["similarity"]["learned"]["scale"]
+    strong, weak = (np.ptp(np.interp([-1, 1], *np.array(scales[n]).T)) for n in ("strong", "weak"))
+    assert strong / weak == pytest.approx(3, rel=0.1)
+    assert "idle" not in scales
+
+
+def test_each_feature_that_tells_some_classes_apart_is_learned():
+    table = linear(3000).with_columns(desk=(pl.int_range(pl.len()) % 3).cast(pl.String))
+    refused = pl.format("refused by {}", "desk")
+    table = table.with_columns(
+        decision=pl.when(pl.col("strong") > 0.5).then(pl.lit("approved")).otherwise(refused)
+    )
+    spec, _ = learned(table, decision_type="classes")
+    weights = spec["similarity"]["learned"]["weights"]
+    assert min(weights["strong"], weights["desk"]) > 20 * max(weights["weak"], weights["idle"])
+    assert "desk" not in spec["similarity"]["learned"]["scale"]  # no desk lies between the others
+    result = ifscale.audit(table, spec=spec, drivers=True)
+    assert result.metrics["consistency"][0] > 0.98
+    shares = {record["feature"]: record["decision_share"] for record in result.summary["drivers"]}
+    assert shares["strong"] + shares["desk"] > 0.95
+
+
 def flagged_under_learned(table):
     return ifscale.audit(table, spec=learned(table)[0]).rows.collect()["flagged"]
 
@@ -160,7 +189,7 @@ def test_every_kind_of_column_gives_a_spec_that_runs(tmp_path, cli):
     ("settings", "error", "message"),
     [
         ({"features": "idle"}, DataError, "next to nothing"),
-        ({"target": "weak"}, DataError, "must have two values"),
+        ({"target": "decision", "where": "decision"}, DataError, "has 1 value"),
         ({"target": "waek"}, SpecError, "Did you mean 'weak'"),
         ({"target": "weak", "features": "weak"}, SpecError, "cannot also"),
         ({"similarity": ["gower", "hamming"]}, SpecError, "one similarity"),

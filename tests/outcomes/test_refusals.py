@@ -45,7 +45,6 @@ def test_bad_values_are_named_and_counted(changes, settings, message):
         (AMOUNT | {"within": 0}, "above 0"),
         (AMOUNT | {"threshold": 1}, "threshold is for --decision-type binary"),
         (AMOUNT | {"favourable": "positive"}, "Write high or low"),
-        (AMOUNT | {"drivers": True}, "--drivers needs binary"),
         (AMOUNT | {"fail_if": "positive_rate<0.1"}, "no decision of the type amount has"),
         (CLASSES | {"better": {"x": "high"}}, "classes have no order"),
         ({"fail_if": "mean_excess>1"}, "is on amounts"),

@@ -82,7 +82,7 @@ def test_near_ties_over_many_blocks(metric, more, small_blocks):
 
 
 def test_amounts_and_classes(small_blocks):
-    table, decisions = awkward(60), {"id": {"decision_type": "amount"}}
+    table, decisions = awkward(60), {"id": {"decision_type": "amount", "within": 20}}
     decisions["block"] = {"decision_type": "classes"}
     spec = {"decisions": decisions, "features": ["embedding"], "vectors": COSINE["vectors"]}
     expected = list(map(published_row, naive_outcomes.audit(table, **spec)["rows"]))
@@ -187,11 +187,9 @@ def test_a_bad_vector_is_named_by_its_row_in_the_input(vector, message, shrink_c
 @pytest.mark.parametrize(
     ("more", "message"),
     [
-        ({"leads": True}, "--leads rests on a model that cannot read vectors"),
-        ({"reference": "block=0"}, "--reference rests on a model"),
         ({"match": "embedding"}, "can only be a vector"),
         ({"ranges": {"embedding": [0, 1]}}, "no meaning for a cosine"),
-        ({"shard_rows": 5}, "--shard-rows cannot be used with --vectors"),
+        ({"shard_rows": 5}, "shard_rows cannot be used with vectors"),
         (
             {"vectors": {"embedding": "cosine", "block": "cosine"}},
             "'block' holds Int64, which is no",
@@ -254,10 +252,3 @@ def test_an_applicants_vector_is_one_flat_list_or_missing():
     for wrong, message in [(NORMAL[:1], r"has the shape \(1, 4\)"), ("[1, 2, 3, 4]", r"is '\[1")]:
         with pytest.raises(ifscale.DataError, match=f"'embedding' {message}"):
             population.check({"embedding": wrong})
-
-
-def test_leads_are_not_advised_where_they_are_refused(cli, tmp_path):
-    embedded(NORMAL).write_parquet(tmp_path / "t.parquet")
-    ran = cli("audit", "t.parquet", "--decision=decision", "--id=id", "--vectors=embedding=cosine")
-    assert "flags near its boundary" in ran.stdout
-    assert "--leads" not in ran.stdout

@@ -100,7 +100,8 @@ class _SituationTest:
             measure = encoder.measure
             index = build_index(measure, encoder.pack(self.workers), self.workers)
         seen = {*encoder.features, *match, *within} - hidden
-        inputs = Inputs(self.table, seen, similarity.categorical, spec.person)
+        cosines = [name for name, measure in similarity.vectors.items() if measure == "cosine"]
+        inputs = Inputs(self.table, seen, similarity.categorical, spec.person, cosines=cosines)
         for decision, outcomes in enumerate(self.people.outcomes):
             for gauge in gauges_of(outcomes):
                 left, order = self._residuals(inputs, decision, gauge), self._order(inputs, gauge)

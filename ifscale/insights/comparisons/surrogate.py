@@ -2,10 +2,12 @@
 
 A model learns only part of the effect of a code that few rows have, such as a postcode. Where
 groups live apart, the rest would pass for unequal treatment. So each row is also judged against
-the others that have its code, and a row with no such others is not judged.
+the others that have its code, and a row with no such others is not judged. The same goes for a
+vector, whose slopes the model shrinks: what is left of them is taken out by least squares.
 """
 
 from collections.abc import Iterator
+from functools import reduce
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from ifscale.model.folds import predict
 from ifscale.model.inputs import Inputs
 from ifscale.model.sample import NoModelError
 from ifscale.runtime.arrays import Array, Doubles, Ints
+from ifscale.runtime.blas import serial_blas
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
 from ifscale.table.columns import Column
@@ -21,6 +24,7 @@ _MANY_VALUES = 32
 _MOST_LONE = 0.2  # the share of rows whose code no other row has
 _LEAST_MASS = 1e-9  # of weights, below which a difference of sums is only rounding
 _MOST_TESTED = 300_000
+_ROWS_A_NUMBER = 2  # of a vector, at least
 # Numbers act as codes if the residuals of rows that share one have this covariance, beyond doubt.
 _LEAST_COVARIANCE, _LEAST_STANDARD_ERRORS = 0.002, 3
 
@@ -36,6 +40,8 @@ def residuals(
     """Each decision less its chance, from -2 to 2; or each amount less the model's, in units."""
     predicted = predict(inputs, target, workers, progress, weights).predicted
     left = (target - predicted.reshape(len(target), -1)[:, 0]) / unit
+    if (inputs.sizes < 0).any():
+        left = _less_slopes(inputs, left)
     is_lone = np.zeros(len(left), bool)
     for column in list(_codes(inputs, target, left, workers)):
         levels = column.level_of_rows()
@@ -51,6 +57,36 @@ def residuals(
         is_lone |= mass < _LEAST_MASS
         left -= theirs / np.where(mass < _LEAST_MASS, 1, mass)
     return np.asarray((left.clip(-2, 2) if target.dtype == bool else left) * ~is_lone)
+
+
+def _less_slopes(inputs: Inputs, left: Doubles) -> Doubles:
+    """Each row's residual from a regression of all the others on the coordinates and amounts."""
+    is_used, numbers = inputs.sizes <= 0, int(np.sum(inputs.sizes < 0))
+    if len(left) < _ROWS_A_NUMBER * numbers:
+        raise NoModelError(f"vectors of {numbers:,} numbers need {_ROWS_A_NUMBER * numbers:,} rows")
+
+    def batches() -> Iterator[tuple[Doubles, Doubles]]:
+        for chunk, span in enumerate(inputs.spans):
+            for rows in inputs.batches(chunk):
+                yield inputs.matrix(chunk, rows)[:, is_used], left[span][rows]
+
+    sums, counts = np.sum([(np.nansum(x, 0), np.isfinite(x).sum(0)) for x, _ in batches()], 0)
+
+    def terms(values: Doubles) -> Doubles:
+        centred = np.nan_to_num(values - sums / np.maximum(counts, 1))
+        return np.column_stack([np.ones(len(values)), centred])
+
+    with serial_blas():
+        products = reduce(np.add, (terms(x).T @ np.c_[terms(x), y] for x, y in batches()))
+        norms = np.sqrt(np.diag(products)) + 1e-100
+        scale = np.outer(norms, norms)
+        inverse = np.linalg.pinv(products[:, :-1] / scale, 1e-10, hermitian=True) / scale
+        slopes, parts = inverse @ products[:, -1], []
+        for values, own in batches():
+            design = terms(values)
+            leverage = np.sum(design @ inverse * design, axis=1)
+            parts.append((own - design @ slopes) / np.maximum(1 - leverage, 0.1))
+    return np.concatenate(parts)
 
 
 def _of_others(values: Doubles, levels: Array, own: Array) -> Doubles:
@@ -74,7 +110,8 @@ def _codes(inputs: Inputs, target: Array, left: Doubles, workers: Workers) -> It
     if inputs.sizes[2:].size or inputs.people is not None:
         rows = rows[np.unique(inputs.evidence(hashes, rows), return_index=True)[1]]
     rows = np.sort(rows[:_MOST_TESTED])
-    for column, size in zip(inputs.columns, inputs.sizes, strict=True):
+    for column in inputs.columns:
+        size = inputs.sizes[inputs.places[column.name]][0]
         if size > _MANY_VALUES or (not size and _agree(column, rows, left[rows])):
             yield column
 
