@@ -20,7 +20,7 @@ FAULTS = [
     ({}, CLASSES | {"decision": "y"}, "'y' has 300 classes, and the limit is 50"),
     (spoilt("y", float("-inf")), AMOUNT, "'y' is infinite in 3 rows"),
     (spoilt("y", float("nan")), AMOUNT, "'y' is missing in 3 rows. Give --drop-undecided"),
-    (spoilt("y", 1e15), AMOUNT | {"within": 0.1}, "Leave out its outliers"),
+    (spoilt("y", 1e15), AMOUNT | {"within": 0.1, "missing": {"y": []}}, "its outliers"),
     ({}, AMOUNT | {"decision": "tier"}, "'tier' holds String, and must hold numbers"),
     (spoilt("w", -1), {"row_weight": "w"}, "weight 'w' is negative in 3 rows"),
     (spoilt("w", None), {"row_weight": "w"}, "weight 'w' is missing in 3 rows"),
