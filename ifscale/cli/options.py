@@ -44,11 +44,15 @@ def _flag(key: str, option: Option) -> Flag:
     """It is None when not given, and so leaves its key alone."""
     kind = option.kind
 
-    def gathered(context: object, flag: object, words: tuple[str, ...]) -> object:
+    def read(word: str) -> Any:
         try:
-            items = [kind.read(word) for word in words]
-        except ValueError:  # the word may hold a secret
-            raise SpecError(f"{option.flag} takes {kind.metavar}.") from None
+            return kind.read(word)
+        except ValueError:
+            shown = "that" if key == "param" else repr(word)  # which may be a secret
+            raise SpecError(f"{option.flag} takes {kind.metavar}, not {shown}.") from None
+
+    def gathered(context: object, flag: object, words: tuple[str, ...]) -> object:
+        items = list(map(read, words))
         if kind.form == "commas":
             return [part for parts in items for part in parts] or None
         if kind.form == "repeated":

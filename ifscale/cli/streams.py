@@ -5,7 +5,6 @@ import io
 import json
 import os
 import sys
-import tempfile
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
@@ -55,6 +54,8 @@ class JsonLog:
     """Takes over standard error, to write each line as a JSON object, even those of libraries."""
 
     def __init__(self) -> None:
+        import tempfile
+
         self._lock = threading.Lock()
         self._stream = os.fdopen(os.dup(2), "wb")
         self._strays: BinaryIO | None = None

@@ -1,10 +1,7 @@
 """Clean-ups for a process that must exit at once, without waiting for its threads."""
 
-import pickle
 import shutil
-import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -29,6 +26,9 @@ def on_abort(cleanup: Callable[[], None]) -> Iterator[None]:
 @contextmanager
 def whatever_happens(cleanup: Callable[[], None]) -> Iterator[None]:
     """Call `cleanup` after the block. If this process is killed, another one calls it."""
+    import pickle  # late, since the help loads this module
+    import subprocess
+
     with subprocess.Popen(
         [sys.executable, "-P", "-c", _SURVIVOR],
         bufsize=0,
@@ -50,6 +50,8 @@ def whatever_happens(cleanup: Callable[[], None]) -> Iterator[None]:
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     """A private folder, for files that need a name. Not even a kill leaves it behind."""
+    import tempfile
+
     folder = Path(tempfile.mkdtemp(prefix="ifscale-"))
     with whatever_happens(partial(shutil.rmtree, folder, ignore_errors=True)):
         yield folder

@@ -16,10 +16,10 @@ def spoilt(name, value):
 
 
 FAULTS = [
-    ({}, {"decision": "y"}, r"'y' has 300 values.*--threshold.*--decision-type amount"),
+    ({}, {"decision": "y"}, r"'y' has 300 values.*threshold=.*decision_type=.amount"),
     ({}, CLASSES | {"decision": "y"}, "'y' has 300 classes, and the limit is 50"),
     (spoilt("y", float("-inf")), AMOUNT, "'y' is infinite in 3 rows"),
-    (spoilt("y", float("nan")), AMOUNT, "'y' is missing in 3 rows. Give --drop-undecided"),
+    (spoilt("y", float("nan")), AMOUNT, "'y' is missing in 3 rows. Give drop_undecided=True"),
     (spoilt("y", 1e15), AMOUNT | {"within": 0.1, "missing": {"y": []}}, "its outliers"),
     ({}, AMOUNT | {"decision": "tier"}, "'tier' holds String, and must hold numbers"),
     (spoilt("w", -1), {"row_weight": "w"}, "weight 'w' is negative in 3 rows"),
@@ -41,9 +41,9 @@ def test_bad_values_are_named_and_counted(changes, settings, message):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"within": 1}, "within is for --decision-type amount"),
+        ({"within": 1}, "within is for decision_type=.amount"),
         (AMOUNT | {"within": 0}, "above 0"),
-        (AMOUNT | {"threshold": 1}, "threshold is for --decision-type binary"),
+        (AMOUNT | {"threshold": 1}, "threshold is for decision_type=.binary"),
         (AMOUNT | {"favourable": "positive"}, "Write high or low"),
         (AMOUNT | {"fail_if": "positive_rate<0.1"}, "no decision of the type amount has"),
         (CLASSES | {"better": {"x": "high"}}, "classes have no order"),

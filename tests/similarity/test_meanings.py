@@ -135,7 +135,7 @@ def test_pay_for_different_periods_is_refused(plain, basis, parts):
     table = plain.with_columns(pay_basis=pl.lit("Annual")).with_columns(
         sometimes("income", pl.col("income") / parts, 3), sometimes("pay_basis", pl.lit(basis), 3)
     )
-    with pytest.raises(DataError, match="--where \"pay_basis = 'Annual'\""):
+    with pytest.raises(DataError, match="where=\"pay_basis = 'Annual'\""):
         ifscale.audit(table, decision="income", decision_type="amount", features=["age"])
 
 
