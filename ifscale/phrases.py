@@ -1,6 +1,5 @@
 """Phrases shared by messages."""
 
-import difflib
 from collections.abc import Iterable, Sequence
 
 
@@ -23,6 +22,8 @@ def value_text(value: object) -> str:
 
 def suggestion(word: str, choices: Iterable[str], label: str = "Choose from") -> str:
     """A sentence that offers the choice nearest to a mistyped word, or else lists them."""
+    import difflib  # late, since the help loads this module
+
     choices = list(choices)
     folded = {choice.strip().casefold(): choice for choice in choices}
     nearest = difflib.get_close_matches(word.strip().casefold(), folded, n=1)

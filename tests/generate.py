@@ -70,9 +70,9 @@ def _commands():
 def _page():
     def filled(found):
         table = _commands() if found[2] == "Commands" else _settings(found[2])
-        return f"{found[1]}\n{table}"
+        return f"{found[1]}\n{table}\n"
 
-    return re.sub(r"(<!-- generated: (.*) -->\n)\n?(?:\|.*\n)*", filled, PAGE.read_text("utf-8"))
+    return re.sub(r"(<!-- generated: (.*) -->\n)(?:\|.*\n|\n)*", filled, PAGE.read_text("utf-8"))
 
 
 FILES = {KEYWORDS: _keywords, PAGE: _page, schema_file.FILE: schema_file.current_schema}

@@ -1,13 +1,10 @@
 """`ifscale explain`."""
 
-import json
-
 import click
 
 from ifscale.cli.options import Command, debug_option
 from ifscale.cli.terminal import show, show_blocks
 from ifscale.errors import SpecError
-from ifscale.spec.saved import saved_folder
 
 
 @click.command(cls=Command)
@@ -21,6 +18,8 @@ def explain(
     folder: str, ids: tuple[str, ...], worst: int | None, input: tuple[str, ...], as_json: bool
 ) -> None:
     """Show people from the audit or the population in DIR beside those most like them."""
+    import json
+
     import msgspec
 
     from ifscale.api.result import load
@@ -29,6 +28,7 @@ def explain(
     from ifscale.render.sections import View, lead_headline
     from ifscale.render.terminal import UNLIMITED
     from ifscale.results.cases import case_heading
+    from ifscale.spec.saved import saved_folder
 
     if saved_folder([folder]):
         from ifscale.api.population import Population

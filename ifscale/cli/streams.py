@@ -2,7 +2,6 @@
 
 import datetime as dt
 import io
-import json
 import os
 import sys
 import threading
@@ -83,6 +82,8 @@ class JsonLog:
                     self._emit("warning", line.decode(errors="replace"), source="library")
 
     def _emit(self, level: str, message: str, **fields: object) -> None:
+        import json
+
         time = dt.datetime.now(dt.UTC).isoformat(timespec="milliseconds")
         record = {"time": time, "level": level, "message": redact_message(message), **fields}
         with suppress(OSError):  # a log that nobody reads is no reason to stop

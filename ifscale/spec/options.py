@@ -27,7 +27,7 @@ class Trait(Flag):
     BUILT_IN = auto()
     FIXED = BUILT_IN | BROUGHT  # and the audit cannot set it otherwise
 
-    IF_SET = auto()  # a summary omits its default
+    IF_SET = auto()  # a summary omits its default. Give it to a new setting, for baselines' sake
     BARE = auto()  # a summary holds a list only if there are several
 
 
