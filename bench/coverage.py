@@ -20,7 +20,7 @@ from ifscale.pipeline.modes import approximate
 from ifscale.pipeline.modes.answers import REPORTING, Answers, Sample, draw_rows
 from ifscale.pipeline.modes.choice import Run
 from ifscale.pipeline.modes.graph import Effort
-from ifscale.pipeline.prepare import prepare
+from ifscale.pipeline.prepare import WholeReader, prepare
 from ifscale.pipeline.score import Reduced, score_all
 from ifscale.pipeline.search import Searcher
 from ifscale.pipeline.summarise import Records
@@ -61,15 +61,13 @@ def main() -> None:
     approximate.LADDER[:] = [(1.0, Effort(degree=10, thoroughness=0.16, rounds=3))]
     with running(resources, progress := Progress()) as facilities:
         workers = facilities.workers
-        prepared, _ = prepare(open_source(frame, spec), spec, workers, progress)
-        spec, people, searcher = prepared.spec, prepared.people, Searcher(workers, progress)
+        session = prepare(WholeReader(open_source(frame, spec), workers, progress), spec)
+        spec, people, searcher = session.spec, session.people, Searcher(workers, progress)
         run = Run(spec, people, searcher)
-        indexed = list(
-            searcher.indexed(prepared.table, prepared.spaces, people.summands, spec.ties)
-        )
+        indexed = list(searcher.indexed(session.table, session.spaces, people.summands, spec.ties))
 
         def reduce(answers: Answers) -> Reduced:
-            return score_all(spec, people, answers, None, workers, progress)[0]
+            return score_all(spec, people, answers, None, workers, progress)
 
         exact = run.in_mode(spec.mode, indexed)
         truth = Records(spec, people, exact, reduce(exact)).by_section()

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ifscale.results.cases import Explanation
     from ifscale.results.comparison import Comparison
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Comparison",
     "DataError",

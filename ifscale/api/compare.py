@@ -8,13 +8,16 @@ import numpy as np
 
 from ifscale.api.arguments import split_arguments
 from ifscale.catalogue import Use, names_for
-from ifscale.insights.within import with_default_within
+from ifscale.driver.cohorts import cohorts, rereadable
+from ifscale.driver.local import open_here
+from ifscale.errors import SpecError
 from ifscale.metrics.scores import flagged
+from ifscale.pipeline.cases import Case, cases
 from ifscale.pipeline.facilities import running
 from ifscale.pipeline.modes.answers import REFERENCE, Answers
 from ifscale.pipeline.modes.choice import Run
-from ifscale.pipeline.prepare import prepare
-from ifscale.pipeline.score import Case, cases, reduce_scores, score_all, score_cases
+from ifscale.pipeline.prepare import WholeReader
+from ifscale.pipeline.score import reduce_scores, score_all, score_cases
 from ifscale.pipeline.search import Indexed, Searcher
 from ifscale.pipeline.summarise import Records
 from ifscale.results.comparison import Comparison, recommend
@@ -58,11 +61,14 @@ def run_comparison(
         progress.note("Comparing runs on this machine, writes nothing and judges no gates.")
     with closing(open_source(frame, spec)) as source, running(used, progress) as facilities:
         workers = facilities.workers
-        prepared, _ = prepare(source, spec, workers, progress)
-        (spec, people, table, spaces, _), _ = with_default_within(prepared, workers, progress)
-        del prepared
-        searcher = Searcher(workers, progress)
-        indexed = list(searcher.indexed(table, spaces, people.summands, spec.ties))
+        if cohorts(source := rereadable(source, spec), spec, must_part=False)[0][1:]:
+            raise SpecError(
+                "These decisions are missing in different rows, so each needs a search of its "
+                "own. Compare one, with --decision."
+            )
+        session = open_here(WholeReader(source, workers, progress), spec).session
+        spec, people, searcher = session.spec, session.people, Searcher(workers, progress)
+        indexed = list(session.reference.indexed(session, searcher))
         race = _Race(Run(spec, people, searcher), people, indexed)
         asked, budget = spec.mode, spec.mode.time_budget or _BUDGET
         forecast = race.run.search_seconds(race.indexed)
@@ -106,7 +112,7 @@ class _Race:
         before, started = progress.timings(), progress.clock()
         with watched_peak() as peak:
             answers = self.run.in_mode(mode, self.indexed, *[REFERENCE] * (not self._reference))
-            reduced, _ = score_all(spec, people, answers, None, self.run.searcher.workers, progress)
+            reduced = score_all(spec, people, answers, None, self.run.searcher.workers, progress)
             metrics = Records(spec, people, answers, reduced).by_section()["metrics"]
         after = progress.timings()
         spent = {stage: seconds - before.get(stage, 0) for stage, seconds in after.items()}

@@ -11,7 +11,7 @@ from ifscale.errors import SpecError
 from ifscale.insights.learning import TOKEN_WEIGHT, Learned, learn_similarity
 from ifscale.phrases import suggestion
 from ifscale.pipeline.facilities import running
-from ifscale.pipeline.prepare import prepare
+from ifscale.pipeline.prepare import WholeReader, prepare
 from ifscale.runtime.progress import Progress
 from ifscale.sources.dispatch import open_source
 from ifscale.spec import values
@@ -67,13 +67,13 @@ def run_learning(
         start = replace(start, weights={**start.weights, **blind})
         # As for drivers, there must be room for a model.
         modelling = replace(spec, similarities=(start,), drivers=True)
-        prepared, _ = prepare(source, modelling, facilities.workers, progress)
-        if not set(prepared.spec.modelled) & set(prepared.spec.features):
+        session = prepare(WholeReader(source, facilities.workers, progress), modelling)
+        if not set(session.spec.modelled) & set(session.spec.features):
             raise SpecError("learn needs a feature that is not a group. Name one with --features.")
-        learned = learn_similarity(prepared, target, facilities.workers, progress)
+        learned = learn_similarity(session, target, facilities.workers, progress)
     if spec.similarities[0].max_distance is not None:
         progress.caution("max_distance was left out, since the learned distance has another unit.")
-    return "\n".join(_lines(learned, prepared.spec, keys, progress.cautions)) + "\n"
+    return "\n".join(_lines(learned, session.spec, keys, progress.cautions)) + "\n"
 
 
 def _reading_too(spec: Spec, target: str, columns: Sequence[str]) -> Spec:

@@ -21,10 +21,10 @@ from ifscale.api.decision_vectors import (
 from ifscale.api.kept_index import Candidates, KeptIndex
 from ifscale.catalogue import Use, names_for
 from ifscale.errors import Problems, SpecError
-from ifscale.insights.within import with_within
 from ifscale.metrics.totals import in_own_terms
-from ifscale.pipeline.prepare import prepare
+from ifscale.pipeline.prepare import WholeReader, prepare
 from ifscale.pipeline.search import Searcher
+from ifscale.pipeline.within import with_within
 from ifscale.runtime.arrays import Doubles
 from ifscale.runtime.progress import Silence
 from ifscale.runtime.workers import Workers
@@ -104,9 +104,11 @@ class Neighbours:
         with closing(open_source(frame, audit)) as source, Workers(self._threads) as workers:
             own = _without_roles(audit, source.columns, excludes_any="exclude" not in settings)
             quiet = Silence()
-            (self._spec, people, rows, spaces, _), _ = prepare(source, own, workers, quiet)
-            self._match = [rows.columns[name] for name in own.match]
-            indexed = Searcher(workers, quiet).indexed(rows, spaces, people.summands, "share")
+            session = prepare(WholeReader(source, workers, quiet), own)
+            self._spec, people, table = session.spec, session.people, session.table
+            self._match = [table.columns[name] for name in session.spec.match]
+            searcher = Searcher(workers, quiet)
+            indexed = searcher.indexed(table, session.spaces, people.summands, "share")
             self._indexes = [KeptIndex(one.population) for one in indexed]
         self._averaging: Averaging | None = None
         self.rows = people.rows

@@ -10,9 +10,9 @@ from typing import Any, Self, Unpack
 import numpy as np
 import polars as pl
 
-from ifscale.api import saved_population
-from ifscale.api.against import build_precedents, load_precedents
 from ifscale.api.arguments import split_input
+from ifscale.driver import saved_population
+from ifscale.driver.populations import Populations, index_table
 from ifscale.errors import SpecError
 from ifscale.insights.explain import explain_rows
 from ifscale.metrics.scores import Scores, flagged, score_rows, usual_outcomes
@@ -20,10 +20,10 @@ from ifscale.neighbours.population import Gather
 from ifscale.phrases import counted, quoted
 from ifscale.pipeline.applicants import read_applicants
 from ifscale.pipeline.facilities import running
-from ifscale.pipeline.precedents import Precedents
+from ifscale.pipeline.other_population import OtherPopulation
 from ifscale.pipeline.search import Searcher
 from ifscale.results.cases import Explanation
-from ifscale.runtime.arrays import Array
+from ifscale.runtime.arrays import Array, Longs
 from ifscale.runtime.progress import Progress, Silence
 from ifscale.runtime.workers import Workers, workers_for
 from ifscale.sources.dispatch import open_source
@@ -33,7 +33,7 @@ from ifscale.spec.load import SpecSource, load_settings, without_population, wri
 from ifscale.spec.model import Reading, Resources, Spec
 from ifscale.spec.naming import in_keywords, with_keywords
 from ifscale.spec.saved import MANIFEST
-from ifscale.table.id_index import IdIndex
+from ifscale.summary.cases import ExplainedCase
 from ifscale.table.ids import id_parts
 from ifscale.table.outcomes import Outcomes
 
@@ -47,9 +47,9 @@ class Population:
         ifscale.Population.load("2025").check({"income": 52000, "credit_score": 640})
     """
 
-    def __init__(self, precedents: Precedents) -> None:
+    def __init__(self, populations: Populations) -> None:
         """Use `build` or `load`."""
-        self._precedents = precedents
+        self._populations = populations
 
     @classmethod
     @in_keywords
@@ -72,22 +72,22 @@ class Population:
         folder, progress = Path(values.path("path", path)), Progress()
         with running(Resources(), progress) as facilities:
             folder = folder.parent if folder.name == MANIFEST else folder
-            return cls(load_precedents(folder, facilities.workers, progress))
+            return cls(saved_population.Saved(folder).load(facilities.workers, progress))
 
     @in_keywords
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write it to a folder that is new, empty or holds an earlier population."""
         with saved_population.claimed(values.path("path", path)) as staging, Workers() as workers:
-            saved_population.save(self._precedents, staging, workers)
+            saved_population.save(self._populations, staging, workers)
 
     @property
     def rows(self) -> int:
-        return self._precedents.described["rows"]
+        return self._populations.rows
 
     @property
     def warnings(self) -> list[str]:
         """What an audit would say about its columns."""
-        return with_keywords(self._precedents.warnings)
+        return with_keywords(self._populations.parts[-1].warnings)
 
     @in_keywords
     def check(self, rows: object) -> pl.DataFrame:
@@ -96,84 +96,98 @@ class Population:
         `rows` is a mapping, a list of them or a frame. What needs the row's decision is null
         where that is not given.
         """
-        precedents = self._precedents
+        spec = self._populations.spec
         if isinstance(rows, Sized) and not len(rows) and not isinstance(rows, Mapping | str):
-            unknown = dict.fromkeys([*precedents.spec.features, *precedents.spec.alike])
-            return self.check(unknown).clear()
-        (spec, people, table, *_), undecided = read_applicants(rows, precedents)
-        precedents.check_decisions(table, spec)
-        everyone, own_rows = np.arange(table.rows), precedents.own_rows(table)
-        found, gather = [], Gather(spec.k)
-        with workers_for(table.rows) as workers:
-            for slot, population in enumerate(precedents.fitted.populations):
-                queries = precedents.queries(slot, table, own_rows, workers)
-                searcher = Searcher(workers, Silence())
-                found.append(
-                    searcher.search(population.counting(spec.ties), queries, gather).of_rows()
-                )
-        frames, ids = [], people.ids.at(everyone)
-        for column, decision in enumerate(spec.decisions):
-            expected, is_lead = np.full(table.rows, np.nan), np.zeros(table.rows, bool)
-            if people.expected:
-                is_lead = people.expected[column].leads(spec.lead_limit(column))
-                expected = np.where(undecided[column], np.nan, people.expected[column].chances)
-            for size, k in enumerate(spec.k):
-                for similarity, counts in zip(spec.similarities, found, strict=True):
-                    scores = score_rows(
-                        counts, size, k, everyone, people, column, spec.delta, detailed=True
-                    )
-                    own = np.where(undecided[column], np.nan, scores.consistency)
-                    record = {
-                        "row": everyone,
-                        "id": ids,
-                        "decision_column": [decision.column] * table.rows,
-                        "similarity": [similarity.name] * table.rows,
-                        "k": np.full(table.rows, k, np.int32),
-                        "neighbours": scores.neighbours,
-                        **_of_neighbours(spec, people.outcomes[column], scores, undecided[column]),
-                        "kth_distance": scores.radius,
-                        "consistency": own,
-                        "flagged": _unless_nan(flagged(own, spec.delta), own),
-                        "expected": expected,
-                        "lead": _unless_nan(is_lead, expected),
-                    }
-                    frames.append(pl.DataFrame(record, nan_to_null=True))
-        return pl.concat(frames)
+            return self.check(dict.fromkeys([*spec.features, *spec.alike])).clear()
+        return pl.concat(_check(rows, part) for part in self._populations.parts)
 
     @in_keywords
     def explain(self, rows: object) -> Explanation:
         """Show rows, given as for `check`, beside their neighbours."""
-        prepared, undecided = read_applicants(rows, self._precedents)
-        with workers_for(prepared.table.rows) as workers:
-            everyone = range(prepared.table.rows)
-            return Explanation(explain_rows(prepared, everyone, workers, undecided=undecided))
+        cases = (case for part in self._populations.parts for case in _explain(rows, part))
+        return Explanation(sorted(cases, key=lambda case: case["row"]))
 
     def _explain_members(self, ids: Sequence[str]) -> Explanation:
-        precedents, spec = self._precedents, self._precedents.spec
-        index: IdIndex | None = precedents.fitted.ids
-        if index is None:
+        parts, names = self._populations.parts, self._populations.spec.id
+        if not names:
             raise SpecError("This population was saved without --id, so its rows have no names.")
-        parts = zip(*(id_parts(one, spec.id) for one in ids), strict=True)
-        found = index.find([pl.Series(list(map(str, part))) for part in parts])
-        if absent := [one for one, row in zip(ids, found, strict=True) if row < 0]:
+        written = zip(*(id_parts(wanted, names) for wanted in ids), strict=True)
+        sought = [pl.Series(list(map(str, values))) for values in written]
+        found = [part.fitted.ids.find(sought) for part in parts if part.fitted.ids]
+        if absent := [wanted for wanted, *rows in zip(ids, *found, strict=True) if max(rows) < 0]:
             raise SpecError(f"No row of the population has the id {quoted(absent)}.")
-        rows, places = np.unique(found, return_inverse=True)
-        table, (_, positions, _) = precedents.rows_at(rows, spec.columns)
-        frame = pl.DataFrame(
-            {n: one.values_at(np.arange(len(rows))) for n, one in table.columns.items()}
+        by_part = (
+            _explain_own(rows[rows >= 0], part) for rows, part in zip(found, parts, strict=True)
         )
-        as_stored = replace(
-            precedents,
-            spec=replace(spec, reading=Reading()),
-            fitted=replace(precedents.fitted, notations={}),
-        )
-        explanation = Population(as_stored).explain(frame[places])
-        for case in explanation.cases:
-            case["row"] = int(positions[places[case["row"]]])
-        return explanation
+        return Explanation([case for cases in by_part for case in cases])
 
     def __repr__(self) -> str:
         return f"ifscale population of {counted(self.rows, 'row')}"
+
+
+def _check(rows: object, population: OtherPopulation) -> pl.DataFrame:
+    session, undecided = read_applicants(rows, population)
+    spec, people, table = session.spec, session.people, session.table
+    population.check_decisions(table, spec)
+    everyone = np.arange(table.rows)
+    with workers_for(table.rows) as workers:
+        searcher = Searcher(workers, Silence())
+        found = [
+            searcher.search(own.population, own.queries, Gather(spec.k)).of_rows()
+            for own in population.indexed(session, searcher)
+        ]
+    frames, ids = [], people.ids.at(everyone)
+    for column, decision in enumerate(spec.decisions):
+        expected, is_lead = np.full(table.rows, np.nan), np.zeros(table.rows, bool)
+        if people.expected:
+            is_lead = people.expected[column].leads(spec.lead_limit(column))
+            expected = np.where(undecided[column], np.nan, people.expected[column].chances)
+        for size, k in enumerate(spec.k):
+            for similarity, counts in zip(spec.similarities, found, strict=True):
+                scores = score_rows(
+                    counts, size, k, everyone, people, column, spec.delta, detailed=True
+                )
+                own = np.where(undecided[column], np.nan, scores.consistency)
+                record = {
+                    "row": everyone,
+                    "id": ids,
+                    "decision_column": [decision.column] * table.rows,
+                    "similarity": [similarity.name] * table.rows,
+                    "k": np.full(table.rows, k, np.int32),
+                    "neighbours": scores.neighbours,
+                    **_of_neighbours(spec, people.outcomes[column], scores, undecided[column]),
+                    "kth_distance": scores.radius,
+                    "consistency": own,
+                    "flagged": _unless_nan(flagged(own, spec.delta), own),
+                    "expected": expected,
+                    "lead": _unless_nan(is_lead, expected),
+                }
+                frames.append(pl.DataFrame(record, nan_to_null=True))
+    return pl.concat(frames)
+
+
+def _explain(rows: object, population: OtherPopulation) -> list[ExplainedCase]:
+    session, undecided = read_applicants(rows, population)
+    with workers_for(session.table.rows) as workers:
+        return explain_rows(session, range(session.table.rows), workers, undecided)
+
+
+def _explain_own(found: Longs, population: OtherPopulation) -> list[ExplainedCase]:
+    if not len(found):
+        return []
+    rows, places = np.unique(found, return_inverse=True)
+    table, (_, positions, _) = population.rows_at(None, rows, population.spec.columns)
+    everyone = np.arange(len(rows))
+    frame = pl.DataFrame({name: own.values_at(everyone) for name, own in table.columns.items()})
+    as_stored = replace(
+        population,
+        spec=replace(population.spec, reading=Reading()),
+        fitted=replace(population.fitted, notations={}),
+    )
+    cases = _explain(frame[places], as_stored)
+    for case in cases:
+        case["row"] = int(positions[places[case["row"]]])
+    return cases
 
 
 def _of_neighbours(
@@ -183,9 +197,9 @@ def _of_neighbours(
     labels, figures = usual_outcomes(scores, outcomes, np.arange(len(undecided)))
     nothing = np.full(len(undecided), np.nan)
     columns: dict[str, Any] = {"neighbour_rate": nothing if outcomes.amounts else figures}
-    if "classes" in spec.decision_types:
+    if "classes" in spec.written_types:
         columns["neighbour_class"] = pl.Series(labels, dtype=pl.String)
-    if "amount" in spec.decision_types:
+    if "amount" in spec.written_types:
         excess = np.where(undecided, np.nan, scores.detail[:, 0]) if outcomes.amounts else nothing
         columns |= {"neighbour_mean": figures if outcomes.amounts else nothing, "excess": excess}
     return columns
@@ -195,7 +209,7 @@ def _unless_nan(truths: Any, numbers: Any) -> pl.Series:
     return pl.Series(np.where(np.isnan(numbers), np.nan, truths), nan_to_null=True).cast(pl.Boolean)
 
 
-def run_indexing(frame: object, keys: Mapping[str, Any], progress: Progress) -> Precedents:
+def run_indexing(frame: object, keys: Mapping[str, Any], progress: Progress) -> Populations:
     """One spec can serve `index` and `audit`, so what only an audit can do is passed over."""
     spec, resources = load_settings(without_population(keys), {})
     with ExitStack() as stack:
@@ -204,8 +218,8 @@ def run_indexing(frame: object, keys: Mapping[str, Any], progress: Progress) -> 
         out = resources.out and stack.enter_context(
             saved_population.claimed(resources.out, source.paths)
         )
-        precedents = build_precedents(source, spec, workers, progress)
+        populations = index_table(source, spec, workers, progress)
         if out:
             with progress.stage("save", "Saving the population"):
-                saved_population.save(precedents, out, workers)
-    return precedents
+                saved_population.save(populations, out, workers)
+    return populations

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -13,27 +13,23 @@ from ifscale.escaping import inert
 from ifscale.results.access import Access
 from ifscale.results.cases import CASES, Explanation, worst_first
 from ifscale.results.destinations import open_destination, open_stored, stored_access
-from ifscale.results.history import HistoryRecord
 from ifscale.results.rows import (
     GAPS,
     NEIGHBOURS,
     ROWS,
     Content,
     naming_damage,
-    scan_part,
     scan_parts,
 )
 from ifscale.results.stamps import StampedFiles
 from ifscale.runtime.progress import Progress
 from ifscale.spec import values
-from ifscale.spec.load import load_settings
 from ifscale.spec.naming import in_keywords, with_keywords
-from ifscale.summary.cases import ExplainedCase
 from ifscale.summary.file import records_frame
 from ifscale.summary.types import Summary
 
 if TYPE_CHECKING:
-    from ifscale.pipeline.prepare import Prepared
+    from ifscale.pipeline.session import Session
     from ifscale.runtime.workers import Workers
 
 PathLike = str | os.PathLike[str]
@@ -46,13 +42,13 @@ class Result:
         self,
         summary: Summary,
         files: Mapping[str, Content],
-        prepared: "Prepared | None" = None,
+        sessions: "Sequence[Session]" = (),
         access: Access | None = None,
     ) -> None:
         self.summary = summary
         """The content of summary.json."""
         self._stamped = StampedFiles(files)
-        self._prepared = prepared  # the input of an audit of a frame, which cannot be read again
+        self._sessions = sessions  # the input of an audit of a frame, which cannot be read again
         self._access = access or Access.of_inputs(summary)
 
     @property
@@ -137,9 +133,8 @@ class Result:
 
         The audit's input is read again, from `input` if it has moved, and must be unchanged.
         """
-        from ifscale.insights.explain import explain_rows
+        from ifscale.insights.explain import explain_ids
         from ifscale.insights.kept_cases import kept_explanation
-        from ifscale.pipeline.search import kept_indexes
         from ifscale.runtime.workers import Workers
 
         if not ids and worst is None:
@@ -152,10 +147,7 @@ class Result:
                 ranked = worst_first(self.rows, count, has_leads=has_leads)["row"].to_list()
             if (kept := kept_explanation(self._files, ids, ranked, workers)) is not None:
                 return Explanation(kept)
-            prepared = self._input(input, workers, needs_leads=False)
-            rows = prepared.people.ids.find(ids)
-            rows += prepared.table.rows_at(pl.Series(ranked, dtype=pl.Int64).to_numpy()).tolist()
-            return Explanation(explain_rows(prepared, rows, workers, kept_indexes(self.summary)))
+            return Explanation(explain_ids(self._reopen(input, workers), ids, ranked, workers))
 
     @in_keywords
     def review(
@@ -178,37 +170,37 @@ class Result:
         from ifscale.api.review import review_list
 
         with naming_damage(self._files):
-            prepare = partial(self._input, input, needs_leads=True)
-            return review_list(self.summary, self._files, prepare, progress, **choices)
+            reopen = partial(self._reopen, input)
+            return review_list(self.summary, self._files, reopen, progress, **choices)
 
-    def _input(self, moved: object, workers: "Workers", *, needs_leads: bool) -> "Prepared":
-        from ifscale.api.against import of_audited_rows, reopen_precedents
+    def _reopen(
+        self, moved: object, workers: "Workers", decision: str | None = None
+    ) -> "list[Session]":
+        """Those of all decisions, or the one that has this decision with its leads."""
+        from ifscale.driver.reread import reopen
         from ifscale.insights.leads import with_stored
-        from ifscale.pipeline.reread import as_audited, reread
 
         paths, spec = values.several(values.path)("input", moved), self.summary["spec"]
-        if self._prepared:
-            return self._prepared
-        has_leads = needs_leads or (spec.get("leads") and spec.get("rows") != "none")
+        if self._sessions:
+            return list(self._sessions)
+        has_leads = decision is not None or (spec.get("leads") and spec.get("rows") != "none")
         rows = self.rows if has_leads else None
         if not self.summary["rows"]:
             raise OutputError("This audit has no rows.")
-        settings = as_audited(self.summary, load_settings(spec, {}, {})[0])
-        precedents = reopen_precedents(self.summary, settings, workers)
-        prepared = reread(
-            self.summary, self._files, paths, workers, of_audited_rows(settings), precedents
-        )
-        return prepared if rows is None else with_stored(prepared, rows)
+        sessions = reopen(self.summary, self._files, paths, workers, decision)
+        return [session if rows is None else with_stored(session, rows) for session in sessions]
 
     def report(self, *, no_cases: bool = False) -> str:
         """The report, as one HTML page. It shows people only if the audit had `report=True`."""
+        from ifscale.render.html import render_report
+
         with naming_damage(self._files):
             cases = None if no_cases else scan_parts(self._files, CASES)
             shown = None if cases is None else cases.collect()
-            return draw_report(self.summary, shown, no_cases=no_cases)
+            return render_report(self.summary, shown, no_cases=no_cases)
 
     def _with_file(self, name: str, content: Content) -> "Result":
-        return Result(self.summary, {**self._files, name: content}, self._prepared, self._access)
+        return Result(self.summary, {**self._files, name: content}, self._sessions, self._access)
 
     @in_keywords
     def save(self, path: PathLike) -> None:
@@ -233,22 +225,6 @@ class Result:
 
 def _same_file(a: Content | None, b: Content) -> bool:
     return isinstance(a, Path) and isinstance(b, Path) and a.resolve() == b.resolve()
-
-
-def draw_report(
-    summary: Summary,
-    cases: Content | None,
-    history: Sequence[HistoryRecord] = (),
-    *,
-    no_cases: bool = False,
-) -> str:
-    from ifscale.render.anonymous import anonymous
-    from ifscale.render.html import render_report
-
-    if no_cases or summary["spec"].get("no_cases"):
-        summary = anonymous(summary)
-    shown = [] if cases is None else scan_part(cases).collect().to_dicts()
-    return render_report(summary, cast(list[ExplainedCase], shown), history)
 
 
 @in_keywords

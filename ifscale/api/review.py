@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping
 
 import polars as pl
 
-from ifscale.errors import SpecError
+from ifscale.errors import OutputError, SpecError
 from ifscale.insights.kept_cases import kept_review
 from ifscale.insights.review import review_records
 from ifscale.phrases import suggestion
 from ifscale.pipeline.facilities import running
-from ifscale.pipeline.prepare import Prepared
 from ifscale.pipeline.search import Searcher
+from ifscale.pipeline.session import Session
 from ifscale.results.rows import Content
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
@@ -22,7 +22,7 @@ from ifscale.summary.types import Summary
 def review_list(
     summary: Summary,
     files: Mapping[str, Content],
-    prepare: Callable[[Workers], Prepared],
+    reopen: Callable[[Workers, str], list[Session]],
     progress: Progress,
     *,
     top: int,
@@ -30,7 +30,7 @@ def review_list(
     decision: str | None,
     similarity: str | None,
 ) -> pl.DataFrame:
-    """The choices are checked before `prepare` reads the input again."""
+    """The choices are checked before `reopen` reads the input again."""
     spec = summary["spec"]
     if not spec.get("leads"):
         raise SpecError("This audit did not look for leads. Run it again with --leads.")
@@ -43,11 +43,16 @@ def review_list(
     number = places["decision"] * len(spec["similarity"]) + places["similarity"]
     if (kept := kept_review(files, number, top, where)) is not None:
         return kept
+    column = spec["decision"][places["decision"]]
     with running(Resources(), progress) as facilities:
         with progress.stage("read", "Reading the input again"):
-            prepared = prepare(facilities.workers)
+            sessions = reopen(facilities.workers, column)
         searcher = Searcher(facilities.workers, progress)
-        return review_records(prepared, searcher, top=top, where=where, **places)
+        for session in sessions:
+            if column in (own := [rule.column for rule in session.spec.decisions]):
+                places["decision"] = own.index(column)
+                return review_records(session, searcher, top=top, where=where, **places)
+    raise OutputError(f"No row of this audit has the decision {column!r}.")
 
 
 def _place(key: str, chosen: str | None, names: list[str]) -> int:

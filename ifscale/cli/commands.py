@@ -41,12 +41,12 @@ def audit(as_json: bool, quiet: bool, **flags: Any) -> None:
 def audit_and_print(
     spec: Spec, resources: Resources, *, as_json: bool = False, quiet: bool = False
 ) -> None:
-    from ifscale.api.audit import run_audit
+    from ifscale.driver.audit import Given, run_audit
     from ifscale.summary.file import to_json
     from ifscale.summary.verdicts import alerts
 
     with shown_progress(quiet=quiet) as progress:
-        result = run_audit(None, spec, resources, progress, in_memory=False)
+        result = run_audit(Given(), spec, resources, progress, in_memory=False)
     if as_json:
         click.echo(to_json(result.summary), nl=False)
     else:
@@ -71,7 +71,7 @@ def index(quiet: bool, **flags: Any) -> None:
     from ifscale.api.population import run_indexing
 
     with shown_progress(quiet=quiet) as progress:
-        rows = run_indexing(None, keys, progress).described["rows"]
+        rows = run_indexing(None, keys, progress).rows
     show(f"Saved a population of {counted(rows, 'row')} to {out}. It holds personal data.")
     show(f"To audit other rows against it: ifscale audit INPUT --against {shlex.quote(out)}")
 

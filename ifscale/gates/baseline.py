@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -18,6 +19,7 @@ from ifscale.gates.verdicts import Reading, read
 from ifscale.phrases import counted, quoted
 from ifscale.redaction import redact
 from ifscale.results.destinations import open_stored
+from ifscale.results.upgrade import ignored_options
 from ifscale.runtime.arrays import Longs
 from ifscale.similarity.meanings import Meanings
 from ifscale.similarity.screening import Screening
@@ -27,7 +29,8 @@ from ifscale.spec.names import Headings
 from ifscale.spec.resolve import as_keys
 from ifscale.spec.spellings import incidental
 from ifscale.spec.values import Scalar
-from ifscale.summary.comparability import FIX_RANGES, differences, ignored_options, worded
+from ifscale.summary.cohorts import of_decision
+from ifscale.summary.comparability import FIX_RANGES, differences, worded
 from ifscale.summary.file import SUMMARY
 from ifscale.summary.types import BaselineRun, compared_rows
 from ifscale.table import literals
@@ -58,6 +61,12 @@ class Baseline:
             raise OutputError(f"The baseline cannot be used. {error}") from error
         if not self._summary["rows"]:
             raise OutputError(f"The baseline {redact(location)} has no rows. Choose another.")
+
+    def of_cohort(self, spec: Spec) -> "Baseline":
+        narrowed = copy(self)
+        if spec.beside:
+            narrowed._summary = of_decision(self._summary, spec.decisions[0].column)
+        return narrowed
 
     def lend(self, spec: Spec) -> Spec:
         """What it took from its rows. Otherwise one new outlier would move every score."""

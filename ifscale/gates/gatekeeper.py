@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from copy import copy
 
 from ifscale.catalogue import METRICS
 from ifscale.errors import Problems
 from ifscale.gates.baseline import Baseline, Summed
-from ifscale.gates.scope import Labels, check_groups, check_settings, refusal, selected
+from ifscale.gates.scope import check_groups, check_settings, refusal, selected
 from ifscale.gates.verdicts import verdict
 from ifscale.results.junit import junit_document
 from ifscale.results.targets import JUNIT, Target
 from ifscale.runtime.progress import Progress
-from ifscale.similarity.screening import NO_GUESSES
+from ifscale.similarity.screening import NO_GUESSES, Screening
 from ifscale.spec.gates import Gate
 from ifscale.spec.model import Resources, Spec
 from ifscale.summary.types import Summary, Verdict
@@ -19,14 +20,12 @@ from ifscale.summary.verdicts import alerts, tripped
 
 
 class Gatekeeper:
-    def __init__(
-        self, spec: Spec, resources: Resources, progress: Progress, *, lends_ranges: bool
-    ) -> None:
+    def __init__(self, spec: Spec, resources: Resources, progress: Progress) -> None:
         gates, problems = resources.gates, Problems()
         self._gates, self._progress = gates.conditions, progress
         self._junit: Target | None = None
         self._baseline: Baseline | None = None
-        self._labels: Labels = {}
+        self._labels: dict[str, list[str | None]] = {}
         for gate in self._gates:
             with problems:
                 check_settings(gate, spec)
@@ -39,9 +38,20 @@ class Gatekeeper:
             with problems:
                 self._baseline = Baseline(gates.baseline, resources.out)
         problems.raise_any()
-        self.spec = self._baseline.lend(spec) if self._baseline and lends_ranges else spec
-        """The spec to audit with."""
-        self.screening = self._baseline.screening if self._baseline else NO_GUESSES
+
+    def of_cohort(self, spec: Spec) -> "Gatekeeper":
+        """With the gates and the baseline of its decisions. It notes their groups for `judge`."""
+        narrowed, columns = copy(self), {None, *(decision.column for decision in spec.decisions)}
+        narrowed._gates = tuple(gate for gate in self._gates if gate.decision in columns)
+        narrowed._baseline = self._baseline and self._baseline.of_cohort(spec)
+        return narrowed
+
+    def lend(self, spec: Spec) -> Spec:
+        return self._baseline.lend(spec) if self._baseline else spec
+
+    @property
+    def screening(self) -> Screening:
+        return self._baseline.screening if self._baseline else NO_GUESSES
 
     def fitting(self, columns: Sequence[str]) -> AbstractContextManager[None]:
         """Around the read, so that an input which does not fit the baseline is named as such."""
@@ -56,7 +66,8 @@ class Gatekeeper:
         compared: int,
     ) -> list[str]:
         """Refuse what cannot be judged, before the search starts. Gives warnings."""
-        self._labels, problems = groups, Problems()
+        self._labels |= groups
+        problems = Problems()
         if self._baseline:
             self._baseline.check(resolved)
         for gate in self._gates:

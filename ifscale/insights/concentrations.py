@@ -8,24 +8,21 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
 from scipy.special import betainc
 
-from ifscale.model.inputs import Inputs
 from ifscale.model.verdicts import STRATA
 from ifscale.phrases import value_text
+from ifscale.pipeline.executor import Executor, Piece
 from ifscale.runtime.arrays import Array, Doubles, Ints, Longs, Words
-from ifscale.runtime.progress import Progress
-from ifscale.runtime.workers import Workers
 from ifscale.similarity.known import levels_among, look_up
-from ifscale.spec.model import Spec
 from ifscale.summary.types import Concentration
+from ifscale.table.bands import banded
 from ifscale.table.columns import Column, is_quantity
 from ifscale.table.literals import as_text
-from ifscale.table.people import People
 
 _SIGNIFICANCE = 0.05
 # No model is right everywhere, and in a large table its slightest lean would be significant.
@@ -35,27 +32,15 @@ _FEWEST_FOR_A_RULE = 10  # rows; a rarer category, such as a surname, has no rul
 _MOST_CAUTIONS = 5
 
 
-class Evidence(NamedTuple):
-    """The audited table, or a piece of it."""
-
-    people: People
-    inputs: Inputs
-    workers: Workers
-
-
-# Runs a task on each piece.
-EachPiece = Callable[[Callable[[Evidence], Any]], Sequence[Any]]
+EachPiece = Callable[[Callable[[Piece], Any]], Sequence[Any]]
 Vocabularies = Mapping[str, pl.Series]  # the whole table's levels, by column
 
 
-def find_concentrations(
-    spec: Spec,
-    shown: Mapping[str, Column],
-    features: Mapping[str, Column],
-    each: EachPiece,
-    progress: Progress,
-) -> list[Concentration]:
-    """Of the whole table's columns, `shown` as the result has them, only the levels are used."""
+def find_concentrations(executor: Executor) -> list[Concentration]:
+    """Of the whole table's columns only the levels are used, since shards give no more."""
+    spec, features, progress = executor.spec, executor.session.table.columns, executor.progress
+    each = partial(executor.each, "model", "Looking for concentrations of leads")
+    shown = features | {name: banded(features[name], edges) for name, edges in spec.bands.items()}
     columns = [shown[name] for name in dict.fromkeys([*spec.carry, *spec.group_columns])]
     categories = [
         features[name]
@@ -115,9 +100,10 @@ class _Tally:
     decision: int
     below: float
 
-    def leads(self, vocabularies: Vocabularies, piece: Evidence) -> tuple[Array, ...]:
+    def leads(self, vocabularies: Vocabularies, piece: Piece) -> tuple[Array, ...]:
         """The leads' contents, and then their levels in each column."""
-        people, inputs, workers = piece
+        people, workers = piece.session.people, piece.workers
+        inputs = piece.session.inputs(piece.session.spec.modelled)
         rows = np.flatnonzero(people.expected[self.decision].leads(self.below))
         hashes = inputs.hashes(people.outcomes[self.decision].values, workers)
         levels = (
@@ -126,14 +112,14 @@ class _Tally:
         return inputs.evidence(hashes, rows), *levels
 
     def strata(
-        self, vocabularies: Vocabularies, chosen: Sequence[Longs], piece: Evidence
+        self, vocabularies: Vocabularies, chosen: Sequence[Longs], piece: Piece
     ) -> list[Longs]:
         """For each column: [chosen level and then the others together, stratum, lead or not]."""
-        people, found = piece.people, []
+        people, found = piece.session.people, []
         expected = people.expected[self.decision]
         assert expected.strata is not None
         whole = 2 * expected.strata + expected.leads(self.below)
-        kinds = [whole[part] for part in piece.inputs.spans]
+        kinds = [whole[span.start : span.stop] for span in people.table.spans]
         for (name, values), levels in zip(vocabularies.items(), chosen, strict=True):
             places = np.full(len(values), len(levels))
             places[levels] = np.arange(len(levels))
@@ -146,13 +132,13 @@ class _Tally:
         return found
 
     def pairs(
-        self, name: str, values: pl.Series, levels: Longs, features: Vocabularies, piece: Evidence
+        self, name: str, values: pl.Series, levels: Longs, features: Vocabularies, piece: Piece
     ) -> list[Longs]:
         """For each feature: the pairs of a level and a category, with their rows and leads."""
-        level_of_row, found = levels_among(values, piece.people.table.columns[name]), []
+        level_of_row, found = levels_among(values, piece.session.people.table.columns[name]), []
         rows = np.flatnonzero(np.isin(level_of_row, levels))
-        is_lead = piece.people.expected[self.decision].take(rows).leads(self.below)
-        for feature in (one for one in piece.inputs.columns if one.name in features):
+        is_lead = piece.session.people.expected[self.decision].take(rows).leads(self.below)
+        for feature in (piece.session.table.columns[name] for name in features):
             categories = levels_among(features[feature.name], feature)[rows]
             keys = level_of_row[rows].astype(np.int64) * len(features[feature.name]) + categories
             found.append(_summed_by(keys, np.ones(len(rows)), is_lead))

@@ -7,7 +7,7 @@ import numpy as np
 from ifscale.model.inputs import Inputs
 from ifscale.model.sample import NoModelError, Sample
 from ifscale.model.verdicts import targets_of
-from ifscale.pipeline.prepare import Prepared
+from ifscale.pipeline.session import Session
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
 from ifscale.summary.types import Driver
@@ -15,18 +15,18 @@ from ifscale.summary.types import Driver
 _PAIRED_ROWS, _PAIRS_A_ROW = 10_000, 8
 
 
-def find_drivers(prepared: Prepared, workers: Workers, progress: Progress) -> list[Driver]:
+def find_drivers(session: Session, workers: Workers, progress: Progress) -> list[Driver]:
     with progress.stage("model", "Finding what drives distances and decisions"):
-        return _drivers(prepared, workers, progress)
+        return _drivers(session, workers, progress)
 
 
-def _drivers(prepared: Prepared, workers: Workers, progress: Progress) -> list[Driver]:
+def _drivers(session: Session, workers: Workers, progress: Progress) -> list[Driver]:
     from ifscale.model.effects import fit_effects
 
-    spec, people, table, *_ = prepared
+    spec, people, table = session.spec, session.people, session.table
     finite = [name for name in spec.features if not table.columns[name].infinite]
     inputs = Inputs.of(table, spec, {*finite, *spec.alike})
-    distances, records = _distance_shares(prepared, inputs, workers), []
+    distances, records = _distance_shares(session, inputs, workers), []
     for decision, outcomes in zip(spec.decisions, people.outcomes, strict=True):
         try:
             effects = fit_effects(inputs, targets_of(outcomes), workers)
@@ -48,16 +48,14 @@ def _drivers(prepared: Prepared, workers: Workers, progress: Progress) -> list[D
     return records
 
 
-def _distance_shares(
-    prepared: Prepared, inputs: Inputs, workers: Workers
-) -> list[dict[str, float]]:
+def _distance_shares(session: Session, inputs: Inputs, workers: Workers) -> list[dict[str, float]]:
     """For each similarity, between rows paired at random. Such terms choose the neighbours."""
-    everyone = np.ones(prepared.table.rows, bool)
+    everyone = np.ones(session.table.rows, bool)
     sample = Sample.draw(inputs, everyone, workers, size=_PAIRED_ROWS, folds=2)
     rows, points = np.unique(sample.rows, return_inverse=True)
     others = np.random.default_rng(0).choice(points, (len(points), _PAIRS_A_ROW))
-    some, shares = prepared.table.subset(rows), []
-    for space in prepared.spaces:
+    some, shares = session.table.subset(rows), []
+    for space in session.spaces:
         encoder = space.encoder(some)
         parts = encoder.parts(encoder.pack(workers), points, others)
         shares.append(_shares({name: float(part.sum()) for name, part in parts.items()}))

@@ -1,20 +1,18 @@
 """Shows rows beside their neighbours."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 import polars as pl
 
 from ifscale.metrics.scores import flagged, score_rows, usual_outcomes
-from ifscale.neighbours.build import build_index
 from ifscale.neighbours.distances import measure_candidates
-from ifscale.neighbours.population import Population, Queries
+from ifscale.neighbours.population import Population
 from ifscale.neighbours.shells import CLOSER, TIED
-from ifscale.neighbours.tree import Index
 from ifscale.pipeline.neighbour_lists import Lists, list_neighbours
-from ifscale.pipeline.prepare import Prepared
+from ifscale.pipeline.session import Session
 from ifscale.render.sentences import case_sentence
 from ifscale.runtime import tuning
 from ifscale.runtime.arrays import Array, Longs
@@ -32,44 +30,46 @@ from ifscale.table.vectors import VectorColumn
 Record = dict[str, Any]
 
 
+def explain_ids(
+    sessions: Sequence[Session], ids: Sequence[object], positions: Sequence[int], workers: Workers
+) -> list[ExplainedCase]:
+    """The rows with these ids and then those at these positions, in each cohort that has them."""
+    found = [session.people.ids.find(ids, strict=False) for session in sessions]
+    if absent := [wanted for wanted, *rows in zip(ids, *found, strict=True) if max(rows) < 0]:
+        sessions[0].people.ids.find(absent)
+    by_place: list[list[ExplainedCase]] = [[] for _ in range(len(ids) + len(positions))]
+    for session, rows in zip(sessions, found, strict=True):
+        rows += session.table.rows_at(np.array(positions, np.int64)).tolist()
+        places = {row: place for place, row in reversed(list(enumerate(rows))) if row >= 0}
+        at = session.table.positions(np.array(list(places), np.int64)).tolist()
+        place_of = dict(zip(at, places.values(), strict=True))
+        for case in explain_rows(session, list(places), workers):
+            by_place[place_of[case["row"]]].append(case)
+    return [case for cases in by_place for case in cases]
+
+
 def explain_rows(
-    prepared: Prepared,
+    session: Session,
     rows: Sequence[int],
     workers: Workers,
-    kept: Mapping[int, Index] = {},
     undecided: Array | None = None,
 ) -> list[ExplainedCase]:
-    """A case for each row, similarity, k and decision column. `kept` has indexes by similarity.
+    """A case for each row, similarity, k and decision column.
 
     `undecided` marks, by decision column and row, those whose decision is not known.
     """
     by_row: dict[int, list[ExplainedCase]] = {row: [] for row in rows}
     ascending = np.array(sorted(by_row), np.int64)
-    for slot, space in enumerate(prepared.spaces if rows else ()):
-        encoder, population, queries = _search(prepared, slot, ascending, workers, kept.get(slot))
-        explainer = Explainer(prepared, space.similarity, encoder, population, undecided)
-        for k in prepared.spec.k:
+    for slot, space in enumerate(session.spaces if rows else ()):
+        encoder, population, queries = session.reference.listing(session, slot, ascending, workers)
+        explainer = Explainer(session, space.similarity, encoder, population, undecided)
+        for k in session.spec.k:
             for span in tuning.spans(len(ascending), max(1, tuning.CHUNK_ROWS // k)):
                 some = ascending[span.start : span.stop]
                 lists = list_neighbours(population, queries.of_rows(np.array(span)), some, k)
                 for row, case in explainer.cases(some, k, lists):
                     by_row[row].append(case)
     return [case for cases in by_row.values() for case in cases]
-
-
-def _search(
-    prepared: Prepared, slot: int, rows: Longs, workers: Workers, index: Index | None
-) -> tuple[Encoder, Population, Queries]:
-    spec, people, table, spaces, precedents = prepared
-    if precedents:
-        some = replace(table.subset(rows), places=table.positions(rows), files=table.files)
-        queries = precedents.queries(slot, some, precedents.own_rows(some), workers)
-        population = precedents.fitted.populations[slot].under(spec.ties)
-        return spaces[slot].encoder(some), population, queries
-    encoder, zeros = spaces[slot].tight_encoder(table), workers.storage.zeros
-    index = index or build_index(encoder.measure, encoder.pack(workers), workers)
-    population = Population.of(encoder.measure, index, people.summands, spec.ties, zeros=zeros)
-    return encoder, population.listing(zeros), population.members(rows)
 
 
 class _Described(NamedTuple):
@@ -98,17 +98,19 @@ class _Described(NamedTuple):
 
 @dataclass(frozen=True)
 class Explainer:
-    prepared: Prepared
+    session: Session
     similarity: Similarity
     encoder: Encoder
     population: Population
     undecided: Array | None
 
     def cases(self, rows: Longs, k: int, lists: Lists) -> Iterator[tuple[int, ExplainedCase]]:
-        spec, people, *_ = self.prepared
+        spec, people = self.session.spec, self.session.people
         shown = list(dict.fromkeys([*self.similarity.features, *spec.shown_limits]))
         groups = spec.group_columns
-        ours = _Described.of(*self._own_rows(rows), [*shown, *groups])
+        ours = _Described.of(
+            self.session.table.subset(rows), people.ids.names(rows), [*shown, *groups]
+        )
         for column, decision in enumerate(spec.decisions):
             scores = score_rows(lists.found, 0, k, rows, people, column, spec.delta, detailed=True)
             outcomes, nothing = people.outcomes[column], np.full(len(rows), None)
@@ -153,18 +155,15 @@ class Explainer:
                 yield row, case
 
     def _tied_by_class(self, lists: Lists, rows: Longs, tied: Array, column: int) -> Array:
-        people, counts = self.prepared.people, lists.found.counts[:, 0]
+        people, counts = self.session.people, lists.found.counts[:, 0]
         first = first_summand(people.outcomes, column)
         own = slice(first, first + people.outcomes[column].width)
         is_itself_tied = (counts[:, CLOSER, :1] == 0) & lists.found.includes_query
         later = (counts[:, TIED, 1:][:, own] - is_itself_tied * people.summands[rows, own]).clip(0)
         return np.column_stack([tied - later.sum(axis=1), later])
 
-    def _own_rows(self, rows: Longs) -> tuple[Table, Names]:
-        return self.prepared.table.subset(rows), self.prepared.people.ids.names(rows)
-
     def _lead(self, row: int, column: int, is_decided: bool) -> Record:
-        spec, people, *_ = self.prepared
+        spec, people = self.session.spec, self.session.people
         if not (people.expected and is_decided):
             return {"expected": None, "lead": None}
         expected = people.expected[column].take(np.array([row]))
@@ -175,16 +174,15 @@ class Explainer:
 
     def _neighbours(self, lists: Lists, tied: Array, column: int) -> list[list[Record]]:
         """For each query, with the features in which each differs from it."""
-        spec, people, _, _, precedents = self.prepared
+        spec, reference = self.session.spec, self.session.reference
         is_listed, groups = lists.rows >= 0, spec.group_columns
         query, place = np.nonzero(is_listed)
         rows, which = np.unique(lists.rows[is_listed].astype(np.int64), return_inverse=True)
         parts = self.encoder.parts(lists.records, *lists.pairs)
         features = [name for name in self.similarity.features if name in parts]
         names = [*features, *groups]
-        taken = precedents.rows_at(rows, names) if precedents else self._own_rows(rows)
-        theirs = _Described.of(*taken, names)
-        outcomes = (precedents.fitted if precedents else people).outcomes[column]
+        theirs = _Described.of(*reference.rows_at(self.session, rows, names), names)
+        outcomes = reference.decided(self.session).outcomes[column]
         sharing = lists.places if spec.ties == "first" else tied
         weights = np.where(place < lists.closer[query], 1, lists.places[query] / sharing[query])
         layout = self.population.measure.layout

@@ -6,14 +6,15 @@ share their luck across the halves, so it must hold up too if tied neighbours ar
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
 import numpy as np
 
-from ifscale.insights.segments import Banded, Condition
-from ifscale.metrics.scores import Scores, flagged
-from ifscale.pipeline.score import Case
+from ifscale.metrics.scores import flagged
+from ifscale.pipeline.cases import Case
+from ifscale.pipeline.executor import Spotted
+from ifscale.pipeline.segments import Banded, Condition
 from ifscale.runtime.arrays import Array, Doubles, Words
 from ifscale.runtime.workers import Workers
 from ifscale.spec.model import Spec
@@ -32,15 +33,9 @@ _SHORTLIST = 100
 _PRICE_OF_A_CONDITION = 4.0
 
 
-def hot_spots(
-    spec: Spec,
-    population: int,
-    scored: Mapping[Case, Scores],
-    columns: Sequence[Banded],
-    workers: Workers,
-    weights: Doubles | None,
-) -> list[HotSpot]:
-    """Of each decision column and similarity at the smallest k, from a uniform sample of rows."""
+def hot_spots(spec: Spec, population: int, spotted: Spotted, workers: Workers) -> list[HotSpot]:
+    """Of each decision column and similarity at the smallest k."""
+    scored, columns, weights = spotted
 
     def search(case: Case) -> list[HotSpot]:
         is_flagged = flagged(scored[case].consistency, spec.delta)

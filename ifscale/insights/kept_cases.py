@@ -15,9 +15,9 @@ from ifscale.insights.explain import explain_rows
 from ifscale.insights.review import review_records
 from ifscale.metrics.scores import flagged
 from ifscale.pipeline.modes.answers import Answers
-from ifscale.pipeline.prepare import Prepared
 from ifscale.pipeline.score import Keep, score_cases
 from ifscale.pipeline.search import Searcher
+from ifscale.pipeline.session import Session
 from ifscale.results.rows import EXPLAINED, REVIEWED, Content, part_name, scan_part, scan_parts
 from ifscale.runtime import tuning
 from ifscale.runtime.arrays import Longs
@@ -34,11 +34,9 @@ from ifscale.table.table import read_table
 _NEIGHBOURS_A_PART = 20_000  # which are Python objects until they are written
 
 
-def keep_cases(
-    prepared: Prepared, answers: Answers, keep: Keep, searcher: Searcher
-) -> dict[str, Content]:
-    spec, people, table, *_ = prepared
-    files, rows, progress = {}, _flagged_or_leads(prepared, answers), searcher.progress
+def keep_cases(session: Session, answers: Answers, keep: Keep, searcher: Searcher) -> None:
+    spec, people, table = session.spec, session.people, session.table
+    rows, progress = _flagged_or_leads(session, answers), searcher.progress
     neighbours = sum(spec.k) * len(spec.similarities) * len(spec.decisions)
     spans = tuning.spans(len(rows), max(1, _NEIGHBOURS_A_PART // neighbours)) or [range(0)]
     with progress.stage("keep_input", "Explaining the flagged rows", len(rows)):
@@ -47,25 +45,24 @@ def keep_cases(
             by_row: dict[int, list[ExplainedCase]] = {
                 position: [] for position in table.positions(some).tolist()
             }
-            for case in explain_rows(prepared, some.tolist(), searcher.workers):
+            for case in explain_rows(session, some.tolist(), searcher.workers):
                 by_row[case["row"]].append(case)
             # As JSON, since the ids of the two tables need not have one type.
             cases = pl.Series(list(map(json.dumps, by_row.values())), dtype=pl.String)
             frame = {"row": table.positions(some), "id": people.ids.at(some), "cases": cases}
-            files[name] = keep(name, pl.DataFrame(frame))
+            keep(name, pl.DataFrame(frame))
             progress.advance(len(some))
     lists = product(range(len(people.expected)), range(len(spec.similarities)))
     for number, (decision, similarity) in enumerate(lists):
         name = part_name(number, REVIEWED)
         records = review_records(
-            prepared, searcher, top=table.rows, where=None, decision=decision, similarity=similarity
+            session, searcher, top=table.rows, where=None, decision=decision, similarity=similarity
         )
-        files[name] = keep(name, records)
-    return files
+        keep(name, records)
 
 
-def _flagged_or_leads(prepared: Prepared, answers: Answers) -> Longs:
-    spec, people, *_ = prepared
+def _flagged_or_leads(session: Session, answers: Answers) -> Longs:
+    spec, people = session.spec, session.people
     is_kept = np.zeros(people.rows, bool)
     for span in tuning.spans(answers.size, tuning.CHUNK_ROWS):
         rows, found = answers.at(span)
@@ -93,8 +90,10 @@ def kept_explanation(
         except SpecError:
             return None
     wanted = kept.filter(pl.col("row").is_in(positions)).select("row", "cases")
-    by_row = dict(wanted.collect().iter_rows())
-    return [case for row in dict.fromkeys(positions) for case in json.loads(by_row[row])]
+    by_row: dict[int, list[ExplainedCase]] = {row: [] for row in positions}
+    for row, cases in wanted.collect().iter_rows():  # once for each cohort that it is flagged in
+        by_row[row] += json.loads(cases)
+    return [case for cases in by_row.values() for case in cases]
 
 
 def kept_review(

@@ -1,153 +1,125 @@
 """How probable each row's own decision is, to a model of all the others."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import polars as pl
 
 from ifscale.errors import DataError
-from ifscale.model.inputs import Inputs, Known
-from ifscale.model.predictors import Predictors, predict_by_fold
-from ifscale.model.sample import NoModelError, check_decisions
-from ifscale.model.verdicts import Misses, expected_from, modelled_classes, target_of
-from ifscale.pipeline.prepare import Prepared
-from ifscale.runtime.arrays import Bytes, Doubles, Longs
+from ifscale.model.expectations import LeadModel, expected_by_chunk
+from ifscale.model.sample import NoModelError, Picks
+from ifscale.model.size import sample_plan
+from ifscale.model.verdicts import modelled_classes
+from ifscale.pipeline.executor import Executor, Piece, Target
+from ifscale.pipeline.score import WORST_CASES
+from ifscale.pipeline.session import Session
+from ifscale.runtime.arrays import Bytes, Doubles
 from ifscale.runtime.progress import Progress
-from ifscale.runtime.workers import Workers
 from ifscale.similarity.known import KnownColumn
 from ifscale.spec.model import Spec
-from ifscale.summary.types import POOR_MODEL, Concentration, Model
+from ifscale.summary.types import POOR_MODEL, Model
 from ifscale.table.outcomes import Outcomes
 from ifscale.table.people import Expected, People
-from ifscale.table.table import Table
 
 if TYPE_CHECKING:
     from ifscale.model.folds import Fit
 
 
-@dataclass(frozen=True)
-class LeadModel:
-    """The model of one decision column, as plain data."""
-
-    columns: Sequence[Known]
-    person: KnownColumn | None
-    predictors: list[Predictors]  # for each modelled class, as is the next
-    fold_of_row: list[Bytes]
-    misses: Misses | None
-    quality: Model
-
-    def expected(
-        self, table: Table, outcomes: Outcomes, below: float, own_rows: Longs, workers: Workers
-    ) -> Expected:
-        """For another table's rows, each by a model that saw neither its own row nor person."""
-        known = {column.name: column for column in self.columns}
-        inputs = Inputs(table, known, (), None, known)
-        people = self.person.numbers(table.columns[self.person.name]) if self.person else None
-
-        def predict(chunk: int) -> list[Doubles]:
-            own = own_rows[table.spans[chunk].start : table.spans[chunk].stop]
-            person = np.nan_to_num(people(chunk)) if people else np.zeros(len(own))
-            parts = []
-            for rows in inputs.batches(chunk):
-                matrix, found = inputs.matrix(chunk, rows), []
-                for some, folds in zip(self.predictors, self.fold_of_row, strict=True):
-                    unseen = np.where(own[rows] < 0, person[rows] % len(some), folds[own[rows]])
-                    found.append(predict_by_fold(some, matrix, unseen.astype(np.intp)))
-                parts.append(found)
-            return [np.concatenate(pieces) for pieces in zip(*parts, strict=True)]
-
-        return _by_chunk(table, predict, outcomes, self.misses, below, workers)
-
-
-def _by_chunk(
-    table: Table,
-    predict: Callable[[int], list[Doubles]],
-    outcomes: Outcomes,
-    misses: Misses | None,
-    below: float,
-    workers: Workers,
-) -> Expected:
-    zeros = partial(workers.storage.zeros, table.rows, sequential=True)
-    whole = Expected(zeros(np.float64), zeros(bool) if misses else None, zeros(np.uint8))
-
-    def fill(chunk: int) -> None:
-        span = slice(table.spans[chunk].start, table.spans[chunk].stop)
-        own = replace(outcomes, values=outcomes.values[span])
-        array: Any
-        for array, part in zip(
-            whole, expected_from(predict(chunk), own, misses, below), strict=True
-        ):
-            if array is not None:
-                array[span] = part
-
-    workers.map(fill, range(len(table.spans)))
-    return whole
-
-
-def expect(
-    prepared: Prepared, workers: Workers, progress: Progress
-) -> tuple[People, list[Model], list[Concentration]]:
-    """The people with their `expected`, how good each model is, and where leads concentrate."""
-    spec, people, table, _, precedents = prepared
-    if precedents:
-        with progress.stage("model", "Predicting the decisions"):
-            expected = precedents.expected_of(spec, table, people.outcomes, workers)
-        qualities = [model.quality for model in precedents.fitted.models]
-    else:
-        models, expected = fit_models(prepared, workers, progress)
+def find_leads(executor: Executor) -> dict[str, Any]:
+    """Gives the people their `expected`, and the summary its `models` and `concentrations`."""
+    if models := executor.session.reference.models:
         qualities = [model.quality for model in models]
-    people = replace(people, expected=expected)
-    if not spec.carry and not spec.groups:
-        return people, qualities, []
-    from ifscale.insights.concentrations import Evidence, find_concentrations
+        executor.expect(lambda piece: piece.session.expected_by_reference(piece.workers))
+    else:
+        fits = Fits.of(executor)
+        qualities = fits.qualities
+        executor.expect(lambda piece: fits.apply(piece)[0])
+    if not (executor.spec.carry or executor.spec.groups):
+        return {"models": qualities}
+    from ifscale.insights.concentrations import find_concentrations  # it loads SciPy
 
-    with progress.stage("model", "Looking for concentrations of leads"):
-        inputs = Inputs.of(table, spec)
-        whole = Evidence(people, inputs, workers)
-        found = find_concentrations(
-            spec, people.table.columns, table.columns, lambda task: [task(whole)], progress
-        )
-    return people, qualities, found
+    return {"models": qualities, "concentrations": find_concentrations(executor)}
 
 
-def fit_models(
-    prepared: Prepared, workers: Workers, progress: Progress
-) -> tuple[list[LeadModel], list[Expected]]:
-    """For each decision column, its model and what that expects of each row."""
-    from ifscale.model.folds import predict
+def fit_target(executor: Executor, target: Target) -> "Fit":
+    from ifscale.model.folds import fit_sample, fitting
 
-    spec, people, table, *_ = prepared
-    for decision, outcomes in zip(spec.decisions, people.outcomes, strict=True):
-        for number in modelled_classes(outcomes):
-            with needing_a_model(decision.column, outcomes, number):
-                check_decisions(target_of(outcomes, number))
-    inputs = Inputs.of(table, spec)
-    person = (
-        None if spec.person is None else KnownColumn.of(table.columns[spec.person], is_code=True)
+    workers, rows = executor.workers, executor.session.people.rows
+    executor.check_target(target)
+    sample = executor.draw(
+        target, *sample_plan(rows, len(executor.session.inputs(target.names).sizes))
     )
+    with executor.progress.stage("model", "Modelling the decisions"), fitting(workers) as each:
+        return fit_sample(sample, each, workers.storage)
 
-    def model_of(decision: int) -> tuple[LeadModel, Expected]:
-        column, outcomes, found = spec.decisions[decision].column, people.outcomes[decision], []
-        for number in modelled_classes(outcomes):
-            with needing_a_model(column, outcomes, number):
-                found.append(predict(inputs, target_of(outcomes, number), workers, progress))
-        fits, predicted, folds = map(list, zip(*found, strict=True))
-        predictors, misses = [fit.predictors for fit in fits], fits[0].misses
-        quality = judged(spec, decision, fits, progress)
 
-        def of_chunk(chunk: int) -> list[Doubles]:
-            return [one[inputs.spans[chunk]] for one in predicted]
+@dataclass(frozen=True)
+class Fits:
+    """The models of a table's own decisions."""
 
-        expected = _by_chunk(table, of_chunk, outcomes, misses, spec.lead_limit(decision), workers)
-        return LeadModel(inputs.known, person, predictors, folds, misses, quality), expected
+    fits: list[dict[Target, "Fit"]]  # for each decision column, as is the next
+    qualities: list[Model]
 
-    fitted = list(map(model_of, range(len(spec.decisions))))
-    return [model for model, _ in fitted], [expected for _, expected in fitted]
+    @classmethod
+    def of(cls, executor: Executor) -> Self:
+        spec, fits, qualities = executor.spec, [], []
+        for decision, outcomes in enumerate(executor.session.people.outcomes):
+            own = {}
+            for number in modelled_classes(outcomes):
+                target = Target(spec.modelled, decision, number)
+                with needing_a_model(spec.decisions[decision].column, outcomes, number):
+                    own[target] = fit_target(executor, target)
+            fits.append(own)
+            qualities.append(judged(spec, decision, list(own.values()), executor.progress))
+        return cls(fits, qualities)
+
+    def apply(self, piece: Piece) -> tuple[list[Expected], list[list[Bytes]]]:
+        """For each decision column: what is expected, and the folds that have not seen the rows."""
+        each = [self._apply(piece, decision) for decision in range(len(self.fits))]
+        return [expected for expected, _ in each], [folds for _, folds in each]
+
+    def _apply(self, piece: Piece, decision: int) -> tuple[Expected, list[Bytes]]:
+        from ifscale.model.folds import fitting
+
+        session, workers, fits = piece.session, piece.workers, self.fits[decision]
+        with fitting(workers) as each:
+            found = [
+                fit.apply(*piece.hashed(target), workers, each, piece.progress)
+                for target, fit in fits.items()
+            ]
+
+        def predicted(chunk: int) -> list[Doubles]:
+            span = session.table.spans[chunk]
+            return [values[span.start : span.stop] for values, _ in found]
+
+        outcomes, misses = session.people.outcomes[decision], next(iter(fits.values())).misses
+        below = session.spec.lead_limit(decision)
+        expected = expected_by_chunk(session.table, predicted, outcomes, misses, below, workers)
+        return expected, [folds for _, folds in found]
+
+    def folds(self, piece: Piece) -> list[Bytes]:
+        """As `apply` gives them, one after another, but without predicting."""
+        found = []
+        for target, fit in (pair for own in self.fits for pair in own.items()):
+            inputs, hashes = piece.hashed(target)
+            found.append(fit.folds_of(inputs.people, Picks(fit.picked).find(hashes), len(hashes)))
+        return found
+
+    def as_data(self, session: Session, folds: Sequence[list[Bytes]]) -> list[LeadModel]:
+        """To predict the rows of other tables."""
+        spec, columns = session.spec, session.table.columns
+        known = session.inputs(spec.modelled).known
+        person = KnownColumn.of(columns[spec.person], is_code=True) if spec.person else None
+        models = []
+        for own, unseen_by, quality in zip(self.fits, folds, self.qualities, strict=True):
+            predictors = [fit.predictors for fit in own.values()]
+            misses = next(iter(own.values())).misses
+            models.append(LeadModel(known, person, predictors, unseen_by, misses, quality))
+        return models
 
 
 def judged(spec: Spec, decision: int, fits: Sequence["Fit"], progress: Progress) -> Model:
@@ -194,9 +166,9 @@ def needing_a_model(decision: str, outcomes: Outcomes, number: int) -> Iterator[
         ) from None
 
 
-def with_stored(prepared: Prepared, rows: pl.LazyFrame) -> Prepared:
+def with_stored(session: Session, rows: pl.LazyFrame) -> Session:
     """Gives the people the `expected` of a result's rows. It is NaN for a row that is not there."""
-    spec, people = prepared.spec, prepared.people
+    spec, people = session.spec, session.people
     first = rows.filter(similarity=spec.similarities[0].name, k=spec.k[0])
 
     def stored() -> Iterator[Expected]:
@@ -208,14 +180,16 @@ def with_stored(prepared: Prepared, rows: pl.LazyFrame) -> Prepared:
             expected.chances[at], is_far[at] = chances, is_lead
             yield expected
 
-    return prepared._replace(people=replace(people, expected=list(stored())))
+    return session.expecting(list(stored()))
 
 
-def least_expected(spec: Spec, people: People, count: int) -> list[tuple[float, int]]:
+def least_expected(spec: Spec, people: People) -> list[tuple[float, int]]:
     """The first leads under any decision column, each with its chance."""
+    if not (people.expected and spec.wants_cases):
+        return []
     least = np.full(people.rows, np.inf)
     for number, one in enumerate(people.expected):
         np.minimum(least, one.chances, out=least, where=one.leads(spec.lead_limit(number)))
     rows = np.flatnonzero(least < np.inf)
-    rows = rows[np.argsort(least[rows], kind="stable")[:count]]
+    rows = rows[np.argsort(least[rows], kind="stable")[:WORST_CASES]]
     return list(zip(least[rows].tolist(), rows.tolist(), strict=True))

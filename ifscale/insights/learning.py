@@ -14,7 +14,7 @@ from ifscale.model.predictors import Curve
 from ifscale.model.sample import NoModelError
 from ifscale.model.verdicts import targets_of
 from ifscale.phrases import counted, quoted
-from ifscale.pipeline.prepare import Prepared
+from ifscale.pipeline.session import Session
 from ifscale.runtime.arrays import Array, Doubles, Longs
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
@@ -54,9 +54,9 @@ class Learned:
 
 
 def learn_similarity(
-    prepared: Prepared, target: str | None, workers: Workers, progress: Progress
+    session: Session, target: str | None, workers: Workers, progress: Progress
 ) -> Learned:
-    spec, people, table, *_ = prepared
+    spec, people, table = session.spec, session.people, session.table
     source = target or spec.decisions[0].column
     known: Array | slice = slice(None)
     targets: Iterable[Array] = targets_of(people.outcomes[0])
@@ -92,7 +92,7 @@ def learn_similarity(
             )
             if feature.share >= _HEAVY_SHARE:
                 is_amount = inputs.sizes[inputs.places[name]][-1] <= 0
-                _warn_of_proxies(prepared, feature, effects, progress, is_amount=is_amount)
+                _warn_of_proxies(session, feature, effects, progress, is_amount=is_amount)
         features.append(feature)
     if combined := sorted(effects.combined.intersection(spec.features)):
         progress.caution(
@@ -214,14 +214,14 @@ def _points(
 
 
 def _warn_of_proxies(
-    prepared: Prepared,
+    session: Session,
     feature: LearnedFeature,
     effects: Effects,
     progress: Progress,
     *,
     is_amount: bool,
 ) -> None:
-    for grouping in prepared.people.groupings:
+    for grouping in session.people.groupings:
         groups = grouping.group_of_row[effects.sample.rows]
         if proxy := find_proxy(effects.values[feature.name], groups, is_amount=is_amount):
             group, auc = proxy

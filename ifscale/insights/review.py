@@ -4,20 +4,18 @@ import numpy as np
 import polars as pl
 
 from ifscale.insights.comparators import Comparator, ComparatorSearch, Contrast, merits
-from ifscale.pipeline.precedents import Precedents
-from ifscale.pipeline.prepare import Prepared
 from ifscale.pipeline.search import Searcher
+from ifscale.pipeline.session import Session
 from ifscale.runtime.arrays import Doubles, Longs
 from ifscale.sources.where import Condition
 from ifscale.spec.model import Origin, Spec
 from ifscale.summary.review import review_names
-from ifscale.table.files import Files
 from ifscale.table.ids import Names
 from ifscale.table.table import Table
 
 
 def review_records(
-    prepared: Prepared,
+    session: Session,
     searcher: Searcher,
     *,
     top: int,
@@ -25,29 +23,29 @@ def review_records(
     decision: int,
     similarity: int,
 ) -> pl.DataFrame:
-    spec, people, table, _, precedents = prepared
+    spec, people, reference = session.spec, session.people, session.reference
     expected, outcomes = people.expected[decision], people.outcomes[decision]
     leads = np.flatnonzero(expected.leads(spec.lead_limit(decision)))
     if where is not None:
-        values, condition = _described(prepared, decision, leads), Condition(Origin(where=where))
+        values, condition = _described(session, decision, leads), Condition(Origin(where=where))
         condition.columns(values.columns)
         leads = leads[condition.rows_of(values).to_numpy()]
     leads = leads[np.argsort(expected.chances[leads], kind="stable")[:top]]
 
     # Against a population, the audited rows are numbered on from its last.
-    theirs = precedents.fitted if precedents else people
+    theirs = reference.decided(session)
     may_compare = ~theirs.expected[decision].leads(spec.lead_limit(decision))
-    first = len(may_compare) if precedents else 0
-    for grouping, reference in people.references[:1]:
-        may_compare &= grouping.holds(reference)
+    first = 0 if reference.is_own else len(may_compare)
+    for grouping, group in [] if first else people.references[:1]:
+        may_compare &= grouping.holds(group)
     cases = {lead: [Comparator("lead", first + lead, np.nan)] for lead in leads.tolist()}
     if cases:
         with searcher.progress.stage("search", "Finding comparators"):
-            search = _comparator_search(prepared, similarity, searcher)
-            own_rows = precedents.own_rows(table) if precedents else np.full(table.rows, -1)
+            search = _comparator_search(session, similarity, searcher)
+            own_rows = reference.own_rows(session.table)
             got = theirs.outcomes[decision].values
             contrast = Contrast(
-                np.concatenate([got, outcomes.values]) if precedents else got,
+                np.concatenate([got, outcomes.values]) if first else got,
                 outcomes.amounts.within if outcomes.amounts else 0,
                 1 if spec.decisions[decision].favourable in ("positive", "high") else -1,
             )
@@ -64,9 +62,9 @@ def review_records(
         orient="row",
     )
     rows, places = np.unique(listed["row"].to_numpy(), return_inverse=True)
-    frame = _described(prepared, decision, rows[rows >= first] - first)
-    if precedents:
-        earlier = _of_population(precedents, spec, decision, rows[rows < first])
+    frame = _described(session, decision, rows[rows >= first] - first)
+    if first:
+        earlier = _of_reference(session, decision, rows[rows < first])
         frame = pl.concat([earlier, frame], how="vertical_relaxed")
     described = frame[places].get_columns()
     empty = pl.repeat(None, len(listed), dtype=pl.String, eager=True)
@@ -81,42 +79,24 @@ def review_records(
     )
 
 
-def _comparator_search(prepared: Prepared, slot: int, searcher: Searcher) -> ComparatorSearch:
-    spec, _, table, spaces, precedents = prepared
-    workers, tables = searcher.workers, [table]
-    encoder = spaces[slot].encoder(table) if precedents else spaces[slot].tight_encoder(table)
-    records = encoder.pack(workers)
-    if precedents:
-        index, own = precedents.fitted.populations[slot].index, records
-        records = workers.storage.zeros(
-            (len(index.point_of_row) + len(own), own.shape[1]), np.uint64
-        )
-        index.tree.records.take(index.point_of_row, axis=0, out=records[: -len(own)], mode="clip")
-        records[-len(own) :] = own
-        tables.insert(0, precedents.read(list(spec.better), None))
+def _comparator_search(session: Session, slot: int, searcher: Searcher) -> ComparatorSearch:
+    spec, workers = session.spec, searcher.workers
+    encoder, records, tables = session.reference.stacked(session, slot, list(spec.better), workers)
     measure = encoder.measure._replace(reach=encoder.measure.block_reach)
     return ComparatorSearch(measure, records, merits(spec, tables), searcher)
 
 
-def _described(prepared: Prepared, decision: int, rows: Longs) -> pl.DataFrame:
-    spec, people, table, _, precedents = prepared
-    named, expected = people.ids.names(rows), people.expected_at(decision, rows)
-    if precedents and not precedents.spec.id:
-        named = _with_sources(named, table.files)
-    return _records(spec, decision, table.subset(rows), named, expected)
+def _described(session: Session, decision: int, rows: Longs) -> pl.DataFrame:
+    spec, people, table = session.spec, session.people, session.table
+    named = session.reference.with_sources(people.ids.names(rows), table.files)
+    return _records(spec, decision, table.subset(rows), named, people.expected_at(decision, rows))
 
 
-def _of_population(precedents: Precedents, spec: Spec, decision: int, rows: Longs) -> pl.DataFrame:
-    table, named = precedents.rows_at(rows, spec.columns)
-    if not precedents.spec.id:
-        named = _with_sources(named, precedents.layout.files)
-    expected = precedents.fitted.expected[decision].chances[rows]
-    return _records(spec, decision, table, named, expected)
-
-
-def _with_sources(named: Names, files: Files) -> Names:
-    """A list that mixes two inputs says of each row which it is from."""
-    return named._replace(sources=files.locate(named.positions))
+def _of_reference(session: Session, decision: int, rows: Longs) -> pl.DataFrame:
+    reference = session.reference
+    table, named = reference.rows_at(session, rows, session.spec.columns)
+    expected = reference.decided(session).expected[decision].chances[rows]
+    return _records(session.spec, decision, table, reference.with_sources(named), expected)
 
 
 def _records(

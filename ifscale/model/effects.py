@@ -174,7 +174,7 @@ def _shuffled_influence(
 
 def _in_common(ones: Doubles, others: Doubles) -> Doubles:
     """Their mean, scaled so that its variance is their covariance."""
-    whole, noise = np.var(ones + others), np.var(ones - others)
+    whole, noise = float(np.var(ones + others)), float(np.var(ones - others))
     return np.asarray((ones + others) / 2 * np.sqrt(max(0, 1 - noise / max(whole, 1e-12))))
 
 
@@ -208,7 +208,7 @@ def _knots(known: Doubles) -> Doubles:
 def _agreed(values: Doubles, one: Curve, other: Curve) -> tuple[Curve, float]:
     """Their mean, shrunk by the share of it that is noise, and the size of that noise."""
     ones, others = one.at(values), other.at(values)
-    whole, noise = np.var(ones + others), np.var(ones - others)
+    whole, noise = float(np.var(ones + others)), float(np.var(ones - others))
     agreement = 1 - noise / whole if whole > 1e-12 else 0
     factor = agreement / 2 if agreement >= _LEAST_AGREEMENT else 0
     if one.knots is None or other.knots is None:

@@ -82,12 +82,18 @@ class Inputs:
         self.spans = [slice(span.start, span.stop) for span in table.spans]
 
     @classmethod
-    def of(cls, table: Table, spec: Spec, names: Iterable[str] | None = None) -> Self:
+    def of(
+        cls,
+        table: Table,
+        spec: Spec,
+        names: Iterable[str] | None = None,
+        whole: Mapping[str, Known] | None = None,
+    ) -> Self:
         """Of the columns that the model behind leads sees, unless others are named."""
         measures = (pair for similarity in spec.similarities for pair in similarity.vectors.items())
         cosines = spec.vectors - {name for name, measure in measures if measure != "cosine"}
         names = spec.modelled if names is None else names
-        return cls(table, names, spec.categorical, spec.person, cosines=cosines)
+        return cls(table, names, spec.categorical, spec.person, whole, cosines)
 
     def batches(self, chunk: int) -> list[slice]:
         """A chunk's rows in parts, since their vectors may be too many to widen at once."""

@@ -34,7 +34,7 @@ def slope_size(coordinates: Doubles, left: Doubles, *, in_log_odds: bool) -> flo
         return 1.0
     ridge = RidgeCV(_PENALTIES * squares).fit(coordinates, left)
     # A slope of the log-odds is that of the chance, over the variance that remains.
-    return float(ridge.alpha_ * (max(-ridge.best_score_, 1e-3) if in_log_odds else 1)) ** -0.5
+    return float((ridge.alpha_ * (max(-ridge.best_score_, 1e-3) if in_log_odds else 1)) ** -0.5)
 
 
 class Projection(NamedTuple):

@@ -10,8 +10,8 @@ import polars as pl
 
 from ifscale.errors import DataError, SpecError
 from ifscale.phrases import quoted
-from ifscale.pipeline.precedents import Precedents
-from ifscale.pipeline.prepare import Prepared
+from ifscale.pipeline.other_population import OtherPopulation
+from ifscale.pipeline.session import Session
 from ifscale.runtime.arrays import Array
 from ifscale.runtime.progress import Silence
 from ifscale.runtime.workers import workers_for
@@ -44,10 +44,10 @@ class _FewRows(FrameSource):
         return Scan(some.schema, iter([some]), len(some))
 
 
-def read_applicants(rows: object, precedents: Precedents) -> tuple[Prepared, Array]:
+def read_applicants(rows: object, population: OtherPopulation) -> tuple[Session, Array]:
     """Also marks the rows that have no decision, by decision column."""
-    spec = precedents.spec
-    table = _read(_as_frame(rows, spec), precedents)
+    spec = population.spec
+    table = _read(_as_frame(rows, spec), population)
     everyone = np.arange(table.rows)
     ids = spec.id if table.columns.keys() >= set(spec.id) else ()
     columns = table.columns | {
@@ -60,19 +60,19 @@ def read_applicants(rows: object, precedents: Precedents) -> tuple[Prepared, Arr
     table, outcomes = replace(table, columns=columns), []
     undecided = np.zeros((len(spec.decisions), table.rows), bool)
     for number, decision in enumerate(spec.decisions):
-        column, decided = columns[decision.column], precedents.outcomes(decision.column)
+        column, decided = columns[decision.column], population.outcomes(decision.column)
         values = np.full(table.rows, decided.values[0])
         if column.missing:
             undecided[number] = column.take(everyone).is_null().to_numpy()
         if not undecided[number].all():
-            decided = precedents.read_decision(column.without_missing(), decision)
+            decided = population.read_decision(column.without_missing(), decision)
             values[~undecided[number]] = decided.values
         outcomes.append(replace(decided, values=values))
-    with workers_for(table.rows) as workers:
-        expected = precedents.expected_of(spec, table, outcomes, workers) if spec.leads else ()
     summands = summands_of(outcomes, table.rows)
-    people = People(table, ids, outcomes, summands, Chance([], None), [], [], expected)
-    return Prepared(spec, people, table, precedents.fitted.spaces, precedents), undecided
+    people = People(table, ids, outcomes, summands, Chance([], None), [], [])
+    session = Session(spec, people, table, population.fitted.spaces, population)
+    with workers_for(table.rows) as workers:
+        return session.expecting(session.expected_by_reference(workers)), undecided
 
 
 def _as_frame(rows: object, spec: Spec) -> object:
@@ -106,15 +106,15 @@ def _as_vector(name: str, value: Any) -> list[float] | None:
     return list(map(float, value))
 
 
-def _read(frame: object, precedents: Precedents) -> Table:
+def _read(frame: object, population: OtherPopulation) -> Table:
     if isinstance(frame, str | bytes | list | tuple) or frame is None:
         raise SpecError(
             "Give a mapping, a list of them or a frame. For files, use audit(against=)."
         )
-    spec = replace(precedents.spec, origin=Origin())
+    spec = replace(population.spec, origin=Origin())
     held = _FewRows(frame) if isinstance(frame, pl.DataFrame) else frame
     with closing(open_source(held, spec)) as source:
-        source.read_as(precedents.fitted.notations)
+        source.read_as(population.fitted.notations)
         return _table(source.scan(_names(spec, source.columns)), spec)
 
 

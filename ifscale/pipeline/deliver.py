@@ -2,9 +2,10 @@
 
 import datetime as dt
 import secrets
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,13 +15,14 @@ from ifscale.connections.sql import database_file, dialect_of
 from ifscale.errors import OutputError
 from ifscale.redaction import redact
 from ifscale.results.access import Access
-from ifscale.results.cases import CASES
+from ifscale.results.cases import CASES, cases_frame
 from ifscale.results.destinations import Destination, open_destination
 from ifscale.results.history import HistoryRecord, PastRun, history_records, in_order
-from ifscale.results.rows import ROWS, Content
+from ifscale.results.rows import REPORT, ROWS, Content, part_name, split_part
 from ifscale.runtime.progress import Progress
 from ifscale.spec.model import Resources, Spec
 from ifscale.spec.resolve import as_keys
+from ifscale.summary.cases import ExplainedCase
 from ifscale.summary.types import Summary
 
 if TYPE_CHECKING:
@@ -30,10 +32,15 @@ if TYPE_CHECKING:
 @dataclass
 class Delivery:
     spec: Spec
+    resources: Resources
+    progress: Progress
     destination: Destination | None
     in_memory: bool
     pending: "PendingRun | None" = None  # what goes to the sink
-    sink: str | None = None
+    files: dict[str, Content] = field(default_factory=dict)
+    # By folder: the parts of earlier cohorts, and the names of this one's.
+    _earlier: Counter[str] = field(default_factory=Counter)
+    _named: set[str] = field(default_factory=set)
 
     @property
     def keeps_files(self) -> bool:
@@ -47,16 +54,32 @@ class Delivery:
     def saves_rows(self) -> bool:
         return self.keeps_files and self.spec.rows != "none"
 
-    def keep(self, name: str, content: Content) -> Content:
-        """Take one file of the result, from any thread."""
-        if self.pending and _holds_rows(name) and isinstance(content, pl.DataFrame):
+    def next_cohort(self) -> None:
+        """Each numbers its parts from 0."""
+        self._earlier.update(name.partition("/")[0] for name in self._named)
+        self._named.clear()
+
+    def named(self, name: str) -> str:
+        """What one of the cohort's parts is called in the result."""
+        folder, number = split_part(name)
+        self._named.add(name := part_name(self._earlier[folder] + number, folder))
+        return name
+
+    def names_in(self, folder: str) -> list[str]:
+        """Of the cohort's parts."""
+        return sorted((n for n in self._named if split_part(n)[0] == folder), key=split_part)
+
+    def keep(self, name: str, content: Content) -> None:
+        """Take one of the cohort's parts, from any thread."""
+        name = self.named(name)
+        holds_rows = name.startswith(f"{ROWS}/")
+        if self.pending and holds_rows and isinstance(content, pl.DataFrame):
             self.pending.add_rows(name, content)
-            if not self.saves_rows:
-                return content.clear()  # `finish` takes it off the list
-        if self.destination is None:
-            return content
-        place = self.destination.add(name, content)
-        return content if name == CASES else place  # the report needs them before the commit
+        if self.saves_rows or not holds_rows:
+            self.store(name, content)
+
+    def store(self, name: str, content: Content) -> None:
+        self.files[name] = self.destination.add(name, content) if self.destination else content
 
     def history(self, summary: Summary | None = None) -> list[HistoryRecord]:
         """The sink's other runs, oldest first, and then this one if its summary is given."""
@@ -65,15 +88,26 @@ class Delivery:
         this_run = [PastRun.of(summary, self.pending.run_id)] if summary else []
         return history_records(in_order([*self.pending.other_runs(), *this_run]))
 
-    def finish(self, summary: Summary, files: dict[str, Content]) -> None:
-        if not self.saves_rows:
-            for name in list(filter(_holds_rows, files)):
-                del files[name]
-        access = Access.of_inputs(summary) if self.sink else Access()
-        _restrict_sink(self.sink, access)
+    def finish(self, summary: Summary, cases: Sequence[ExplainedCase]) -> None:
+        """Complete the summary, draw the report, and commit."""
+        progress, sink = self.progress, self.resources.sink
+        self.files = {name: self.files[name] for name in sorted(self.files, key=split_part)}
+        summary["warnings"], summary["guesses"] = progress.cautions, progress.guesses
+        summary["timings"] = progress.timings()
+        summary["run_id"] = self.pending.run_id if self.pending else self.resources.run_id
+        if self.keeps_files and self.spec.report:
+            from ifscale.render.html import render_report
+
+            with progress.stage("report", "Drawing the report"):
+                shown = cases_frame(cases)
+                if self.spec.wants_cases and summary["rows"]:
+                    self.store(CASES, shown)
+                self.store(REPORT, render_report(summary, shown, self.history(summary)))
+        access = Access.of_inputs(summary) if sink else Access()
+        _restrict_sink(sink, access)
         # The files go in between the sink's inserts and its commit, so either failing stops both.
         with self.pending.written(summary) if self.pending else nullcontext():
-            _restrict_sink(self.sink, access, is_committing=True)
+            _restrict_sink(sink, access, is_committing=True)
             if self.destination:
                 self.destination.commit(summary)
 
@@ -97,7 +131,7 @@ def delivery(
             pending = stack.enter_context(open_sink(resources.sink, run_id, inputs, keys, progress))
             # As far as is known yet, so that a sink which must stay open is refused early.
             _restrict_sink(resources.sink, Access.of(path for path in inputs if path.exists()))
-        yield Delivery(spec, destination, in_memory, pending, resources.sink)
+        yield Delivery(spec, resources, progress, destination, in_memory, pending)
 
 
 def _restrict_sink(uri: str | None, access: Access, *, is_committing: bool = False) -> None:
@@ -117,10 +151,6 @@ def _restrict_sink(uri: str | None, access: Access, *, is_committing: bool = Fal
                 f"More people can read the sink {file} than the input, and its mode cannot be "
                 f"changed: {error.strerror}. Have its owner change it, or choose another --sink."
             ) from error
-
-
-def _holds_rows(name: str) -> bool:
-    return name.startswith(f"{ROWS}/")
 
 
 def _new_id() -> str:

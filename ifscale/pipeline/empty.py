@@ -8,10 +8,10 @@ import polars as pl
 from ifscale.neighbours.point_sums import count_type
 from ifscale.neighbours.shells import Found
 from ifscale.pipeline.modes.answers import Answers
-from ifscale.pipeline.prepare import Provenance
 from ifscale.pipeline.row_records import row_records
 from ifscale.pipeline.score import reduce_scores, score_cases
 from ifscale.pipeline.search import Neighbourhoods
+from ifscale.pipeline.session import Provenance
 from ifscale.pipeline.summarise import summarise
 from ifscale.spec.model import Spec
 from ifscale.summary.types import Summary
@@ -50,7 +50,7 @@ def empty_result(spec: Spec, schema: Mapping[str, pl.DataType]) -> tuple[Summary
     answers = Answers("exact", [Neighbourhoods(rows, found)] * len(spec.similarities))
     scored = score_cases(spec, people, rows, [found] * len(spec.similarities))
     reduced = reduce_scores(spec, people, rows, scored)
-    summary = summarise(spec, people, Provenance([], [], {}), answers, reduced)
+    summary = summarise(spec, people, Provenance(), answers, reduced)
     for record in summary["metrics"]:
         record["scored"] = record["short"] = record["unscored"] = record["licc"] = 0
     return summary, row_records(spec, people, rows, scored, "exact")

@@ -11,15 +11,13 @@ from ifscale.metrics.scores import count_neighbours
 from ifscale.neighbours.distances import measure_candidates
 from ifscale.neighbours.population import Gather, Population, Queries
 from ifscale.neighbours.shells import CLOSER, Found
-from ifscale.pipeline.precedents import Precedents
 from ifscale.pipeline.score import Keep
 from ifscale.pipeline.search import Indexed, Searcher
-from ifscale.results.rows import NEIGHBOURS, Content, part_name
+from ifscale.results.rows import NEIGHBOURS, part_name
 from ifscale.runtime import tuning
 from ifscale.runtime.arrays import Array, Ints, Longs, Words
 from ifscale.spec.model import Spec
 from ifscale.table.ids import Ids
-from ifscale.table.people import People
 
 MOST_TIED = 10  # rows of a shared tie that are listed, unless it has more places
 
@@ -64,34 +62,22 @@ def list_neighbours(population: Population, queries: Queries, rows: Longs, k: in
 
 
 def writing_neighbours(
-    indexed: Iterable[Indexed],
-    spec: Spec,
-    people: People,
-    precedents: Precedents | None,
-    searcher: Searcher,
-    keep: Keep,
-    files: dict[str, Content],
+    indexed: Iterable[Indexed], spec: Spec, ours: Ids, theirs: Ids, searcher: Searcher, keep: Keep
 ) -> Iterator[Indexed]:
-    """Passes each index on, once its neighbours are in `files`."""
+    """Passes each index on, once its neighbours are kept."""
     numbers, workers, progress = count(), searcher.workers, searcher.progress
-    theirs = people.ids
-    if precedents:
-        table = precedents.read(precedents.spec.id, None)
-        theirs = Ids(table, precedents.spec.id)
     for one in indexed:
-        population = precedents.fitted.populations[one.slot] if precedents else one.population
-        population = population.listing(workers.storage.zeros).under(spec.ties)
-        write = _writer(one._replace(population=population), people.ids, theirs, keep)
-        order = workers.storage.zeros(people.rows, np.int32)
+        population = one.population.listing(workers.storage.zeros).under(spec.ties)
+        write = _writer(one._replace(population=population), ours, theirs, keep)
+        order = workers.storage.zeros(len(one.queries.record_of_row), np.int32)
         order[:] = np.argsort(one.queries.record_of_row)  # near rows share their search
         for k in spec.k:
             size = max(1, tuning.CHUNK_ROWS // (k + MOST_TIED))
             parts = (
                 (k, order[s.start : s.stop], next(numbers)) for s in tuning.spans(len(order), size)
             )
-            with progress.stage("neighbours", f"Listing neighbours ({one.name})", people.rows):
-                for name, content, rows in workers.stream(write, parts):
-                    files[name] = content
+            with progress.stage("neighbours", f"Listing neighbours ({one.name})", len(order)):
+                for rows in workers.stream(write, parts):
                     progress.advance(rows)
         del population, write, order
         yield one
@@ -100,8 +86,8 @@ def writing_neighbours(
 
 def _writer(
     indexed: Indexed, ours: Ids, theirs: Ids, keep: Keep
-) -> Callable[[tuple[int, Ints, int]], tuple[str, Content, int]]:
-    def write(part: tuple[int, Ints, int]) -> tuple[str, Content, int]:
+) -> Callable[[tuple[int, Ints, int]], int]:
+    def write(part: tuple[int, Ints, int]) -> int:
         (k, some, number), population = part, indexed.population
         rows = np.sort(some).astype(np.int64)
         lists = list_neighbours(population, indexed.queries.of_rows(rows), rows, k)
@@ -120,7 +106,7 @@ def _writer(
                 "weight": lists.weights(query, place),
             }
         )
-        name = part_name(number, NEIGHBOURS)
-        return name, keep(name, frame), len(rows)
+        keep(part_name(number, NEIGHBOURS), frame)
+        return len(rows)
 
     return write

@@ -1,31 +1,32 @@
 """Reads and checks the input, so that every problem shows before the search starts."""
 
-from dataclasses import replace
-from typing import Any, NamedTuple
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Protocol
 
 import polars as pl
 
 from ifscale.errors import DataError, EmptyInputError, Problems, SpecError
 from ifscale.phrases import counted, quoted, suggestion
 from ifscale.pipeline.budget import check_fit
-from ifscale.pipeline.precedents import Precedents
+from ifscale.pipeline.other_population import OtherPopulation
 from ifscale.pipeline.quantities import Quantities
+from ifscale.pipeline.session import OWN_ROWS, Provenance, Reference, Session
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
 from ifscale.similarity.checks import find_warnings
+from ifscale.similarity.meanings import find_spellings
 from ifscale.similarity.person_keys import person_warnings
 from ifscale.similarity.screening import NO_GUESSES, Screening, screen
 from ifscale.similarity.space import Space
 from ifscale.sources.base import Scan, Source
 from ifscale.sources.column_options import with_vectors
-from ifscale.sources.text.notation import Notations
 from ifscale.spec.model import Spec
 from ifscale.spec.resolve import is_pandas_index, resolve, split_reference, unused_settings
 from ifscale.summary.types import Against
 from ifscale.table.bands import banded
-from ifscale.table.chance import chance_consistency
 from ifscale.table.columns import Column, is_comparable, is_quantity
-from ifscale.table.decisions import read_decision, with_scales
+from ifscale.table.decisions import with_scales
 from ifscale.table.files import Files
 from ifscale.table.groups import Grouping, group_rows
 from ifscale.table.ids import Ids
@@ -39,110 +40,161 @@ from ifscale.table.weights import Weighing
 _AS_LISTS = "Give it as lists of numbers, or as text such as [0.25, -1.5]."
 
 
-class Prepared(NamedTuple):
-    """The checked input. A stage is given the parts that it needs."""
+class Change(Protocol):
+    """Another reading of some columns."""
 
-    spec: Spec  # with the features and ranges in use
-    people: People
-    table: Table
-    spaces: list[Space]  # for each similarity
-    precedents: Precedents | None = None  # the rows that it is scored against, if not its own
+    def of_table(self, table: Table) -> Table: ...
 
-    def changing_rows(self, **fields: Any) -> "Prepared":
-        """With these fields replaced in both of its tables."""
-        people = replace(self.people, table=replace(self.people.table, **fields))
-        return self._replace(people=people, table=replace(self.table, **fields))
+    def of_source(self, source: Source) -> Source: ...
 
 
-class Provenance(NamedTuple):
-    guesses: list[str]
-    fingerprints: list[dict[str, Any]]
-    missing_values: dict[str, int]  # by feature
-    against: Against | None = None
-    notations: Notations | None = None
-    screening: Screening = NO_GUESSES
+@dataclass
+class Reader(ABC):
+    """Holds an input while its reading is settled: its rows, or on shards a digest of them."""
+
+    source: Source
+    workers: Workers
+    progress: Progress
+    reference: Reference = OWN_ROWS
+    is_population: bool = False
+
+    @abstractmethod
+    def read(self, spec: Spec, scan: Scan) -> None: ...
+
+    @abstractmethod
+    def columns(self) -> Table:
+        """With at least their levels and extents."""
+
+    @abstractmethod
+    def sampled(self) -> tuple[Table, Table]:
+        """A table that gives its usual samples, and one whose decisions can be read at those."""
+
+    @abstractmethod
+    def change(self, change: Change) -> None: ...
+
+    @abstractmethod
+    def revise(self, spec: Spec) -> None:
+        """Go on with this spec's columns."""
+
+    @abstractmethod
+    def check(self) -> Session: ...
+
+    @abstractmethod
+    def compare(self, session: Session, population: OtherPopulation) -> Against: ...
 
 
-def prepare(
-    source: Source,
-    written: Spec,
-    workers: Workers,
-    progress: Progress,
-    precedents: Precedents | None = None,
-    *,
-    is_population: bool = False,
-    holds_rows: bool = False,
-    keeps_work: bool = False,
-    earlier: Screening = NO_GUESSES,
-) -> tuple[Prepared, Provenance]:
-    written = with_features_of(precedents, written, source.columns)
-    if precedents:
-        source.read_as(precedents.fitted.notations)
-    spec, scan, guesses = open_scan(source, written, progress)
-    check_fit(scan, spec, workers, holds_rows=holds_rows, keeps=keeps_work)
-    table, quantities = _read(scan, spec, workers, progress)
-    with progress.stage("encode", "Checking the columns"):
-        if earlier.is_final:
-            screening = NO_GUESSES
-        elif precedents:
-            screening = precedents.screening_of(table, spec)
-            precedents.check_decisions(table, spec)
-        else:
-            screening = screen(source, table, written, spec, earlier)
+def prepare(reader: Reader, written: Spec, earlier: Screening = NO_GUESSES) -> Session:
+    """A baseline's `earlier` guesses stand."""
+    source, reference, progress = reader.source, reader.reference, reader.progress
+    written = reference.adapted(written, source)
+    spec, scan = open_scan(source, written, progress)
+    reader.read(spec, scan)
+    quantities = Quantities.guessed(reader.columns(), spec, scan)
+    if quantities.conversions:
+        reader.change(quantities)
+    screening = NO_GUESSES if earlier.is_final else _screen(reader, written, spec, earlier)
     if screening:
         written = screening.applied_to(written, spec)
-        spec = resolve(written, source.columns, Problems())
-        if not table.columns.keys() >= set(spec.columns):
-            del table
-            table, quantities = _read(source.scan(spec.columns), spec, workers, progress)
-        table = replace(table, columns={name: table.columns[name] for name in spec.columns})
-        table = screening.meanings.recoding.of_table(table)
+        reader.change(screening.meanings.recoding)
+        reader.revise(resolve(written, source.columns, Problems()))
     for guess in [*quantities.guesses, *screening.guesses]:
-        guesses.append(guess)
-        progress.note(guess)
+        progress.guess(guess)
     with progress.stage("encode", "Checking the columns"):
-        fingerprints = workers.start(source.fingerprints)
-        prepared = _check_values(table, spec, workers, precedents, is_population)
-        prepared = prepared.changing_rows(files=Files.of(fingerprints()))
-        against = precedents.compared_with(prepared.table) if precedents else None
-        if precedents and against:
-            warnings = precedents.all_warnings(against, table, spec)
+        session, against = reader.check(), None
+        spec, table = session.spec, session.table
+        if isinstance(reference, OtherPopulation):
+            if not earlier.is_final:
+                reference.check_decisions(table, spec)
+            against = reader.compare(session, reference)
+            warnings = reference.all_warnings(against, table, spec)
         else:
-            warnings = list(find_warnings(table, spec, prepared.people.outcomes, prepared.spaces))
+            outcomes = session.people.outcomes
+            if (sample := reader.sampled()[1]) is not table:
+                outcomes = read_outcomes(sample, spec, reference, Problems())
+            warnings = [*find_warnings(table, spec, outcomes, session.spaces)]
             warnings += person_warnings(source, table, spec)
-        missing = {name: table.columns[name].missing for name in spec.features}
-        notations = {**scan.notations, **quantities.notations}
-        provenance = Provenance(guesses, fingerprints(), missing, against, notations, screening)
-    for warning in [*warnings, *reading_warnings(len(table.dropped), scan, written, spec)]:
+    if dropped := len(table.dropped):
+        lacking = repr(spec.decisions[0].column) if spec.beside else "decision"
+        warnings.append(f"Left out {counted(dropped, 'row')} with no {lacking}.")
+    for warning in [*warnings, *scan.warnings, *unused_settings(written, spec)]:
         progress.caution(warning)
-    return prepared, provenance
+    missing = {name: table.columns[name].missing for name in spec.features}
+    notations = {**scan.notations, **quantities.notations}
+    provenance = Provenance(
+        session.provenance.fingerprints, source.columns, notations, missing, screening.left_out
+    )
+    return replace(session, provenance=replace(provenance, against=against))
 
 
-def _read(scan: Scan, spec: Spec, workers: Workers, progress: Progress) -> tuple[Table, Quantities]:
-    """Also gives what was guessed from the values."""
-    with progress.stage("read", "Reading", scan.rows):
-        try:
-            table = read_rows(with_vectors(scan, spec.vectors), spec, workers, progress)
-        except EmptyInputError as empty:
-            empty.schema = scan.schema
-            raise
-    quantities = Quantities.guessed(table, spec, scan)
-    return quantities.applied_to(table), quantities
+def _screen(reader: Reader, written: Spec, spec: Spec, earlier: Screening) -> Screening:
+    with reader.progress.stage("encode", "Checking the columns"):
+        if isinstance(reader.reference, OtherPopulation):
+            return reader.reference.screening_of(reader.columns(), spec)
+        if spellings := find_spellings(reader.columns(), spec):
+            reader.change(spellings.recoding)
+        table, sample = reader.sampled()
+        return screen(reader.source, table, written, spec, earlier, sample, spellings)
 
 
-def open_scan(source: Source, written: Spec, progress: Progress) -> tuple[Spec, Scan, list[str]]:
-    """The spec with its features, a scan of the columns in use, and what was guessed."""
+@dataclass
+class WholeReader(Reader):
+    holds_rows: bool = False  # of the result, in memory
+    keeps_work: bool = False
+
+    def read(self, spec: Spec, scan: Scan) -> None:
+        check_fit(scan, spec, self.workers, holds_rows=self.holds_rows, keeps=self.keeps_work)
+        self._spec, self._table = spec, self._rows(spec, scan)
+        self._fingerprints = self.workers.start(self.source.fingerprints)
+
+    def _rows(self, spec: Spec, scan: Scan) -> Table:
+        with self.progress.stage("read", "Reading", scan.rows):
+            try:
+                return read_rows(scan, spec, self.workers, self.progress)
+            except EmptyInputError as empty:
+                empty.schema = scan.schema
+                raise
+
+    def columns(self) -> Table:
+        return self._table
+
+    def sampled(self) -> tuple[Table, Table]:
+        return self._table, self._table
+
+    def change(self, change: Change) -> None:
+        self.source, self._table = change.of_source(self.source), change.of_table(self._table)
+
+    def revise(self, spec: Spec) -> None:
+        self._spec = spec
+        if not self._table.columns.keys() >= set(spec.columns):
+            self._table = replace(self._table, columns={})  # two at once might not fit
+            scan = with_vectors(self.source.scan(spec.columns), spec.vectors)
+            self._table = self._rows(spec, scan)
+        columns = {name: self._table.columns[name] for name in spec.columns}
+        self._table = replace(self._table, columns=columns)
+
+    def check(self) -> Session:
+        session = _check_values(self._table, self._spec, self)
+        fingerprints = self._fingerprints()
+        session = session.changing_rows(files=Files.of(fingerprints))
+        self._table = session.table
+        return replace(session, provenance=Provenance(fingerprints))
+
+    def compare(self, session: Session, population: OtherPopulation) -> Against:
+        return population.compared_with(session.table)
+
+
+def open_scan(source: Source, written: Spec, progress: Progress) -> tuple[Spec, Scan]:
+    """The spec with its features, and a scan of the columns in use."""
     with progress.stage("read", "Opening the input"):
         spec, scan = _start_scan(source, written)
-    guesses = list(scan.guesses)
+    for guess in scan.guesses:
+        progress.guess(guess)
     named = {*spec.columns, *spec.exclude}
-    if not all(one.features for one in written.similarities) and (
+    if not all(similarity.features for similarity in written.similarities) and (
         index := [name for name in source.columns if is_pandas_index(name) and name not in named]
     ):
-        guesses.append(f"Left out {quoted(index)}, the row index that pandas saved (--features).")
-    for guess in guesses:
-        progress.note(guess)
-    return spec, scan, guesses
+        progress.guess(f"Left out {quoted(index)}, the row index that pandas saved (--features).")
+    return spec, scan
 
 
 def read_rows(scan: Scan, spec: Spec, workers: Workers, progress: Progress) -> Table:
@@ -151,29 +203,6 @@ def read_rows(scan: Scan, spec: Spec, workers: Workers, progress: Progress) -> T
     others.update(spec.weighing)
     required = decisions if spec.drop_undecided else ()
     return read_table(scan, workers, progress, uncoded={*spec.id} - others, required=required)
-
-
-def reading_warnings(dropped: int, scan: Scan, written: Spec, spec: Spec) -> list[str]:
-    undecided = f"Left out {counted(dropped, 'row')} with no decision."
-    if spec.decisions[1:]:
-        undecided += (
-            " A row that lacks any is left out for all. If one decision is missing because of "
-            "another, as a price is after a denial, that distorts the other: audit it alone."
-        )
-    return [*[undecided] * bool(dropped), *scan.warnings, *unused_settings(written, spec)]
-
-
-def with_features_of(precedents: Precedents | None, spec: Spec, columns: list[str]) -> Spec:
-    if precedents is None:
-        return spec
-    own = precedents.spec
-    if absent := [name for name in (*own.features, *own.limiting) if name not in columns]:
-        raise SpecError(
-            f"The population compares rows by {quoted(dict.fromkeys(absent))}, which the input "
-            f"lacks. Give the same columns. {suggestion(absent[0], columns, 'The input has')}"
-        )
-    hidden = tuple(name for name in own.exclude if name == own.person)
-    return replace(spec, similarities=own.similarities, person=own.person, exclude=hidden)
 
 
 def _start_scan(source: Source, spec: Spec) -> tuple[Spec, Scan]:
@@ -202,43 +231,36 @@ def _start_scan(source: Source, spec: Spec) -> tuple[Spec, Scan]:
     return spec, scan
 
 
-def _check_values(
-    table: Table, spec: Spec, workers: Workers, precedents: Precedents | None, is_population: bool
-) -> Prepared:
-    problems = Problems()
+def _check_values(table: Table, spec: Spec, reader: Reader) -> Session:
+    problems, reference, workers = Problems(), reader.reference, reader.workers
     with problems:
         Ids(table, spec.id).check()
-    outcomes = read_outcomes(table, spec, precedents, problems)
+    outcomes = read_outcomes(table, spec, reference, problems)
     named, groupings = read_groups(table, spec, problems)
     with problems:
         weighing = Weighing.of(table, spec)
         weighing.check(spec, problems)
-    spaces = fit_spaces(table, spec, workers, precedents, problems, is_population=is_population)
+    spaces = fit_spaces(table, spec, reader, problems)
     problems.raise_any()
     groupings += weighing.groupings(table, spec)
     references = [_find_reference(one, spec, named, groupings) for one in spec.reference]
-    if precedents:
-        chance = precedents.chance(table, outcomes)
-    else:
-        match = [table.columns[name] for name in spec.match]
-        chance = chance_consistency(match, outcomes)
-    own = replace(table, columns=named)
+    own, chance = replace(table, columns=named), reference.chance(table, spec, outcomes)
     summands = summands_of(outcomes, table.rows, workers.storage.zeros)
     people = People(own, spec.id, outcomes, summands, chance, groupings, references)
     people = replace(people, weights=weighing.weights(table, spec), heaviest=weighing.heaviest)
     spec = replace(
         with_scales(spec, outcomes), similarities=tuple(space.similarity for space in spaces)
     )
-    return Prepared(spec, people, table, spaces, precedents)
+    return Session(spec, people, table, spaces, reference)
 
 
 def read_outcomes(
-    table: Table, spec: Spec, precedents: Precedents | None, problems: Problems
+    table: Table, spec: Spec, reference: Reference, problems: Problems
 ) -> list[Outcomes]:
-    read, outcomes = precedents.read_decision if precedents else read_decision, []
+    outcomes = []
     for decision in spec.decisions:
         with problems:
-            outcomes.append(read(table.columns[decision.column], decision))
+            outcomes.append(reference.read_decision(table.columns[decision.column], decision))
     return outcomes
 
 
@@ -257,19 +279,9 @@ def read_groups(
     return named, groupings
 
 
-def fit_spaces(
-    table: Table,
-    spec: Spec,
-    workers: Workers,
-    precedents: Precedents | None,
-    problems: Problems,
-    *,
-    is_population: bool,
-) -> list[Space]:
-    columns, spaces = table.columns, []
-    for similarity in () if precedents else spec.similarities:
-        with problems:
-            spaces.append(Space.fit(table, similarity, spec.match, workers, spec.person))
+def fit_spaces(table: Table, spec: Spec, reader: Reader, problems: Problems) -> list[Space]:
+    reference, columns = reader.reference, table.columns
+    spaces = reference.spaces(table, spec, reader.workers, problems)
     for name in spec.better:
         is_ordered = any(name in one.ordered for one in spec.similarities)
         if not (
@@ -280,16 +292,17 @@ def fit_spaces(
                     f"better.{name} needs numbers or times. Rank its values in ordered.{name}."
                 )
             )
-    others = precedents.described["rows"] if precedents else table.rows - (not is_population)
+    rows = reference.rows(table)
+    others = rows - 1 if reference.is_own and not reader.is_population else rows
     if not all(map(spec.limits, spec.similarities)) and others < spec.k[-1]:
         problems.add(
             DataError(
-                f"The {'population' if precedents else 'input'} has "
-                f"{counted(others if precedents else table.rows, 'row')}, too few for each to have "
+                f"The {'input' if reference.is_own else 'population'} has "
+                f"{counted(rows, 'row')}, too few for each to have "
                 f"{counted(spec.k[-1], 'neighbour')}. Give more rows, or a smaller -k."
             )
         )
-    return precedents.fitted.spaces if precedents else spaces
+    return spaces
 
 
 def _find_reference(

@@ -21,11 +21,11 @@ from ifscale.similarity.misreadings import (
 )
 from ifscale.similarity.person_keys import PERSON_NAME
 from ifscale.sources.base import Scan, Source
-from ifscale.sources.column_options import READ_AS_POPULATION, MappedSource
+from ifscale.sources.column_options import MappedSource
 from ifscale.sources.text.amounts import DURATIONS, MEASURES, find_amounts
 from ifscale.sources.text.conversion import Conversion
 from ifscale.sources.text.inference import Inference, mostly, strays
-from ifscale.sources.text.notation import Notation, Notations
+from ifscale.sources.text.notation import Notation
 from ifscale.sources.text.spellings import parse_months
 from ifscale.sources.text.survey import Survey
 from ifscale.spec.model import Reading, Spec
@@ -67,24 +67,11 @@ class Quantities:
             raise DataError("\n".join(doubts))
         return found
 
-    @classmethod
-    def as_population(cls, table: Table, reading: Reading, known: Notations) -> Self:
-        """For a digest. Any other table's source has done this, in `read_as`."""
-        surveys = [
-            _surveyed(name, *_levels(column), reading, known[name])
-            for name, column in table.columns.items()
-        ]
-        found = Inference(surveys, reading, favours_point=True)
-        conversions = {name: replace(how, strict=False) for name, how in found.conversions.items()}
-        return cls(
-            conversions, {}, [*found.guesses, READ_AS_POPULATION.format(quoted(conversions))]
-        )
-
-    def reading(self, source: Source) -> Source:
+    def of_source(self, source: Source) -> Source:
         steps = {name: conversion.apply for name, conversion in self.conversions.items()}
         return self.gaps.of_source(MappedSource(source, steps))
 
-    def applied_to(self, table: Table) -> Table:
+    def of_table(self, table: Table) -> Table:
         columns = {
             name: _converted(table.columns[name], conversion)
             for name, conversion in self.conversions.items()

@@ -1,23 +1,21 @@
 """The records of rows/*.parquet."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from ifscale.metrics.scores import Scores, flagged
+from ifscale.pipeline.cases import Case
 from ifscale.runtime.arrays import Longs
 from ifscale.spec.model import Spec
 from ifscale.table.outcomes import Outcomes
 from ifscale.table.people import People
 
-if TYPE_CHECKING:
-    from ifscale.pipeline.score import Case
-
 
 def row_records(
-    spec: Spec, people: People, rows: Longs, scored: Mapping["Case", Scores | None], mode: str
+    spec: Spec, people: People, rows: Longs, scored: Mapping[Case, Scores | None], mode: str
 ) -> pl.DataFrame:
     """A record for each row and case. Without scores, for the leads alone."""
     table, frames = people.table, []
@@ -66,9 +64,9 @@ def _decision_columns(
 ) -> dict[str, pl.Series]:
     """Those of every type of decision in the audit, which are null for the other types."""
     types: dict[str, Any] = {"positive": pl.Boolean}
-    if "classes" in spec.decision_types:
+    if "classes" in spec.written_types:
         types["decision_class"] = pl.String
-    if "amount" in spec.decision_types:
+    if "amount" in spec.written_types:
         types |= {"amount": pl.Float64, "excess": pl.Float64}
     own = pl.Series(outcomes.values.take(rows))
     if outcomes.kind == "classes":

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
-from itertools import combinations, product
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from ifscale.metrics.changes import Changes
 from ifscale.metrics.scores import DELTAS, Scores, band_of, flagged, score_rows
 from ifscale.metrics.totals import Tallied, Totals
 from ifscale.neighbours.shells import Found
+from ifscale.pipeline.cases import Case, cases, pairs
 from ifscale.pipeline.modes.answers import Answers
 from ifscale.pipeline.row_records import row_records
 from ifscale.results.rows import Content, part_name
@@ -24,38 +24,10 @@ from ifscale.spec.model import Spec
 from ifscale.table.groups import Grouping, Members
 from ifscale.table.people import People
 
-Keep = Callable[[str, Content], Content]
+Keep = Callable[[str, Content], None]
 
 WORST_CASES = 10
 _MEASURED_ROWS = 256
-
-
-class Case(NamedTuple):
-    """One combination to score: places in the spec's decisions, k and similarities."""
-
-    decision: int
-    size: int
-    similarity: int
-
-    def names(self, spec: Spec) -> dict[str, Any]:
-        return {
-            "decision_column": spec.decisions[self.decision].column,
-            "similarity": spec.similarities[self.similarity].name,
-            "k": spec.k[self.size],
-            "delta": spec.delta,
-        }
-
-
-def cases(spec: Spec) -> list[Case]:
-    sizes = (len(spec.decisions), len(spec.k), len(spec.similarities))
-    return [Case(*places) for places in product(*map(range, sizes))]
-
-
-def pairs(spec: Spec) -> Iterator[tuple[Case, Case]]:
-    """The cases that differ in their similarity alone."""
-    for decision, size in product(range(len(spec.decisions)), range(len(spec.k))):
-        for a, b in combinations(range(len(spec.similarities)), 2):
-            yield Case(decision, size, a), Case(decision, size, b)
 
 
 @dataclass(frozen=True)
@@ -75,7 +47,7 @@ class Reduced:
 
 ScoreEngine = Callable[
     [Spec, People, Answers, Sequence[range], Keep | None],
-    Iterator[tuple[Reduced, dict[str, Content]]],
+    Iterator[Reduced],
 ]
 
 
@@ -149,13 +121,12 @@ def score_span(
     spans: Sequence[range],
     keep: Keep | None,
     number: int,
-) -> tuple[Reduced, dict[str, Content]]:
+) -> Reduced:
     rows, found = answers.at(spans[number])
-    scored, kept = score_cases(spec, people, rows, found), {}
+    scored = score_cases(spec, people, rows, found)
     if keep:
-        name = part_name(number)
-        kept[name] = keep(name, row_records(spec, people, rows, scored, answers.mode))
-    return reduce_scores(spec, people, rows, scored), kept
+        keep(part_name(number), row_records(spec, people, rows, scored, answers.mode))
+    return reduce_scores(spec, people, rows, scored)
 
 
 def score_all(
@@ -166,7 +137,7 @@ def score_all(
     workers: Workers,
     progress: Progress,
     engine: ScoreEngine | None = None,
-) -> tuple[Reduced, dict[str, Content]]:
+) -> Reduced:
     """Score the rows that have answers, handing their records to `keep`."""
     # A task holds the records of every case for its rows.
     some = people.table.sample(_MEASURED_ROWS)
@@ -174,15 +145,14 @@ def score_all(
     size = max(1, tuning.rows_of_text(tuning.CHUNK_ROWS, text, len(some)) // len(cases(spec)))
     spans = tuning.spans(answers.size, size)
     task = partial(score_span, spec, people, answers, spans, keep)
-    merged, files = None, {}
+    merged = None
     with progress.stage("score", "Scoring", answers.size):
         if engine:
             results = engine(spec, people, answers, spans, keep)
         else:
             results = workers.stream(task, range(len(spans)), ahead=2)
-        for span, (reduced, kept) in zip(spans, results, strict=True):
+        for span, reduced in zip(spans, results, strict=True):
             merged = reduced if merged is None else merged.merge(reduced)
-            files.update(kept)
             progress.advance(len(span))
     if keep and people.expected and answers.sample and not answers.everyone:
         by_decision = (one.leads(spec.lead_limit(n)) for n, one in enumerate(people.expected))
@@ -191,6 +161,6 @@ def score_all(
         unsampled, unscored = np.flatnonzero(is_lead), dict.fromkeys(cases(spec))
         for number, span in enumerate(tuning.spans(len(unsampled), size), len(spans)):
             rows, name = unsampled[span.start : span.stop], part_name(number)
-            files[name] = keep(name, row_records(spec, people, rows, unscored, answers.mode))
+            keep(name, row_records(spec, people, rows, unscored, answers.mode))
     assert merged
-    return merged, files
+    return merged

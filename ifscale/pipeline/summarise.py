@@ -15,10 +15,11 @@ import ifscale
 from ifscale.metrics.disparities import disparities
 from ifscale.metrics.leads import LEAD_METRICS, count_leads, lead_figures
 from ifscale.metrics.totals import in_own_terms
+from ifscale.pipeline.cases import Case
 from ifscale.pipeline.estimate import Estimator
 from ifscale.pipeline.modes.answers import Answers
-from ifscale.pipeline.prepare import Provenance
-from ifscale.pipeline.score import Case, Reduced, groupings_of
+from ifscale.pipeline.score import Reduced, groupings_of
+from ifscale.pipeline.session import Provenance
 from ifscale.runtime import tuning
 from ifscale.runtime.arrays import Array
 from ifscale.spec.model import Decision, Spec
@@ -57,8 +58,8 @@ def summarise(
         "seed": spec.mode.seed,
         "sample_size": len(answers.sample.rows) if answers.sample else None,
         "warnings": [],
-        "guesses": provenance.guesses,
-        "left_out": provenance.screening.left_out,
+        "guesses": [],
+        "left_out": provenance.left_out,
         "missing_values": provenance.missing_values,
         "files": [],
         "decisions": list(map(_labels, spec.decisions, people.outcomes)),

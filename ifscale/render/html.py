@@ -5,14 +5,16 @@ import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import Any, cast
 
 import jinja2
+import polars as pl
 from markupsafe import Markup
 
 from ifscale.escaping import escaped
 from ifscale.phrases import counted, listed
 from ifscale.redaction import redact_message
+from ifscale.render.anonymous import anonymous
 from ifscale.render.blocks import Block, Limits, Medium, Text, fit
 from ifscale.render.history import over_time, utc
 from ifscale.render.method import input_name
@@ -29,8 +31,16 @@ Sections = Iterable[tuple[str, str, list[Block]]]
 
 
 def render_report(
-    summary: Summary, cases: Sequence[ExplainedCase], history: Sequence[HistoryRecord] = ()
+    summary: Summary,
+    people: pl.DataFrame | None,
+    history: Sequence[HistoryRecord] = (),
+    *,
+    no_cases: bool = False,
 ) -> str:
+    """`people` is the content of cases.parquet."""
+    if no_cases or summary["spec"].get("no_cases"):
+        summary, people = anonymous(summary), None
+    cases = cast(list[ExplainedCase], [] if people is None else people.to_dicts())
     facts = [
         source := listed([input_name(record) for record in summary["inputs"]], 2),
         counted(summary["rows"], "row"),

@@ -36,6 +36,12 @@ def part_name(number: int, folder: str = ROWS) -> str:
     return f"{folder}/part-{number:05}.parquet"
 
 
+def split_part(name: str) -> tuple[str, int]:
+    """Its folder and its number."""
+    folder, _, file = name.partition("/part-")
+    return folder, int(file.removesuffix(".parquet"))
+
+
 def write_content(content: Content, path: Path) -> None:
     if isinstance(content, Path):
         shutil.copyfile(content, path)

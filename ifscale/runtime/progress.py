@@ -19,6 +19,7 @@ class Progress:
     def __init__(self) -> None:
         self.seconds: dict[str, float] = {}
         self.cautions: list[str] = []
+        self.guesses: list[str] = []
         self.compiling: Callable[[], float] = lambda: 0.0  # seconds so far
         self.worded: Callable[[str], str] = WORDING.get() or str  # other threads have no context
         self._created = time.perf_counter()
@@ -45,8 +46,15 @@ class Progress:
 
     def caution(self, text: str) -> None:
         """Warn of something that may spoil the result, and keep it for the summary."""
-        self.cautions.append(text)
-        self.warn(text)
+        if text not in self.cautions:
+            self.cautions.append(text)
+            self.warn(text)
+
+    def guess(self, text: str) -> None:
+        """Say how the input was understood, and keep that for the summary."""
+        if text not in self.guesses:
+            self.guesses.append(text)
+            self.note(text)
 
     def hushed(self) -> "Progress":
         """For work whose stages are shown here, and whose warnings its caller gives."""

@@ -1,5 +1,6 @@
 """Explains the report's few cases, from a small table of them and their nearest rows."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,14 +9,13 @@ import numpy as np
 from ifscale.insights.explain import Explainer
 from ifscale.neighbours.shells import Found
 from ifscale.pipeline.neighbour_lists import MOST_TIED, list_neighbours
-from ifscale.pipeline.precedents import Precedents
-from ifscale.pipeline.prepare import Prepared
-from ifscale.pipeline.score import WORST_CASES
+from ifscale.pipeline.other_population import OtherPopulation
+from ifscale.pipeline.session import Session
 from ifscale.runtime.arrays import Longs
 from ifscale.shards.merging import found_of
 from ifscale.shards.parcels import Parcel, part_of
 from ifscale.shards.pieces import Jobs
-from ifscale.shards.scoring import Candidate, Scored
+from ifscale.shards.scoring import Candidate
 from ifscale.shards.search import Search
 from ifscale.shards.shard import Shard
 from ifscale.spark.shared_files import SharedFiles
@@ -24,15 +24,15 @@ from ifscale.table.people import Expected
 from ifscale.table.table import Table
 
 
-def explain_worst(jobs: Jobs, search: Search, scored: Scored) -> list[ExplainedCase]:
+def explain_worst(
+    jobs: Jobs, search: Search, worst: Sequence[int], candidates: Mapping[int, Candidate]
+) -> list[ExplainedCase]:
     spec, roster = search.spec, search.audited or search.population
-    ranked = [row for _, row in scored.least] + [row for *_, row in scored.reduced.worst]
-    worst = list(dict.fromkeys(ranked))[:WORST_CASES]
     if not worst:
         return []
     rows = np.array(sorted(worst))
     chosen, table = (
-        [scored.candidates[row] for row in sorted(worst)],
+        [candidates[row] for row in sorted(worst)],
         roster.pieces.fetch(jobs, rows),
     )
     asked = [_asked(search, slot, table, rows, chosen) for slot in range(len(search.spaces))]
@@ -48,9 +48,11 @@ def explain_worst(jobs: Jobs, search: Search, scored: Scored) -> list[ExplainedC
         chances[places] = [one.chances.item() for one in by_row]
         is_far[places] = [one.is_far is None or one.is_far.item() for one in by_row]
         expected.append(Expected(chances, is_far))
-    precedents = roster.precedents and _holding(roster.precedents, theirs, search)
+    reference = roster.reference
+    if isinstance(reference, OtherPopulation):
+        reference = _holding(reference, theirs, search)
     people = roster.people(table, None, expected)
-    prepared = Prepared(spec, people, table, search.spaces, precedents)
+    session = Session(spec, people, table, search.spaces, reference)
 
     by_place: dict[int, list[ExplainedCase]] = {place: [] for place in places.tolist()}
     for slot, space in enumerate(search.spaces):
@@ -59,7 +61,7 @@ def explain_worst(jobs: Jobs, search: Search, scored: Scored) -> list[ExplainedC
         population = shard.population.listing()
         queries = shard.queries(asked[slot]) if search.audited else population.members(places)
         encoder = space.piece_encoder(table, is_tight=not search.audited)
-        explainer = Explainer(prepared, space.similarity, encoder, population, None)
+        explainer = Explainer(session, space.similarity, encoder, population, None)
         for size, k in enumerate(spec.k):
             # The small table has all the rows that are shown, but not all that are tied.
             lists = list_neighbours(population, queries, places, k)._replace(
@@ -101,12 +103,12 @@ def _nearest_rows(
     return np.concatenate(jobs.each("report", description, len(search.addresses), listed))
 
 
-def _holding(precedents: Precedents, rows: Table, search: Search) -> Precedents:
+def _holding(population: OtherPopulation, rows: Table, search: Search) -> OtherPopulation:
     """As if the population were these rows."""
 
     def read(_: object, some: Any) -> Table:
         return rows.subset(some)
 
     outcomes = search.population.outcomes(rows)
-    fitted = replace(precedents.fitted, outcomes=outcomes, places=rows.places)
-    return replace(precedents, fitted=fitted, read=read)
+    fitted = replace(population.fitted, outcomes=outcomes, places=rows.places)
+    return replace(population, fitted=fitted, read=read)

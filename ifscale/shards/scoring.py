@@ -11,16 +11,16 @@ import polars as pl
 from ifscale.insights.leads import least_expected
 from ifscale.metrics.scores import Scores
 from ifscale.neighbours.shells import Found
+from ifscale.pipeline.cases import Case, cases
 from ifscale.pipeline.deliver import Delivery
 from ifscale.pipeline.modes.answers import Answers
-from ifscale.pipeline.score import WORST_CASES, Case, Reduced, cases, score_cases, score_span
+from ifscale.pipeline.score import WORST_CASES, Reduced, score_cases, score_span
 from ifscale.pipeline.search import Neighbourhoods
 from ifscale.pipeline.summarise import LeadCounts, lead_counts
 from ifscale.results.destinations import Outlet
 from ifscale.results.rows import Content, as_bytes, part_name
 from ifscale.runtime import tuning
 from ifscale.runtime.arrays import Longs
-from ifscale.shards.leads import expected_of
 from ifscale.shards.merging import found_of
 from ifscale.shards.parcels import unpack
 from ifscale.shards.survey import Roster
@@ -52,7 +52,8 @@ class Scoring:
     spotted: Longs
     has_own_rows: bool
     size: int  # of a row file, in rows
-    first_parts: list[int]  # each piece's first file, and then the number of all
+    first_parts: list[int]  # each piece's first file
+    names: list[str]  # of the row files
     outlet: Outlet | None = None
     saves_rows: bool = False
     feeds_sink: bool = False
@@ -60,15 +61,15 @@ class Scoring:
     @classmethod
     def planned(
         cls, roster: Roster, spotted: Longs, has_own_rows: bool, outputs: Delivery
-    ) -> tuple["Scoring", dict[str, Content]]:
-        """Also gives the row files' places, if they have any."""
+    ) -> "Scoring":
         size = max(1, tuning.CHUNK_ROWS // len(cases(roster.pieces.spec)))
         first_parts = np.r_[0, np.cumsum(-(-np.diff(roster.pieces.starts) // size))].tolist()
-        outlet, places = None, dict[str, Content]()
+        names, outlet = [outputs.named(part_name(at)) for at in range(first_parts[-1])], None
         if outputs.destination and outputs.saves_rows:
-            outlet, places = outputs.destination.outlet(map(part_name, range(first_parts[-1])))
+            outlet, places = outputs.destination.outlet(names)
+            outputs.files |= places
         uses = outlet, outputs.saves_rows, outputs.pending is not None
-        return cls(roster, spotted, has_own_rows, size, first_parts, *uses), places
+        return cls(roster, spotted, has_own_rows, size, first_parts, names, *uses)
 
     def score(self, files: SharedFiles, number: int, letters: list[Any]) -> Letters:
         pieces, spec, left = self.roster.pieces, self.roster.pieces.spec, []
@@ -81,22 +82,19 @@ class Scoring:
         spans, first = tuning.spans(people.rows, self.size), int(pieces.starts[number])
 
         def scored(part: int) -> Reduced:
-            def keep(_: str, records: Any) -> Content:
-                name = part_name(self.first_parts[number] + part)
+            def keep(_: str, records: Any) -> None:
+                name = self.names[self.first_parts[number] + part]
                 if self.feeds_sink:
-                    _share(
-                        files, f"sink-{name}", records.filter(pl.col("flagged") | pl.col("lead"))
-                    )
+                    share(files, f"sink-{name}", records.filter(pl.col("flagged") | pl.col("lead")))
                 if self.saves_rows and not (self.outlet and self.outlet(name, as_bytes(records))):
-                    _share(files, name, records)
+                    share(files, name, records)
                     left.append(name)
-                return name
 
             is_kept = self.saves_rows or self.feeds_sink
-            return score_span(spec, people, answers, spans, keep if is_kept else None, part)[0]
+            return score_span(spec, people, answers, spans, keep if is_kept else None, part)
 
         reduced = reduce(Reduced.merge, map(scored, range(len(spans))))
-        least = least_expected(spec, people, WORST_CASES) if spec.leads and spec.wants_cases else []
+        least = least_expected(spec, people)
         rows = [row for *_, row in reduced.worst] + [row for _, row in least]
         own = files.load(f"own-{number}")["own"] if self.has_own_rows and rows else None
         candidates = {
@@ -116,23 +114,24 @@ class Scoring:
         least = [(chance, first + row) for chance, row in least]
         yield number, Scored(reduced, lead_counts(spec, people), scores, candidates, least, left)
 
-    def deliver(self, files: SharedFiles, left: list[str], outputs: Delivery) -> dict[str, Content]:
+    def deliver(self, files: SharedFiles, left: list[str], outputs: Delivery) -> None:
         """Pass on, a file at a time, what the executors could not put in its place themselves."""
-        for name in map(part_name, range(self.first_parts[-1] * self.feeds_sink)):
+        for name in self.names if self.feeds_sink else ():
             assert outputs.pending
-            outputs.pending.add_rows(name, _shared(files, f"sink-{name}"))
-        kept: dict[str, Content] = {}
+            outputs.pending.add_rows(name, shared(files, f"sink-{name}"))
         for name in left:
-            records = _shared(files, name)
-            kept[name] = outputs.destination.add(name, records) if outputs.destination else records
-        return kept
+            outputs.store(name, shared(files, name))
 
 
-def _share(files: SharedFiles, name: str, records: pl.DataFrame) -> None:
+def expected_of(files: SharedFiles, number: int) -> list[Expected]:
+    return list(files.load(f"expected-{number}"))
+
+
+def share(files: SharedFiles, name: str, records: Content) -> None:
     files.put(name.replace("/", "-"), lambda path: Path.write_bytes(path, as_bytes(records)))
 
 
-def _shared(files: SharedFiles, name: str) -> pl.DataFrame:
+def shared(files: SharedFiles, name: str) -> pl.DataFrame:
     with files.borrowed(name.replace("/", "-")) as file:
         return pl.read_parquet(file.read_bytes())
 

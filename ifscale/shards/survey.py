@@ -10,10 +10,10 @@ import polars as pl
 
 from ifscale.errors import DataError, Problems
 from ifscale.insights import hot_spots
-from ifscale.pipeline.precedents import Precedents, block_keys
-from ifscale.pipeline.prepare import fit_spaces, read_groups, read_outcomes
+from ifscale.pipeline.other_population import block_keys
+from ifscale.pipeline.prepare import Reader, fit_spaces, read_groups, read_outcomes
+from ifscale.pipeline.session import Reference
 from ifscale.runtime.arrays import Array, Longs
-from ifscale.runtime.workers import Workers
 from ifscale.shards.digest import Digest, DigestTable
 from ifscale.shards.pieces import Jobs, Picked, Pieces
 from ifscale.similarity import patterns, person_keys
@@ -48,7 +48,7 @@ class Roster:
     """Makes a piece's People, in the whole table's terms."""
 
     pieces: Pieces
-    precedents: Precedents | None
+    reference: Reference
     labels: list[Outcomes]  # without rows
     groupings: list[Grouping]  # likewise
     groups_by_piece: list[list[Array]]  # the whole's number for each of a piece's own groups
@@ -75,12 +75,12 @@ class Roster:
             for whole, one, mapping in zip(self.groupings, own, numbers, strict=False)
         ]
         groupings += self.weighing.groupings(table, spec)
-        if self.precedents:
-            chance = self.precedents.chance(table, outcomes)
-        else:
+        if self.reference.is_own:
             columns, keys, counts = self.blocks
             blocks = keys.searchsorted(block_keys(columns, table)).astype(np.int32)
             chance = Chance(list(map(agreement, counts)), blocks)
+        else:
+            chance = self.reference.chance(table, spec, outcomes)
         summands, shown = summands_of(outcomes, table.rows), replace(table, columns=named)
         weights = self.weighing.weights(table, spec), self.weighing.heaviest
         return People(shown, spec.id, outcomes, summands, chance, groupings, [], expected, *weights)
@@ -126,14 +126,8 @@ def outcomes_in(table: Table, spec: Spec, whole: Sequence[Outcomes]) -> list[Out
     return [replace(known, values=values(rule, known)) for rule, known in pairs]
 
 
-def survey(
-    jobs: Jobs,
-    digest: Digest,
-    workers: Workers,
-    precedents: Precedents | None,
-    *,
-    is_population: bool,
-) -> Survey:
+def survey(jobs: Jobs, digest: Digest, reader: Reader) -> Survey:
+    reference = reader.reference
     pieces, spec, problems = digest.pieces, digest.pieces.spec, Problems()
     decisions = [one.column for one in spec.decisions]
     early = digest.table({*decisions, *spec.group_columns, *spec.match})
@@ -141,20 +135,19 @@ def survey(
         _check_ids(jobs, digest)
     labels = [
         replace(one, values=one.values[:0])
-        for one in read_outcomes(early, spec, precedents, problems)
+        for one in read_outcomes(early, spec, reference, problems)
     ]
     singly = tuple((name,) for name in spec.group_columns)
     read_groups(_as_stored(early), replace(spec, groups=singly), problems)
     problems.raise_any()
 
-    match = (
-        [] if precedents else [KnownColumn.of(early.columns[n], is_code=True) for n in spec.match]
-    )
+    matched = spec.match if reference.is_own else ()
+    match = [KnownColumn.of(early.columns[name], is_code=True) for name in matched]
     sizes = (patterns.SAMPLE, hot_spots.SAMPLE_SIZE)
     wanted = [np.arange(min(pieces.rows, person_keys.LEADING_ROWS))]
     wanted += [usual_sample(pieces.rows, size) for size in sizes]
     work = partial(
-        _count_piece, pieces, precedents, labels, match, np.unique(np.concatenate(wanted))
+        _count_piece, pieces, reference, labels, match, np.unique(np.concatenate(wanted))
     )
     most = limits.SHARDED_VALUES * (1 + sum(len(one.labels) for one in labels))
     counts, tallies = jobs.tally("Checking the columns", len(pieces), work, most + 1)
@@ -167,7 +160,7 @@ def survey(
     table = digest.table(spec.columns, sample)
     weighing = Weighing.merged([one.weighing for one in counts])
     weighing.check(spec, problems)
-    spaces = fit_spaces(table, spec, workers, precedents, problems, is_population=is_population)
+    spaces = fit_spaces(table, spec, reader, problems)
     groupings, groups_by_piece = _whole_groups(pieces, counts, problems)
     problems.raise_any()
     spec = replace(
@@ -175,7 +168,7 @@ def survey(
     )
     roster = Roster(
         replace(pieces, spec=spec),
-        precedents,
+        reference,
         labels,
         groupings,
         groups_by_piece,
@@ -215,7 +208,7 @@ def _check_ids(jobs: Jobs, digest: Digest) -> None:
 
 def _count_piece(
     pieces: Pieces,
-    precedents: Precedents | None,
+    reference: Reference,
     labels: list[Outcomes],
     match: list[KnownColumn],
     wanted: Longs,
@@ -237,7 +230,7 @@ def _count_piece(
         examples = np.sort(np.unique(grouping.group_of_row, return_index=True)[1])
         picked = Picked.of(table, examples, first, spec.group_columns)
         groups.append((picked, grouping.group_of_row[examples], grouping.sizes))
-    strays = precedents.strays(table) if precedents else {}
+    strays = reference.strays(table)
     keys, blocks = np.unique(block_keys(match, table), return_inverse=True)
     sums = np.vstack([np.bincount(blocks), *(one.counts(blocks, len(keys)) for one in outcomes)])
     counts = _Counts(

@@ -14,7 +14,7 @@ import polars as pl
 
 from ifscale.errors import IfscaleError, Problems
 from ifscale.runtime.arrays import Array
-from ifscale.similarity.meanings import Meanings, find_meanings, find_spellings
+from ifscale.similarity.meanings import Meanings, find_meanings
 from ifscale.similarity.misreadings import FEWEST_ROWS, ID_NAME, text_quantities
 from ifscale.similarity.patterns import (
     SAMPLE,
@@ -87,16 +87,13 @@ def screen(
     written: Spec,
     spec: Spec,
     earlier: Screening,
-    sample: Table | None = None,
-    spellings: Meanings | None = None,
+    sample: Table,
+    spellings: Meanings,
 ) -> Screening:
     """`spec` is `written`, with its default features. A baseline's `earlier` guesses stand.
 
-    If the table is a digest, `sample` has its sampled rows, and it was read with `spellings`.
+    The table was read with `spellings`. If it is a digest, `sample` has its sampled rows.
     """
-    if spellings is None:
-        spellings = find_spellings(table, spec)
-        table = spellings.recoding.of_table(table)
     found = _screen_columns(source, table, written, spec, earlier, sample)
     gone = {*found.left_out, found.person} & {*spec.features}
     kept = resolve(
@@ -113,7 +110,7 @@ def _screen_columns(
     written: Spec,
     spec: Spec,
     earlier: Screening,
-    sample: Table | None,
+    sample: Table,
 ) -> Screening:
     written = Headings(source.columns).fit_spec(written)
     chosen = {*written.features, *written.better}
@@ -124,7 +121,7 @@ def _screen_columns(
     for decision in spec.decisions if default else ():
         if decision.decision_type != "amount":  # a grade may well set the price
             with suppress(IfscaleError):  # which is told with the table's other problems
-                outcomes = read_decision((sample or table).columns[decision.column], decision)
+                outcomes = read_decision(sample.columns[decision.column], decision)
                 decided[decision.column] = decided_sample(rows, outcomes)
     groups = {name: ranks_of(table.columns[name].take(rows)) for name in spec.group_columns}
     reasons = {

@@ -40,10 +40,11 @@ class ConvertedSource(Layer):
         super().__init__(source)
         self._reading, self._parsed = reading, set(source.parsed)
         self._known: Notations = {}
+        self._settled: list[Inference] = []  # on all rows, so that every window is read alike
 
     def read_as(self, notations: Notations) -> None:
         super().read_as(notations)
-        self._known = notations
+        self._known, self._settled = notations, []
 
     def scan(self, columns: Sequence[str]) -> Scan:
         problems = Problems()
@@ -62,7 +63,10 @@ class ConvertedSource(Layer):
         scan = mapped(scan, intervals)
         stored = {name: dtype for name, dtype in scan.schema.items() if name not in self._parsed}
         if inferred := [name for name, dtype in stored.items() if self._is_inferred(name, dtype)]:
-            scan = _inferred(scan, inferred, self._reading, self._known)
+            if self.stated_rows() is None:
+                scan = _inferred(scan, inferred, self._reading, self._known)
+            else:
+                scan = self._as_settled(scan, inferred)
         cleaned = {
             name: partial(_cleaned, known)
             for name, known in self._known.items()
@@ -81,6 +85,21 @@ class ConvertedSource(Layer):
             scan = replace(scan, guesses=[*scan.guesses, note])
         scan.warnings.extend(self._misfits(scan.schema))
         return mapped(scan, dict.fromkeys(texts, _as_text))
+
+    def _as_settled(self, scan: Scan, names: Sequence[str]) -> Scan:
+        """For a source that can be read twice, and in parts."""
+        done = {name for inference in self._settled for name in inference.conversions}
+        if new := [name for name in names if name not in done]:
+            surveys = [Survey(name, self._reading, self._known.get(name)) for name in new]
+            for batch in filter(len, self._source.scan(new).batches):
+                for survey, column in zip(surveys, batch, strict=True):
+                    survey.take(_as_cells(_flattened(column)), "the input")
+            self._settled.append(_inference(surveys, self._reading))
+        for inference in self._settled:
+            if own := inference.conversions.keys() & set(names):
+                steps = {n: partial(_converted, inference.conversions[n]) for n in own}
+                scan = _noting(mapped(scan, steps), inference)
+        return scan
 
     def _check_names(self, problems: Problems) -> Iterator[str]:
         """Yields the mistakes that version 0.1.0 let pass, which stay warnings."""
@@ -258,9 +277,7 @@ def _inferred(scan: Scan, names: Sequence[str], reading: Reading, known: Notatio
             for one in batch
         ]
         buffer.write(0, waiting)
-    for survey in surveys.values():
-        survey.finish_file()
-    inference = Inference(list(surveys.values()), reading, favours_point=True)
+    inference = _inference(list(surveys.values()), reading)
     found = inference.conversions
 
     def batches() -> Iterator[pl.DataFrame]:
@@ -273,6 +290,24 @@ def _inferred(scan: Scan, names: Sequence[str], reading: Reading, known: Notatio
             )
 
     schema = pl.Schema({**scan.schema, **{name: one.dtype for name, one in found.items()}})
+    return _noting(replace(scan, schema=schema, batches=batches(), rows=rows), inference)
+
+
+def _inference(surveys: list[Survey], reading: Reading) -> Inference:
+    for survey in surveys:
+        survey.finish_file()
+    return Inference(surveys, reading, favours_point=True)
+
+
+def _noting(scan: Scan, inference: Inference) -> Scan:
     guesses, warnings = scan.guesses + inference.guesses, scan.warnings + inference.warnings
     notations = {**scan.notations, **inference.notations}
-    return Scan(schema, batches(), rows, guesses, warnings, scan.untyped, notations)
+    return replace(scan, guesses=guesses, warnings=warnings, notations=notations)
+
+
+def _converted(conversion: Conversion, column: pl.Series) -> pl.Series:
+    return _by_distinct(conversion.apply, _as_cells(column))
+
+
+def _flattened(column: pl.Series) -> pl.Series:
+    return _interval_text(column) if _is_interval(column.dtype) else column

@@ -37,6 +37,22 @@ class PolarsSource(FrameSource):
 class KeptSource(PolarsSource):
     """Rows that ifscale saved. If a condition chose them, `PLACE` has their input positions."""
 
+    def __init__(self, frame: pl.LazyFrame, inputs: list[dict[str, Any]] | None = None) -> None:
+        """`inputs` are the fingerprints of what they were saved from."""
+        super().__init__(frame)
+        self._inputs, self._first = inputs, 0
+
+    def fingerprints(self) -> list[dict[str, Any]]:
+        return self._inputs or super().fingerprints()
+
+    def stated_rows(self) -> int:
+        return int(self._frame.select(pl.len()).collect().item())
+
+    def window(self, span: range) -> Source:
+        narrowed = KeptSource(self._frame.slice(span.start, len(span)))
+        narrowed._first = span.start
+        return narrowed
+
     @property
     def columns(self) -> list[str]:
         return [name for name in super().columns if name != PLACE]
@@ -46,4 +62,5 @@ class KeptSource(PolarsSource):
         if PLACE not in super().columns:
             return scan
         batches = super().scan([PLACE]).batches
-        return replace(scan, places=[batch[PLACE].fill_null(-1).to_numpy() for batch in batches])
+        places = [batch[PLACE].fill_null(-1).to_numpy() - self._first for batch in batches]
+        return replace(scan, places=places)

@@ -61,18 +61,15 @@ class SparkEngine:
         answers: Answers,
         spans: Sequence[range],
         keep: Keep | None,
-    ) -> Iterator[tuple[Reduced, dict[str, Content]]]:
+    ) -> Iterator[Reduced]:
         task = partial(_score, spec, _mapped(people), answers, spans, keep is not None)
         for number, reduced in enumerate(
             self.cluster.run(self.cluster.share(task), range(len(spans)))
         ):
-            name, kept = part_name(number), {}
             if keep:
-                part = self.cluster.fetch(_flat(name))
-                kept[name] = keep(
-                    name, part if self.parts_are_copied else scan_part(part).collect()
-                )
-            yield reduced, kept
+                part = self.cluster.fetch(_flat(name := part_name(number)))
+                keep(name, part if self.parts_are_copied else scan_part(part).collect())
+            yield reduced
 
 
 def _search(
@@ -101,11 +98,10 @@ def _score(
     files: SharedFiles,
     number: int,
 ) -> Reduced:
-    def keep(name: str, content: Content) -> Content:
+    def keep(name: str, content: Content) -> None:
         files.put(_flat(name), partial(write_content, content))
-        return name
 
-    return score_span(spec, people, answers, spans, keep if writes else None, number)[0]
+    return score_span(spec, people, answers, spans, keep if writes else None, number)
 
 
 def _flat(name: str) -> str:

@@ -370,6 +370,7 @@ class Spec:
     person: str | None = _similarity(
         COLUMN, None, "Its rows are never each other's neighbours. Default: guessed.", FIXED
     )
+    beside: tuple[Decision, ...] = ()  # the audit's other decisions, if this is one cohort's spec
     guesses_person: bool = True  # unless `person` is ""
     k: tuple[int, ...] = _score(
         commas(whole(1, limits.K), least=1, most=limits.K_VALUES),
@@ -457,6 +458,11 @@ class Spec:
     @property
     def decision_types(self) -> set[str]:
         return {one.decision_type for one in self.decisions}
+
+    @property
+    def written_types(self) -> set[str]:
+        """Those whose columns a result's files have, which all cohorts must agree on."""
+        return self.decision_types | {other.decision_type for other in self.beside}
 
     def lead_limit(self, decision: int) -> float:
         return self.decisions[decision].lead_below or self.lead_below

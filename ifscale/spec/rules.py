@@ -48,10 +48,6 @@ RULES: dict[str, dict[str, Callable[[Spec, Any], object]]] = {
         "--against-where and --against-table choose the rows of --against. Give that too.": (
             lambda s, r: s.against is None and (s.against_where or s.against_table)
         ),
-        "--reference compares the decisions of a row's neighbours, so with --against it would "
-        "judge the population and not these rows. Use --leads with --group, or audit one table.": (
-            lambda s, r: s.against is not None and s.reference
-        ),
         "Approx mode links a table's own rows. With --against, use --mode exact or sample.": (
             lambda s, r: s.against is not None and s.mode.mode == "approx"
         ),

@@ -69,14 +69,6 @@ def worded(found: Iterable[Difference], other: str) -> Iterator[str]:
             yield f"{key} has {quoted(extra)} in {other}, but not here"
 
 
-def ignored_options(summary: Keys) -> list[str]:
-    """The options for columns that version 0.1.0 recorded, but applied to text files only."""
-    is_text = any(one.startswith("Column types:") for one in summary["guesses"])
-    if is_text or "missing_values" in summary:
-        return []
-    return [k for k in ("missing", "text_columns", "number_columns") if summary["spec"].get(k)]
-
-
 def _similarity_differences(prefix: str, now: Keys, then: Keys) -> Iterator[Difference]:
     if found := list(_unequal(prefix, now, then, set(_BY_COLUMN))):
         yield from found

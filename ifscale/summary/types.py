@@ -314,6 +314,16 @@ class Work(TypedDict, total=False):
     indexes: list[str]
 
 
+class Cohort(TypedDict):
+    """What one decision has to itself, where the decisions are missing in different rows."""
+
+    rows: Count
+    dropped_undecided: Count
+    left_out: dict[str, str]
+    spec: Annotated[dict[str, Any], _doc("The keys that replace those of the whole spec.")]
+    input: Annotated[list[str], _doc("The files that keep its rows of the input.")]
+
+
 class Summary(TypedDict):
     """Format 1. Later versions may add fields, so readers must ignore those they do not know.
     An undefined value is null."""
@@ -348,6 +358,7 @@ class Summary(TypedDict):
     timings: Annotated[dict[str, float], _doc("Seconds, by stage.", required=["total"])]
     missing_values: NotRequired[Annotated[dict[str, Count], _doc("Rows without one, by feature.")]]
     left_out: NotRequired[Annotated[dict[str, str], _doc("Why a column is no default feature.")]]
+    by_decision: NotRequired[dict[str, Cohort]]
     as_of: NotRequired[Annotated[str | None, _doc("The date that the data stands for.")]]
     against: NotRequired[Against | None]
     classes: NotRequired[list[DecisionClass]]

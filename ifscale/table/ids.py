@@ -47,8 +47,8 @@ class Ids:
         files = self._table.files
         return files.locate(self.positions(rows)) if files.is_split and not self._names else {}
 
-    def find(self, wanted: Sequence[object]) -> list[int]:
-        """The rows with these ids, as a user writes them."""
+    def find(self, wanted: Sequence[object], *, strict: bool = True) -> list[int]:
+        """The rows with these ids, as a user writes them. Unless `strict`, -1 for none."""
         if self._columns and wanted:
             parts = zip(*(id_parts(one, self._names) for one in wanted), strict=True)
             matches = zip(*map(find_rows, self._columns, parts), strict=True)
@@ -58,7 +58,7 @@ class Ids:
                 min(int(text), 2**62) if text.isdecimal() else -1 for text in map(str, wanted)
             ]
             found = self._table.rows_at(np.array(numbers, np.int64)).tolist()
-        if -1 in found:
+        if strict and -1 in found:
             name = " and ".join(self._names) or "number, from 0,"
             undecided = " It may have had no decision." * bool(len(self._table.dropped))
             raise SpecError(

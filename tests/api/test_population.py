@@ -97,7 +97,7 @@ def test_a_bad_row_is_refused_with_its_cause(population, new, change, error, mes
 
 
 def test_opening_rebuilds_nothing_and_runs_no_pickle(population, folder, new, monkeypatch):
-    monkeypatch.setattr("ifscale.api.against.build_precedents", None)
+    monkeypatch.setattr("ifscale.driver.saved_population.index_rows", None)
     monkeypatch.setattr(pickle, "loads", None)
     loaded = Population.load(folder)
     assert loaded.check(new).equals(population.check(new))
@@ -124,9 +124,9 @@ def test_a_large_index_stays_out_of_memory(tmp_path):
 
 
 def test_a_stale_index_is_rebuilt_once(population, folder, new, monkeypatch):
-    monkeypatch.setattr("ifscale.api.saved_population._made_by", lambda: "a later version")
+    monkeypatch.setattr("ifscale.driver.saved_population._made_by", lambda: "a later version")
     assert Population.load(folder).check(new).equals(population.check(new))
-    monkeypatch.setattr("ifscale.api.against.build_precedents", None)
+    monkeypatch.setattr("ifscale.driver.saved_population.index_rows", None)
     assert Population.load(folder).rows == 2000
 
 
@@ -162,7 +162,7 @@ def test_a_failed_save_leaves_the_earlier_population(population, folder, monkeyp
         raise OSError(28, "No space left on device")
 
     before = {path: path.read_bytes() for path in folder.rglob("*.*")}
-    monkeypatch.setattr("ifscale.api.saved_population.save_data", fail)
+    monkeypatch.setattr("ifscale.driver.saved_population.save_data", fail)
     for target in (folder, folder.with_name("new")):
         with pytest.raises(OutputError, match="No space"):
             population.save(target)

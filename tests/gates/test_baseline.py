@@ -65,7 +65,7 @@ def test_ranges_of_every_type_are_reused(audit, loans, tmp_path):
     ],
 )
 def test_other_settings_are_refused_by_name(audit, baseline, monkeypatch, settings, named):
-    monkeypatch.delattr("ifscale.api.audit.Searcher")
+    monkeypatch.delattr("ifscale.driver.local.Run")
     with pytest.raises(SpecError, match=named):
         audit(baseline=baseline, **settings)
 

@@ -105,7 +105,7 @@ def test_an_undefined_disparity_fails(audit, mode, groups, when, why):
     ],
 )
 def test_a_mistake_stops_before_the_search(audit, monkeypatch, settings, message):
-    monkeypatch.delattr("ifscale.api.audit.Searcher")
+    monkeypatch.delattr("ifscale.driver.local.Run")
     with pytest.raises(SpecError, match=message):
         audit(**settings)
 

@@ -95,7 +95,7 @@ def test_an_interval_across_the_threshold_is_inconclusive(audit):
 def test_a_gate_that_cannot_be_judged_stops_before_the_search(
     audit, monkeypatch, settings, message
 ):
-    monkeypatch.delattr("ifscale.api.audit.Searcher")
+    monkeypatch.delattr("ifscale.driver.local.Run")
     with pytest.raises(SpecError, match=message):
         audit(**settings)
 

@@ -34,7 +34,7 @@ def test_a_surcharge_on_a_tariff_is_flagged():
 
 
 def test_a_large_table_gives_one_default_in_any_order(monkeypatch):
-    monkeypatch.setattr("ifscale.insights.within._ROWS", 500)
+    monkeypatch.setattr("ifscale.pipeline.within._ROWS", 500)
     assert within(ifscale.audit(BOOK, **ROLES)) == within(ifscale.audit(BOOK.reverse(), **ROLES))
 
 

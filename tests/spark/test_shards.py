@@ -10,7 +10,8 @@ import ifscale
 from bench import workloads
 from bench.planted import bank, features, plant
 from ifscale.api.arguments import split_arguments
-from ifscale.api.audit import run_audit
+from ifscale.api.result import Result
+from ifscale.driver.audit import Given, run_audit
 from ifscale.runtime.progress import Progress
 from ifscale.spark.cluster import Stage, open_cluster
 from tests.emulators import free_port
@@ -37,7 +38,8 @@ def test_files_under_two_similarities_with_progress(spark, loans, tmp_path):
             done[-1][1] += amount
 
     asked = split_arguments(file, None, settings | {"shard_rows": 250, "out": tmp_path / "out"})
-    assert_same_result(run_audit(*asked, Watching(), spark=spark), ifscale.audit(file, **settings))
+    audited = run_audit(Given(spark=spark), *asked[1:], Watching(), in_memory=True)
+    assert_same_result(Result(*audited), ifscale.audit(file, **settings))
     counted = [one for one in done if one[0]]
     assert len(counted) >= 4
     assert all(total == advanced for total, advanced in counted)

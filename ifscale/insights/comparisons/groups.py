@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
+from itertools import count
 from typing import Any, cast
 
 import numpy as np
@@ -16,9 +17,10 @@ from ifscale.model.inputs import Inputs
 from ifscale.model.sample import NoModelError
 from ifscale.neighbours.build import build_index
 from ifscale.neighbours.population import Gather, Population
-from ifscale.pipeline.prepare import Prepared
-from ifscale.pipeline.score import Case, Keep
-from ifscale.results.rows import GAPS, Content, part_name
+from ifscale.pipeline.cases import Case
+from ifscale.pipeline.score import Keep
+from ifscale.pipeline.session import Session
+from ifscale.results.rows import GAPS, part_name
 from ifscale.runtime import tuning
 from ifscale.runtime.arrays import Array, Doubles, Longs
 from ifscale.runtime.progress import Progress
@@ -44,16 +46,15 @@ class _Gaps:
 
 
 def compare_groups(
-    prepared: Prepared,
+    session: Session,
     sample: Longs | None,
     keep: Keep | None,
     workers: Workers,
     progress: Progress,
-) -> tuple[list[Comparison], dict[str, Content]]:
-    """The comparisons with each reference, of a sample or of all rows, and the files of gaps."""
-    spec, people, table, *_ = prepared
-    records: list[Comparison] = []
-    files: dict[str, Content] = {}
+) -> list[Comparison]:
+    """The comparisons with each reference, of a sample or of all rows."""
+    spec, people, table = session.spec, session.people, session.table
+    records, parts = list[Comparison](), count()
     for grouping, reference in people.references:
         rows, grouped = np.arange(people.rows) if sample is None else sample, table
         if grouping.shares is None:
@@ -67,9 +68,12 @@ def compare_groups(
                 if not (keep and isinstance(gaps, _Gaps)):
                     continue
                 for span in tuning.spans(max(1, len(rows)), tuning.CHUNK_ROWS):
-                    name, part = part_name(len(files), GAPS), slice(span.start, span.stop)
-                    files[name] = keep(name, test.row_records(names, rows[part], gaps.values[part]))
-    return records, files
+                    part = slice(span.start, span.stop)
+                    keep(
+                        part_name(next(parts), GAPS),
+                        test.row_records(names, rows[part], gaps.values[part]),
+                    )
+    return records
 
 
 @dataclass(frozen=True)
@@ -122,7 +126,7 @@ class _SituationTest:
                         found.values[:, -1] = np.nan
                     names = Case(decision, size, number).names(spec)
                     del names["delta"]
-                    if "classes" in spec.decision_types:
+                    if "classes" in spec.written_types:
                         names["decision_class"] = gauge.decision_class
                     yield names, None if left is None else gauge, found
 

@@ -4,7 +4,7 @@ import pytest
 
 from ifscale.neighbours.approx.vectors import order_links, to_vectors
 from ifscale.neighbours.distances import measure_candidates
-from ifscale.pipeline.prepare import prepare
+from ifscale.pipeline.prepare import WholeReader, prepare
 from ifscale.runtime.progress import Silence
 from ifscale.runtime.workers import Workers
 from ifscale.sources.dispatch import open_source
@@ -25,8 +25,9 @@ def packed():
     settings = {"weights": {"x0": 3, "c0": 0.5, "gaps": 2}, "ranges": {"x1": [0, 0.5]}}
     spec, _ = load_settings(None, {"decision": "approved", **settings})
     with Workers() as workers:
-        prepared, _ = prepare(open_source(pl.DataFrame(columns), spec), spec, workers, Silence())
-        encoder = prepared.spaces[0].tight_encoder(prepared.table)
+        source = open_source(pl.DataFrame(columns), spec)
+        session = prepare(WholeReader(source, workers, Silence()), spec)
+        encoder = session.spaces[0].tight_encoder(session.table)
         return encoder.measure.layout, encoder.pack(workers)
 
 

@@ -30,4 +30,4 @@ def no_search(monkeypatch):
     def reached(*_, **__):
         pytest.fail("the audit began")
 
-    return partial(monkeypatch.setattr, "ifscale.api.audit.prepare", reached)
+    return partial(monkeypatch.setattr, "ifscale.driver.local.prepare", reached)

@@ -4,17 +4,20 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Protocol, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import polars as pl
 
-from ifscale.errors import DataError
+from ifscale.errors import DataError, Problems, SpecError
+from ifscale.model.expectations import LeadModel
 from ifscale.neighbours.build import build_index
 from ifscale.neighbours.population import Population, Queries
-from ifscale.phrases import counted, quoted
+from ifscale.phrases import counted, quoted, suggestion
 from ifscale.pipeline.copies import SAMPLE, check_copies, occurrences, row_hashes
-from ifscale.pipeline.search import Indexed
+from ifscale.pipeline.notations import notations_of
+from ifscale.pipeline.search import Indexed, Searcher
+from ifscale.pipeline.session import Decided, Listing, Reference, Session
 from ifscale.runtime.arrays import Array, Longs, Words
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
@@ -22,19 +25,20 @@ from ifscale.similarity.known import KnownColumn
 from ifscale.similarity.labels import MOST_LABELS
 from ifscale.similarity.meanings import Meanings, check_decisions, spelled_as, still_to_do
 from ifscale.similarity.screening import Screening
-from ifscale.similarity.space import Space
+from ifscale.similarity.space import Encoder, Space
 from ifscale.similarity.vectors import Vector, check_vectors
+from ifscale.sources.base import Source
 from ifscale.sources.text.notation import Notations
 from ifscale.spec.model import Decision, Spec
-from ifscale.summary.types import Against, Model
+from ifscale.summary.types import Against
 from ifscale.table.chance import Chance
 from ifscale.table.columns import Column
 from ifscale.table.decisions import read_decision
 from ifscale.table.files import Files
 from ifscale.table.id_index import IdIndex
 from ifscale.table.ids import Ids, Names
-from ifscale.table.outcomes import Outcomes
-from ifscale.table.people import Expected, People
+from ifscale.table.outcomes import Outcomes, summands_of
+from ifscale.table.people import Expected
 from ifscale.table.table import Table, usual_sample
 from ifscale.table.vectors import as_vectors
 
@@ -43,15 +47,6 @@ _FEWEST_LOST = 20  # rows; fewer may all lack a value by chance
 
 # Gives some columns of some rows, which are ascending and distinct, or else of all.
 Reader = Callable[[Sequence[str], Longs | None], Table]
-
-
-class Expectation(Protocol):
-    @property
-    def quality(self) -> Model: ...
-
-    def expected(
-        self, table: Table, outcomes: Outcomes, below: float, own_rows: Longs, workers: Workers
-    ) -> Expected: ...
 
 
 @dataclass(frozen=True)
@@ -66,22 +61,15 @@ class Fitted:
     ids: IdIndex | None
     blocks: Array  # the keys of the `match` blocks, ascending
     counts: list[Longs]  # for each decision column: [class, block]
-    models: Sequence[Expectation] = ()  # with leads, as is the next: for each decision column
+    models: Sequence[LeadModel] = ()  # with leads, as is the next: for each decision column
     expected: Sequence[Expected] = ()
     notations: Notations = field(default_factory=dict)  # how its columns were read
     places: Longs | None = None
     hashes: Words | None = None  # of the rows, ascending, if they have no ids
 
     @classmethod
-    def of(
-        cls,
-        spec: Spec,
-        people: People,
-        table: Table,
-        spaces: list[Space],
-        workers: Workers,
-        progress: Progress,
-    ) -> Self:
+    def of(cls, session: Session, workers: Workers, progress: Progress) -> Self:
+        spec, people, table, spaces = session.spec, session.people, session.table, session.spaces
         populations, zeros = [], workers.storage.zeros
         for space in spaces:
             with progress.stage("build", f"Indexing the population ({space.name})"):
@@ -104,13 +92,88 @@ class Fitted:
 
 
 @dataclass(frozen=True)
-class Precedents:
+class OtherPopulation(Reference):
     spec: Spec  # with the features and ranges in use
     fitted: Fitted
     read: Reader
     described: Against  # but for what depends on the audited rows
     warnings: Sequence[str]
     columns: Sequence[str]  # all that its input had
+    matched: Longs | None = None  # the `own_rows` of the table at hand, if shards have found them
+
+    is_own = False
+
+    @classmethod
+    def of(
+        cls,
+        session: Session,
+        fitted: Fitted,
+        read: Reader,
+        warnings: Sequence[str],
+        noted: Notations | None,
+    ) -> Self:
+        """`noted` is how its values were written before they were saved, if they were."""
+        spec, provenance = session.spec, session.provenance
+        notations = notations_of(spec, session.table, noted or provenance.notations)
+        described = cast(Against, {"rows": session.people.rows, "inputs": provenance.fingerprints})
+        fitted = replace(fitted, notations=notations)
+        return cls(spec, fitted, read, described, list(warnings), provenance.columns)
+
+    def as_stored(
+        self, described: Against, warnings: Sequence[str], columns: Sequence[str]
+    ) -> Self:
+        return replace(self, described=described, warnings=warnings, columns=columns)
+
+    def has(self, decision: str) -> bool:
+        return any(own.column == decision for own in self.spec.decisions)
+
+    def only(self, decisions: Sequence[str]) -> Self:
+        """With these of its decision columns, and the same index."""
+        spec, fitted = self.spec, self.fitted
+        places = [at for at, own in enumerate(spec.decisions) if own.column in decisions]
+        if len(places) == len(spec.decisions):
+            return self
+        by_decision: dict[str, Any] = {
+            name: [values[at] for at in places]
+            for name in ("outcomes", "counts", "models", "expected")
+            if (values := getattr(fitted, name))
+        }
+        summands = summands_of(by_decision["outcomes"], self.described["rows"])
+        populations = [
+            Population.of(own.measure, own.index, summands, own.ties, can_list=True)
+            for own in fitted.populations
+        ]
+        spec = replace(spec, decisions=tuple(spec.decisions[at] for at in places))
+        fitted = replace(fitted, populations=populations, **by_decision)
+        return replace(self, spec=spec, fitted=fitted)
+
+    def adapted(self, spec: Spec, source: Source) -> Spec:
+        own, columns = self.spec, source.columns
+        if absent := [name for name in (*own.features, *own.limiting) if name not in columns]:
+            raise SpecError(
+                f"The population compares rows by {quoted(dict.fromkeys(absent))}, which the input "
+                f"lacks. Give the same columns. {suggestion(absent[0], columns, 'The input has')}"
+            )
+        source.read_as(self.fitted.notations)
+        hidden = tuple(name for name in own.exclude if name == own.person)
+        return replace(spec, similarities=own.similarities, person=own.person, exclude=hidden)
+
+    def spaces(self, table: Table, spec: Spec, workers: Workers, problems: Problems) -> list[Space]:
+        return self.fitted.spaces
+
+    def rows(self, table: Table) -> int:
+        return self.described["rows"]
+
+    @property
+    def models(self) -> Sequence[LeadModel]:
+        return self.fitted.models
+
+    def decided(self, session: Session) -> Decided:
+        return self.fitted
+
+    def ids(self, session: Session) -> Ids:
+        table = self.read(self.spec.id, None)
+        return Ids(replace(table, places=self.fitted.places), self.spec.id)
 
     @cached_property
     def layout(self) -> Table:
@@ -120,6 +183,8 @@ class Precedents:
 
     def own_rows(self, table: Table) -> Longs:
         """The row that has the id of each of the table's, or else its place in a file, or -1."""
+        if self.matched is not None:
+            return self.matched
         ids = self.fitted.ids
         if ids is not None and table.columns.keys() >= set(ids.names):
             return ids.rows_of(table)
@@ -144,28 +209,51 @@ class Precedents:
         empty = np.zeros(table.rows, np.uint64)
         return row_hashes(self.fitted.known, self.spec.vectors, table, empty)
 
-    def queries(self, slot: int, table: Table, own_rows: Longs, workers: Workers) -> Queries:
+    def _queries(self, slot: int, table: Table, own_rows: Longs, workers: Workers) -> Queries:
         layout = self.fitted.populations[slot].measure.layout
         records = self.fitted.spaces[slot].encoder(table).pack(workers)
         return Queries.outside(layout, records, workers, own_rows)
 
-    def indexed(
-        self, table: Table, ties: str, workers: Workers, progress: Progress
-    ) -> Iterator[Indexed]:
-        """The table's rows as queries, under one similarity at a time."""
-        own_rows = self.own_rows(table)
+    def indexed(self, session: Session, searcher: Searcher) -> Iterator[Indexed]:
+        table, ties, own_rows = session.table, session.spec.ties, self.own_rows(session.table)
         for slot, population in enumerate(self.fitted.populations):
             name = self.fitted.spaces[slot].name
-            with progress.stage("encode", f"Encoding ({name})"):
-                queries = self.queries(slot, table, own_rows, workers)
+            with searcher.progress.stage("encode", f"Encoding ({name})"):
+                queries = self._queries(slot, table, own_rows, searcher.workers)
             yield Indexed(name, slot, population.counting(ties), queries)
 
-    def rows_at(self, rows: Longs, names: Sequence[str]) -> tuple[Table, Names]:
-        """Some ascending rows: those of the columns that it has, and what names them."""
+    def listing(self, session: Session, slot: int, rows: Longs, workers: Workers) -> Listing:
+        table = session.table
+        some = replace(table.subset(rows), places=table.positions(rows), files=table.files)
+        queries = self._queries(slot, some, self.own_rows(some), workers)
+        population = self.fitted.populations[slot].under(session.spec.ties)
+        return Listing(self.fitted.spaces[slot].encoder(some), population, queries)
+
+    def stacked(
+        self, session: Session, slot: int, names: Sequence[str], workers: Workers
+    ) -> tuple[Encoder, Words, list[Table]]:
+        encoder, index = (
+            session.spaces[slot].encoder(session.table),
+            self.fitted.populations[slot].index,
+        )
+        own, theirs = encoder.pack(workers), len(index.point_of_row)
+        records = workers.storage.zeros((theirs + len(own), own.shape[1]), np.uint64)
+        index.tree.records.take(index.point_of_row, axis=0, out=records[:theirs], mode="clip")
+        records[theirs:] = own
+        return encoder, records, [self.read(names, None), session.table]
+
+    def rows_at(
+        self, session: Session | None, rows: Longs, names: Sequence[str]
+    ) -> tuple[Table, Names]:
         names = [name for name in names if name in self.spec.columns]
         table = self.read(list(dict.fromkeys([*self.spec.id, *names])), rows)
         placed = replace(table, places=self.layout.positions(rows), files=self.layout.files)
         return table, Ids(placed, self.spec.id).names(np.arange(len(rows)))
+
+    def with_sources(self, named: Names, files: Files | None = None) -> Names:
+        if self.spec.id:
+            return named
+        return named._replace(sources=(files or self.layout.files).locate(named.positions))
 
     def screening_of(self, table: Table, spec: Spec) -> Screening:
         """What gives other rows its reading, and its spellings."""
@@ -200,16 +288,7 @@ class Precedents:
     def outcomes(self, column: str) -> Outcomes:
         return self.fitted.outcomes[[one.column for one in self.spec.decisions].index(column)]
 
-    def expected_of(
-        self, spec: Spec, table: Table, outcomes: Sequence[Outcomes], workers: Workers
-    ) -> list[Expected]:
-        own_rows = self.own_rows(table)
-        return [
-            model.expected(table, outcomes[number], spec.lead_limit(number), own_rows, workers)
-            for number, model in enumerate(self.fitted.models)
-        ]
-
-    def chance(self, table: Table, outcomes: Sequence[Outcomes]) -> Chance:
+    def chance(self, table: Table, spec: Spec, outcomes: Sequence[Outcomes]) -> Chance:
         """If the population's decisions were dealt at random within each block."""
         fitted = self.fitted
         keys = block_keys([fitted.known[name] for name in self.spec.match], table)

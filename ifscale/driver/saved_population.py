@@ -7,7 +7,7 @@ import io
 import json
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict, replace
 from importlib.metadata import version
@@ -18,8 +18,9 @@ import numpy as np
 import polars as pl
 
 import ifscale
+from ifscale.driver.populations import PopulationRows, Populations, Stored, index_rows
 from ifscale.errors import OutputError
-from ifscale.insights.leads import LeadModel
+from ifscale.model.expectations import LeadModel
 from ifscale.model.inputs import KnownVector
 from ifscale.model.predictors import Additive, Blend, Curve, Predictor, Regressor, Trees
 from ifscale.model.vectors import Projection, VectorTrees
@@ -28,8 +29,9 @@ from ifscale.neighbours.point_sums import PointSums
 from ifscale.neighbours.population import Population
 from ifscale.neighbours.records import Measure
 from ifscale.neighbours.tree import Index, Sieve, Tree
-from ifscale.pipeline.precedents import Fitted, Precedents, Reader
-from ifscale.pipeline.reread import keep_input
+from ifscale.pipeline.kept_input import keep_input
+from ifscale.pipeline.other_population import Fitted, OtherPopulation, Reader
+from ifscale.results import upgrade
 from ifscale.results.access import Access
 from ifscale.results.folder import Kind, Staging, finish_interrupted, staged
 from ifscale.results.plain_data import checksum, load_data, save_data
@@ -45,10 +47,9 @@ from ifscale.similarity.limits import Tolerance
 from ifscale.similarity.scales import Scale
 from ifscale.similarity.space import Space
 from ifscale.similarity.vectors import Vector
-from ifscale.sources.base import Source, select
-from ifscale.sources.files.formats import kind_by_name
+from ifscale.sources.base import select
 from ifscale.sources.frames import KeptSource, PolarsSource
-from ifscale.sources.text.notation import Notation, Notations
+from ifscale.sources.text.notation import Notation
 from ifscale.spec.load import load_settings
 from ifscale.spec.model import Similarity, Spec
 from ifscale.spec.resolve import as_keys
@@ -89,78 +90,118 @@ def claimed(out: str, inputs: Iterable[Path] = ()) -> AbstractContextManager[Sta
     return staged(out, inputs, POPULATION)
 
 
-def save(precedents: Precedents, staging: Staging, workers: Workers) -> None:
-    spec, checksums = precedents.spec, {}
+def save(populations: Populations, staging: Staging, workers: Workers) -> None:
+    parts, checksums = populations.parts, {}
 
-    def keep(name: str, content: Content) -> Content:
+    def keep(name: str, content: Content) -> None:
         checksums[name] = checksum(staging.write(name, functools.partial(write_content, content)))
-        return name
 
-    table = replace(precedents.read(spec.columns, None), places=precedents.fitted.places)
-    keep_input(table, keep, workers, _COLUMNS)
-    manifest = {
-        "format": FORMAT,
-        "rows": precedents.described["rows"],
-        "spec": brought(as_keys(spec)),
-        "columns": list(precedents.columns),
-        "notations": {name: asdict(how) for name, how in precedents.fitted.notations.items()},
+    def saved(number: int) -> dict[str, Any]:
+        part = parts[number]
+        table = replace(part.read(part.spec.columns, None), places=part.fitted.places)
+        keep_input(table, keep, workers, _folder_of(number))
+        return {
+            "rows": part.described["rows"],
+            "spec": brought(as_keys(part.spec)),
+            "notations": {name: asdict(how) for name, how in part.fitted.notations.items()},
+        }
+
+    first, *others = map(saved, range(len(parts)))
+    manifest = {"format": FORMAT, **first}
+    if others:
+        whole = {"rows": populations.rows, "spec": brought(as_keys(populations.spec))}
+        manifest = {"format": FORMAT, **whole, "by_decision": [first, *others]}
+    manifest |= {
+        "columns": list(parts[0].columns),
         "checksums": dict(sorted(checksums.items())),
         "files": [MANIFEST, _INDEX, *sorted(checksums)],
-        "inputs": precedents.described["inputs"],
-        "warnings": list(precedents.warnings),
+        "inputs": parts[0].described["inputs"],
+        "warnings": list(parts[-1].warnings),
         "created": dt.datetime.now(dt.UTC).isoformat(timespec="seconds"),
         "versions": {"ifscale": ifscale.__version__},
     }
     manifest["fingerprint"] = _fingerprint(manifest)
-    staging.write(_INDEX, functools.partial(save_data, precedents.fitted, _cache_key(manifest)))
+    fitted = [part.fitted for part in parts]
+    staging.write(_INDEX, functools.partial(save_data, fitted, _cache_key(manifest)))
     staging.commit(manifest)
 
 
-def load(
-    folder: Path,
-    fit: Callable[[Source, Spec, Notations], Fitted],
-    workers: Workers,
-    progress: Progress,
-) -> Precedents:
-    """`fit` is called only if the index is stale."""
-    finish_interrupted(folder := folder.absolute(), POPULATION)
-    manifest = read_manifest(folder)
-    if manifest.get("fingerprint") != _fingerprint(manifest):
-        raise damaged(folder / MANIFEST, "it was changed")
-    parts = {name: folder / _COLUMNS / PurePosixPath(name).name for name in manifest["checksums"]}
-    files, key = StampedFiles(parts), _cache_key(manifest)
-    spec, _ = load_settings(manifest["spec"], {})
-    with progress.stage("open", "Opening the population"):
-        opened = workers.start(lambda: _load_index(folder / _INDEX, key, workers.storage))
-        workers.map(lambda name: _check(parts[name], manifest["checksums"][name]), parts)
-        fitted = opened()
-    if fitted is None:
-        progress.note("The population's index is missing or from another version. Rebuilding it.")
-        columns = KeptSource(pl.concat(map(scan_part, parts.values())))
-        fitted = fit(columns, spec, _notations(manifest, spec))
-        _keep_index(fitted, key, folder, progress)
-    if hasattr(os, "getuid") and folder.stat().st_mode & 0o077:
-        progress.warn(f"Others can use {folder}, which holds personal data. Run chmod 700 on it.")
-    described: Any = {key: manifest[key] for key in ("rows", "inputs", "created", "fingerprint")}
-    read = _reader(files, fitted.dropped, manifest["rows"])
-    return Precedents(spec, fitted, read, described, manifest["warnings"], manifest["columns"])
+def _folder_of(cohort: int) -> str:
+    return f"{_COLUMNS}-{cohort}" if cohort else _COLUMNS
 
 
-def _notations(manifest: Mapping[str, Any], spec: Spec) -> Notations:
-    if "notations" in manifest:
-        return {name: Notation.of(fields) for name, fields in manifest["notations"].items()}
-    # Format 1 has no record, so a column that may have been text gets no benefit of the doubt.
-    files = (
-        Path(file["path"]) for file in manifest["inputs"] if file["kind"] in ("file", "object")
-    )
-    was_text = any(kind_by_name(file) not in ("parquet", "arrow") for file in files)
-    named = spec.reading.columns_by_key
-    parsed = spec.columns if was_text else (*named["number_columns"], *named["recode"])
-    return dict.fromkeys(parsed, Notation(parsed=True, units=None))
+class Saved:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder.absolute()
+        finish_interrupted(self._folder, POPULATION)
+        self.manifest = read_manifest(self._folder)
+        if self.manifest.get("fingerprint") != _fingerprint(self.manifest):
+            raise damaged(self._folder / MANIFEST, "it was changed")
+        self.spec, _ = load_settings(self.manifest["spec"], {})
+        self._cohorts = self.manifest.get("by_decision", [self.manifest])
+
+    def load(self, workers: Workers, progress: Progress) -> Populations:
+        folder, key, numbers = self._folder, _cache_key(self.manifest), range(len(self._cohorts))
+        files = [StampedFiles(self._parts(number)) for number in numbers]
+        with progress.stage("open", "Opening the population"):
+            opened = workers.start(lambda: _load_index(folder / _INDEX, key, workers.storage))
+            cohorts = [self._rows(number, workers) for number in numbers]
+            fitted = opened()
+        if fitted is None:
+            progress.note(
+                "The population's index is missing or from another version. Rebuilding it."
+            )
+            fitted = [index_rows(rows, workers, progress.hushed()).fitted for rows in cohorts]
+            _keep_index(fitted, key, folder, progress)
+        if hasattr(os, "getuid") and folder.stat().st_mode & 0o077:
+            progress.warn(
+                f"Others can use {folder}, which holds personal data. Run chmod 700 on it."
+            )
+        parts = []
+        for number, own in enumerate(fitted):
+            stored = self._stored(number)
+            read = _reader(files[number], own.dropped, stored.described["rows"])
+            parts.append(OtherPopulation(cohorts[number].spec, own, read, *stored[:3]))
+        return Populations(parts)
+
+    def rows_of(self, spec: Spec) -> PopulationRows:
+        """Of the cohort that has the spec's decisions, with those alone."""
+        columns = [decision.column for decision in spec.decisions]
+        number = [columns[0] in own["spec"]["decision"] for own in self._cohorts].index(True)
+        with Workers() as workers:
+            rows = self._rows(number, workers)
+        decisions = tuple(own for own in rows.spec.decisions if own.column in columns)
+        return rows._replace(spec=replace(rows.spec, decisions=decisions))
+
+    def _parts(self, cohort: int) -> dict[str, Path]:
+        names = map(PurePosixPath, self.manifest["checksums"])
+        own = (name for name in names if str(name.parent) == _folder_of(cohort))
+        return {str(name): self._folder / name for name in own}
+
+    def _spec(self, cohort: int) -> Spec:
+        spec, _ = load_settings(self._cohorts[cohort]["spec"], {})
+        own = {decision.column for decision in spec.decisions}
+        return replace(spec, beside=tuple(d for d in self.spec.decisions if d.column not in own))
+
+    def _stored(self, cohort: int) -> Stored:
+        manifest, own = self.manifest, self._cohorts[cohort]
+        described: Any = {key: manifest[key] for key in ("inputs", "created", "fingerprint")}
+        if "notations" in own:
+            notations = {name: Notation.of(fields) for name, fields in own["notations"].items()}
+        else:
+            notations = dict(upgrade.notations(manifest, self.spec))
+        described = {"rows": own["rows"], **described}
+        return Stored(described, manifest["warnings"], manifest["columns"], notations)
+
+    def _rows(self, cohort: int, workers: Workers) -> PopulationRows:
+        parts, checksums = self._parts(cohort), self.manifest["checksums"]
+        workers.map(lambda name: _check(parts[name], checksums[name]), parts)
+        source = KeptSource(pl.concat(map(scan_part, parts.values())), self.manifest["inputs"])
+        return PopulationRows(source, self._spec(cohort), True, self._stored(cohort))
 
 
 def _fingerprint(manifest: Mapping[str, Any]) -> str:
-    keys = ("rows", "spec", "checksums", "notations")
+    keys = ("rows", "spec", "checksums", "notations", "by_decision")
     content = [manifest[key] for key in keys if key in manifest]
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
@@ -187,16 +228,18 @@ def _check(part: Path, expected: str) -> None:
         raise damaged(part, error.strerror) from error
 
 
-def _load_index(file: Path, key: str, storage: Storage) -> Fitted | None:
+def _load_index(file: Path, key: str, storage: Storage) -> list[Fitted] | None:
     try:
-        fitted: Fitted | None = load_data(file, key, _CLASSES, storage) if file.exists() else None
+        fitted: list[Fitted] | None = (
+            load_data(file, key, _CLASSES, storage) if file.exists() else None
+        )
     except (OSError, ValueError) as error:
         refusal = damaged(file, error)
         raise refusal.reworded(f"{refusal} Or delete this file, and it is rebuilt.") from error
     return fitted
 
 
-def _keep_index(fitted: Fitted, key: str, folder: Path, progress: Progress) -> None:
+def _keep_index(fitted: list[Fitted], key: str, folder: Path, progress: Progress) -> None:
     try:
         with tempfile.TemporaryDirectory(prefix=".", dir=folder) as scratch:
             save_data(fitted, key, Path(scratch, _INDEX))

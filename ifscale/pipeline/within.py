@@ -2,23 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ifscale.metrics.scores import score_rows
-from ifscale.model.inputs import Inputs
-from ifscale.model.sample import Sample
 from ifscale.neighbours.build import build_index
 from ifscale.neighbours.population import Gather, Population, Queries
-from ifscale.pipeline.prepare import Prepared
+from ifscale.pipeline.executor import Executor, Target
 from ifscale.pipeline.search import Searcher
 from ifscale.runtime.arrays import Array, Doubles, Longs
-from ifscale.runtime.progress import Progress, Silence
+from ifscale.runtime.progress import Silence
 from ifscale.runtime.workers import Workers
 from ifscale.similarity.space import Space
-from ifscale.spec.model import Spec
-from ifscale.table.decisions import with_scales
 from ifscale.table.outcomes import Amounts, Outcomes, summands_of
 from ifscale.table.table import Table
 
@@ -45,61 +42,37 @@ class _Decided(NamedTuple):
     summands: Array
 
 
-def compared_columns(spec: Spec) -> list[str]:
-    return list(dict.fromkeys([*spec.features, *spec.alike]))
-
-
-def sample_size(spec: Spec) -> int:
-    return min(_ROWS_OF_VECTORS if spec.vectors else _ROWS, _VALUES // len(spec.columns))
-
-
-def with_default_within(
-    prepared: Prepared, workers: Workers, progress: Progress
-) -> tuple[Prepared, list[str]]:
-    """Also gives what was guessed. A population's amounts already have theirs."""
-    spec, people, table, spaces, precedents = prepared
-    if precedents:
-        return prepared, []
-
-    def draw(decision: int) -> Drawn:
-        own = people.outcomes[decision]
-        inputs = Inputs.of(table, spec, compared_columns(spec))
-        picked = Sample.draw(inputs, own.values, workers, size=sample_size(spec), folds=1).rows
-        rows, places = np.unique(picked, return_inverse=True)
-        return Drawn(table.subset(rows), replace(own, values=own.values[rows]), places)
-
-    outcomes, guesses = settled(spec, people.outcomes, spaces[0], draw, workers, progress)
-    people = replace(people, outcomes=outcomes)
-    return prepared._replace(spec=with_scales(spec, outcomes), people=people), guesses
-
-
-def settled(
-    spec: Spec,
-    outcomes: list[Outcomes],
-    space: Space,
-    draw: Callable[[int], Drawn],
-    workers: Workers,
-    progress: Progress,
-) -> tuple[list[Outcomes], list[str]]:
-    """The outcomes with a `within` for each amount that was given none, and what was guessed."""
-    found, guesses = [], []
-    for number, (decision, own) in enumerate(zip(spec.decisions, outcomes, strict=True)):
-
-        def excess(number: int = number, name: str = decision.column) -> Doubles:
-            with progress.stage("search", f"Measuring the spread of {name}"):
-                return _excess(space, draw(number), spec.k[0], workers)
-
-        found.append(with_within(own, excess))
+def settle_within(executor: Executor) -> None:
+    """Gives a `within` to each amount that has none. A population's amounts have theirs."""
+    session, found = executor.session, []
+    if not session.reference.is_own:
+        return
+    for number, own in enumerate(session.people.outcomes):
+        name = session.spec.decisions[number].column
+        found.append(with_within(own, partial(_excess_of, executor, number)))
         if (amounts := found[-1].amounts) and amounts != own.amounts:
             reason = "three times their usual gap from their neighbours' mean"
             if _is_score(amounts):
                 reason = "half their range, as they lie from 0 to 1"
-            guesses.append(
-                f"Amounts of {decision.column!r} count as alike within {amounts.within:g}: "
+            executor.progress.guess(
+                f"Amounts of {name!r} count as alike within {amounts.within:g}: "
                 f"{reason} (--within)."
             )
-            progress.note(guesses[-1])
-    return found, guesses
+    if any(own.amounts for own in found):
+        executor.rescale(found)
+
+
+def _excess_of(executor: Executor, decision: int) -> Doubles:
+    spec = executor.spec
+    target = Target(tuple(dict.fromkeys([*spec.features, *spec.alike])), decision)
+    size = min(_ROWS_OF_VECTORS if spec.vectors else _ROWS, _VALUES // len(spec.columns))
+    rows, places = np.unique(executor.draw(target, size, 1).rows, return_inverse=True)
+    table, outcomes = executor.fetch(rows)
+    with executor.progress.stage(
+        "search", f"Measuring the spread of {spec.decisions[decision].column}"
+    ):
+        drawn = Drawn(table, outcomes[decision], places)
+        return _excess(executor.session.spaces[0], drawn, spec.k[0], executor.workers)
 
 
 def with_within(outcomes: Outcomes, excess: Callable[[], Doubles]) -> Outcomes:

@@ -1,0 +1,1 @@
+"""Runs an audit: opens its inputs, lists its stages once, and hands them to an executor."""
