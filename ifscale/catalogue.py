@@ -1,4 +1,7 @@
-"""Each metric, once. Its formula is in metrics/formulas.py, and its field in summary/types.py."""
+"""Each metric and each type of decision, once, for all that must start without NumPy.
+
+A metric's formula is in metrics/formulas.py, and its field in summary/types.py.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from enum import Flag, auto
@@ -22,8 +25,40 @@ class Need(NamedTuple):
     refusal: str = ""  # it continues "The gate 'x > 0' ..."
 
 
-def _types(keys: Mapping[str, Any]) -> set[str | None]:
-    return {one.get("decision_type") for one in keys.get("decisions", {}).values()}
+class DecisionType(NamedTuple):
+    """What is known of a type before any row is read. The rest is its class in outcomes/."""
+
+    keys: tuple[str, ...] = ()  # the settings that only some types take
+    favourable: tuple[str, ...] = ()  # the words for its higher and its lower values
+    metrics: tuple[str, ...] = ()  # those that only some types have
+    is_numeric: bool = False  # its values and its gaps are in the column's own unit
+    lead_below: float | None = None  # if not the usual
+
+    def has(self, metric: str) -> bool:
+        is_common = all(metric not in other.metrics for other in DECISION_TYPES.values())
+        return is_common or metric in self.metrics
+
+
+SIDES = ("negative", "positive", "threshold")
+_BY_SIDE = tuple(f"{rate}_rate_{side}" for rate in ("flag", "lead") for side in SIDES[:2])
+_OF_CLASSES = ("chance_consistency", "licc_expected", "consistency_bounds", "licc_bounds")
+DECISION_TYPES = {
+    "binary": DecisionType(
+        SIDES, ("positive", "negative"), ("positive_rate", *_BY_SIDE, *_OF_CLASSES)
+    ),
+    "classes": DecisionType(metrics=(*_OF_CLASSES, "neighbour_shares")),
+    # An amount's `expected` is spread evenly in clean data, so `lead_below` of it would be leads.
+    "amount": DecisionType(
+        ("within",), ("high", "low"), ("mean_amount", "mean_excess"), True, 0.001
+    ),
+}
+
+
+def _some_type_has(metric: str) -> Callable[[Mapping[str, Any]], bool]:
+    return lambda keys: any(
+        DECISION_TYPES[own.get("decision_type", "binary")].has(metric)
+        for own in keys.get("decisions", {}).values()
+    )
 
 
 NOTHING = Need(lambda _: True)
@@ -44,8 +79,8 @@ _REFERENCE = Need(
     "compares groups with a reference. Give --reference COLUMN=VALUE.",
 )
 WEIGHTS = Need(lambda keys: keys.get("row_weight"), "is on weights. Give --row-weight COLUMN.")
-AMOUNTS = Need(lambda keys: "amount" in _types(keys), "is on amounts. Give --decision-type amount.")
-CLASSES = Need(lambda keys: "classes" in _types(keys))
+AMOUNTS = Need(_some_type_has("mean_amount"), "is on amounts. Give --decision-type amount.")
+CLASSES = Need(_some_type_has("neighbour_shares"))
 LEADS = Need(lambda keys: keys.get("leads"), "is on leads. Give --leads.")
 
 
@@ -63,7 +98,6 @@ class Metric(NamedTuple):
     of_scored: bool = False  # it is 0 or perfect if nobody is scored, which must not pass a gate
     counts_flags: bool = False  # it grows with the table, so its change cannot be gated
     caption: str = ""  # of its chart over time
-    types: tuple[str, ...] = ("binary", "classes", "amount")  # of the decisions that have it
 
 
 _KEPT = Use.GATE | Use.SINK
@@ -73,25 +107,21 @@ _MAIN = _SHOWN | Use.HISTORY | Use.SCORER
 _OF_FLAGS: dict[str, Any] = {"direction": -1, "of_scored": True, "counts_flags": True}
 _OF_SEARCH: dict[str, Any] = {"needs": _APPROX, "of_scored": True}
 _OF_PAIRS: dict[str, Any] = {"needs": _PAIR, "section": "robustness", "by_group": False}
-_OF_SIDES: dict[str, Any] = {"types": ("binary",)}
-_OF_CLASSES: dict[str, Any] = {"types": ("binary", "classes")}
-_OF_AMOUNTS: dict[str, Any] = {"needs": AMOUNTS, "types": ("amount",)}
 _OF_GAPS: dict[str, Any] = {"needs": _REFERENCE, "section": "comparisons"}
 
 _ALL = (
     Metric("flag_rate", "Flag rate", "share", _RATE | Use.REPORT, -1),
-    Metric("flag_rate_positive", "Flag rate among positives", "share", _RATE, -1, **_OF_SIDES),
-    Metric("flag_rate_negative", "Flag rate among negatives", "share", _RATE, -1, **_OF_SIDES),
-    Metric("positive_rate", "Share of positives", "share", _RATE, **_OF_SIDES),
-    Metric("mean_amount", "Mean amount", "amount", **_OF_AMOUNTS, uses=_KEPT),
-    Metric("mean_excess", "Mean excess over neighbours", "amount", **_OF_AMOUNTS, uses=_KEPT),
+    Metric("flag_rate_positive", "Flag rate among positives", "share", _RATE, -1),
+    Metric("flag_rate_negative", "Flag rate among negatives", "share", _RATE, -1),
+    Metric("positive_rate", "Share of positives", "share", _RATE),
+    Metric("mean_amount", "Mean amount", "amount", _KEPT, needs=AMOUNTS),
+    Metric("mean_excess", "Mean excess over neighbours", "amount", _KEPT, needs=AMOUNTS),
     Metric("consistency", "Consistency", "score", _MAIN | Use.DISPARITY, 1,
            caption="The mean share of neighbours with the same decision."),
-    Metric("chance_consistency", "By chance", "score", _SHOWN, **_OF_CLASSES),
+    Metric("chance_consistency", "By chance", "score", _SHOWN),
     Metric("licc", "Flagged (LICC)", "count", _MAIN, **_OF_FLAGS,
            caption="The number of people flagged. It grows with the size of the table."),
-    Metric("licc_expected", "Mean in a lottery", "count", _KEPT, needs=_WHOLE_TIES, **_OF_FLAGS,
-           **_OF_CLASSES),
+    Metric("licc_expected", "Mean in a lottery", "count", _KEPT, needs=_WHOLE_TIES, **_OF_FLAGS),
     Metric("licc_weighted", "Weight flagged", "count", _SHOWN, needs=WEIGHTS, **_OF_FLAGS),
     Metric("pcs", "PCS", "score", _MAIN | Use.DISPARITY, 1,
            caption="The share of people who are not flagged."),
@@ -101,10 +131,8 @@ _ALL = (
            caption="The same, when each flagged person counts as the penalty."),
     Metric("leads", "Leads", "count", _KEPT, -1, LEADS, counts_flags=True),
     Metric("lead_rate", "Lead rate", "share", _RATE, -1, LEADS),
-    Metric("lead_rate_positive", "Lead rate among positives", "share", _RATE, -1, LEADS,
-           **_OF_SIDES),
-    Metric("lead_rate_negative", "Lead rate among negatives", "share", _RATE, -1, LEADS,
-           **_OF_SIDES),
+    Metric("lead_rate_positive", "Lead rate among positives", "share", _RATE, -1, LEADS),
+    Metric("lead_rate_negative", "Lead rate among negatives", "share", _RATE, -1, LEADS),
     Metric("explained_flags", "Flags explained", "share", _KEPT, 1, LEADS),
     Metric("rows", "People", "count", _KEPT),
     Metric("scored", "People scored", "count", _KEPT),

@@ -12,6 +12,7 @@ from ifscale.driver.cohorts import cohorts, rereadable
 from ifscale.driver.local import open_here
 from ifscale.errors import SpecError
 from ifscale.metrics.scores import flagged
+from ifscale.outcomes.people import People
 from ifscale.pipeline.cases import Case, cases
 from ifscale.pipeline.facilities import running
 from ifscale.pipeline.modes.answers import REFERENCE, Answers
@@ -31,7 +32,6 @@ from ifscale.spec.keys import AuditSettings
 from ifscale.spec.load import SpecSource
 from ifscale.spec.model import Mode, Resources, Spec
 from ifscale.spec.naming import in_keywords
-from ifscale.table.people import People
 
 _BUDGET = 120.0
 _TARGETS = (0.8, 0.95, 0.99)

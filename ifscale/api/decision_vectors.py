@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from ifscale.errors import DataError, SpecError
+from ifscale.outcomes.base import Advice, Outcome, read_decision
 from ifscale.runtime.progress import Silence
 from ifscale.runtime.workers import Workers
 from ifscale.sources.frames import PolarsSource
@@ -15,8 +16,6 @@ from ifscale.spec import rules
 from ifscale.spec.model import KEYS, Decision, Spec
 from ifscale.spec.values import exact_number, several, table
 from ifscale.table.columns import Column
-from ifscale.table.decisions import Advice, read_decision
-from ifscale.table.outcomes import Outcomes
 from ifscale.table.table import read_table
 
 _ADVICE = Advice(
@@ -36,7 +35,7 @@ def as_frame(array: Any) -> pl.DataFrame:
 
 def read_candidates(
     decisions: Any, settings: Mapping[str, Any], rows: int, workers: Workers
-) -> dict[str, Outcomes]:
+) -> dict[str, Outcome]:
     """A vector, or each of a mapping or frame of vectors. `settings` are a decision's keys."""
     if hasattr(decisions, "columns"):
         decisions = {name: decisions[name] for name in decisions.columns}
@@ -53,7 +52,7 @@ def read_candidates(
 
 def read_thresholds(
     scores: Any, thresholds: Iterable[float], rows: int, workers: Workers
-) -> Iterator[tuple[float, Outcomes]]:
+) -> Iterator[tuple[float, Outcome]]:
     listed = np.asarray(thresholds).tolist() if hasattr(thresholds, "dtype") else thresholds
     edges = several(exact_number, least=1, repeats=True)(
         "thresholds", list(listed) if isinstance(listed, Iterable) else listed

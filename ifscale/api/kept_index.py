@@ -7,20 +7,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ifscale.metrics.scores import Scores, score_rows
-from ifscale.metrics.totals import Tallied, Totals
+from ifscale.metrics.scores import Scores
+from ifscale.metrics.totals import Totals
 from ifscale.neighbours.population import Gather, Population
 from ifscale.neighbours.records import TIE
+from ifscale.outcomes.base import Outcome, score_rows, summands_of
+from ifscale.outcomes.people import Chance
 from ifscale.runtime.arrays import Array, Doubles, Longs
 from ifscale.runtime.workers import Workers
 from ifscale.spec.model import Spec
-from ifscale.table.chance import Chance
 from ifscale.table.groups import Members
-from ifscale.table.outcomes import Outcomes, summands_of
 
 
 class Candidates(NamedTuple):
-    outcomes: list[Outcomes]
+    outcomes: list[Outcome]
     summands: Array
 
 
@@ -39,7 +39,7 @@ class KeptIndex:
 
     def by_row(
         self,
-        outcomes: Outcomes,
+        outcomes: Outcome,
         k: int,
         ties: str,
         figure: Callable[[Scores], Doubles],
@@ -72,9 +72,7 @@ class KeptIndex:
             for number, outcomes in enumerate(decided.outcomes):
                 for size, k in enumerate(spec.k):
                     scores = score_rows(found, size, k, rows, decided, number, spec.delta)
-                    own = Tallied.of(
-                        scores, outcomes, rows, chance.of_rows(number, rows), np.empty(0)
-                    )
+                    own = outcomes.tallied(scores, rows, chance.of_rows(number, rows), np.empty(0))
                     sums[number, size] = Totals.of(scores, own, k, spec.delta, everyone)
             return sums
 

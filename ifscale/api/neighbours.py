@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import islice, product
 from operator import attrgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import polars as pl
@@ -21,10 +21,10 @@ from ifscale.api.decision_vectors import (
 from ifscale.api.kept_index import Candidates, KeptIndex
 from ifscale.catalogue import Use, names_for
 from ifscale.errors import Problems, SpecError
-from ifscale.metrics.totals import in_own_terms
+from ifscale.outcomes.base import Outcome, summands_of
+from ifscale.outcomes.people import chance_consistency
 from ifscale.pipeline.prepare import WholeReader, prepare
 from ifscale.pipeline.search import Searcher
-from ifscale.pipeline.within import with_within
 from ifscale.runtime.arrays import Doubles
 from ifscale.runtime.progress import Silence
 from ifscale.runtime.workers import Workers
@@ -39,8 +39,6 @@ from ifscale.spec.options import Trait
 from ifscale.spec.resolve import resolve
 from ifscale.spec.values import choice, number, table, whole
 from ifscale.summary.file import OF_LEADS
-from ifscale.table.chance import chance_consistency
-from ifscale.table.outcomes import Outcomes, summands_of
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -121,7 +119,7 @@ class Neighbours:
         decisions: Any,
         *,
         positive: Any = None,
-        decision_type: Literal["binary", "classes", "amount"] | None = None,
+        decision_type: str | None = None,
         within: float | str | None = None,
     ) -> pl.DataFrame:
         """The metrics of each candidate, with a row for each similarity and k.
@@ -141,19 +139,21 @@ class Neighbours:
         kind: str | None,
         within: float | str | None,
         workers: Workers,
-    ) -> dict[str, Outcomes]:
+    ) -> dict[str, Outcome]:
         kind = kind or self._usual.decision_type
-        within = self._usual.within if within is None and kind == "amount" else within
+        within = (
+            self._usual.within if within is None and kind == self._usual.decision_type else within
+        )
         settings = {"positive": positive, "decision_type": kind, "within": within}
         candidates = read_candidates(decisions, settings, self.rows, workers)
         return {name: self._with_within(own, workers) for name, own in candidates.items()}
 
-    def _with_within(self, outcomes: Outcomes, workers: Workers) -> Outcomes:
+    def _with_within(self, outcomes: Outcome, workers: Workers) -> Outcome:
         def excess() -> Doubles:
             index, k = self._indexes[0], self._spec.k[0]
             return index.by_row(outcomes, k, "share", lambda found: found.detail[:, 0], workers)
 
-        return with_within(outcomes, excess)
+        return outcomes.settled(excess)[0]
 
     def score_thresholds(self, scores: Any, thresholds: Iterable[float]) -> pl.DataFrame:
         """The metrics of the decision `scores >= threshold`, for each of the thresholds."""
@@ -167,7 +167,7 @@ class Neighbours:
         decisions: Any,
         *,
         positive: Any = None,
-        decision_type: Literal["binary", "classes", "amount"] | None = None,
+        decision_type: str | None = None,
         within: float | str | None = None,
     ) -> Doubles:
         """Each row's consistency under one vector of decisions; NaN if it has no neighbour.
@@ -224,7 +224,7 @@ class Neighbours:
         return self._spec.k[0]
 
     def _score(
-        self, label: str, candidates: Iterable[tuple[Any, Outcomes]], workers: Workers
+        self, label: str, candidates: Iterable[tuple[Any, Outcome]], workers: Workers
     ) -> pl.DataFrame:
         spec, records = self._spec, []
         for batch in _in_batches(candidates, _MOST_CELLS // self.rows):
@@ -235,17 +235,17 @@ class Neighbours:
             for (at, name), (size, k) in product(enumerate(names), enumerate(spec.k)):
                 for similarity, sums in zip(spec.similarities, totals, strict=True):
                     figures = sums[at, size].finish(spec.penalty)
-                    in_own_terms(figures, outcomes[at], None)
+                    outcomes[at].in_own_terms(figures, None)
                     named = {label: name, "similarity": similarity.name, "k": k}
                     records.append(named | {"delta": spec.delta} | figures)
         return pl.DataFrame(records, infer_schema_length=None).drop(OF_LEADS, strict=False)
 
 
 def _in_batches(
-    candidates: Iterable[tuple[Any, Outcomes]], most: int
-) -> Iterator[list[tuple[Any, Outcomes]]]:
+    candidates: Iterable[tuple[Any, Outcome]], most: int
+) -> Iterator[list[tuple[Any, Outcome]]]:
     """Of about so many summands."""
     waiting = iter(candidates)
     for first in waiting:
-        size = first[1].width * (2 if first[1].amounts else 1)
+        size = first[1].width * (1 if first[1].summand_type == np.uint8 else 2)
         yield [first, *islice(waiting, max(0, most // size - 1))]

@@ -15,8 +15,9 @@ from ifscale.driver import saved_population
 from ifscale.driver.populations import Populations, index_table
 from ifscale.errors import SpecError
 from ifscale.insights.explain import explain_rows
-from ifscale.metrics.scores import Scores, flagged, score_rows, usual_outcomes
+from ifscale.metrics.scores import Scores, flagged
 from ifscale.neighbours.population import Gather
+from ifscale.outcomes.base import Outcome, column_types, filled, score_rows
 from ifscale.phrases import counted, quoted
 from ifscale.pipeline.applicants import read_applicants
 from ifscale.pipeline.facilities import running
@@ -35,7 +36,6 @@ from ifscale.spec.naming import in_keywords, with_keywords
 from ifscale.spec.saved import MANIFEST
 from ifscale.summary.cases import ExplainedCase
 from ifscale.table.ids import id_parts
-from ifscale.table.outcomes import Outcomes
 
 
 class Population:
@@ -191,18 +191,13 @@ def _explain_own(found: Longs, population: OtherPopulation) -> list[ExplainedCas
 
 
 def _of_neighbours(
-    spec: Spec, outcomes: Outcomes, scores: Scores, undecided: Array
+    spec: Spec, outcomes: Outcome, scores: Scores, undecided: Array
 ) -> dict[str, Any]:
     """The columns of every type of decision in the population, which are null for the others."""
-    labels, figures = usual_outcomes(scores, outcomes, np.arange(len(undecided)))
-    nothing = np.full(len(undecided), np.nan)
-    columns: dict[str, Any] = {"neighbour_rate": nothing if outcomes.amounts else figures}
-    if "classes" in spec.written_types:
-        columns["neighbour_class"] = pl.Series(labels, dtype=pl.String)
-    if "amount" in spec.written_types:
-        excess = np.where(undecided, np.nan, scores.detail[:, 0]) if outcomes.amounts else nothing
-        columns |= {"neighbour_mean": figures if outcomes.amounts else nothing, "excess": excess}
-    return columns
+    columns = outcomes.neighbour_columns(np.arange(len(undecided)), scores)
+    if "excess" in columns:
+        columns["excess"] = np.where(undecided, np.nan, columns["excess"])
+    return filled(columns, column_types(spec, of_neighbours=True), len(undecided))
 
 
 def _unless_nan(truths: Any, numbers: Any) -> pl.Series:

@@ -53,7 +53,7 @@ class Scorer:
         """Score the estimator's predictions for `X`. The true labels play no part."""
         usual = load_selection(None, **self.settings)[1].decisions[0]
         within = usual.within
-        if usual.decision_type == "amount" and hasattr(estimator, "predict_proba"):
+        if usual.type.is_numeric and hasattr(estimator, "predict_proba"):
             chances = np.asarray(estimator.predict_proba(X))
             if chances.shape[1] != 2:
                 raise DataError(
@@ -64,7 +64,7 @@ class Scorer:
             predicted, within = chances[:, 1], within or 0.5
         else:
             predicted = np.asarray(estimator.predict(X))
-        if usual.decision_type == "binary":
+        if "positive" in usual.type.keys:
             if (classes := len(np.unique(predicted))) > 2:
                 raise DataError(
                     f"The model predicts {classes:,} values, and a decision has only two. "

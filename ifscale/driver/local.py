@@ -1,7 +1,6 @@
 """Does an audit's work on this machine's threads. Spark may still lend it searches."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
 from ifscale.insights import hot_spots
@@ -9,6 +8,7 @@ from ifscale.insights.explain import explain_rows
 from ifscale.insights.kept_cases import keep_cases
 from ifscale.insights.leads import least_expected
 from ifscale.model.sample import Sample, check_decisions
+from ifscale.outcomes.base import Expected, Outcome
 from ifscale.pipeline.deliver import Delivery
 from ifscale.pipeline.executor import Executor, Piece, Scored, Spotted, Target
 from ifscale.pipeline.kept_input import keep_input
@@ -25,8 +25,6 @@ from ifscale.runtime.arrays import Longs
 from ifscale.similarity.screening import NO_GUESSES, Screening
 from ifscale.spec.model import Spec
 from ifscale.summary.cases import ExplainedCase
-from ifscale.table.outcomes import Outcomes
-from ifscale.table.people import Expected
 from ifscale.table.table import Table
 
 if TYPE_CHECKING:
@@ -56,7 +54,7 @@ class LocalExecutor(Executor):
         self._searcher, self._engine = searcher, engine
         self._piece: Piece | None = None
 
-    def rescale(self, outcomes: list[Outcomes]) -> None:
+    def rescale(self, outcomes: list[Outcome]) -> None:
         super().rescale(outcomes)
         self._piece = None
 
@@ -83,8 +81,8 @@ class LocalExecutor(Executor):
             (inputs, hashes), values = self.piece.hashed(target), self.piece.values(target)
             return Sample.draw(inputs, values, self.workers, size=size, folds=folds, hashes=hashes)
 
-    def fetch(self, rows: Longs) -> tuple[Table, list[Outcomes]]:
-        outcomes = [replace(own, values=own.values[rows]) for own in self.session.people.outcomes]
+    def fetch(self, rows: Longs) -> tuple[Table, list[Outcome]]:
+        outcomes = [own.take(rows) for own in self.session.people.outcomes]
         return self.session.table.subset(rows), outcomes
 
     def keep_input(self, outputs: Delivery) -> None:

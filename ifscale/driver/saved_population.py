@@ -24,11 +24,11 @@ from ifscale.model.expectations import LeadModel
 from ifscale.model.inputs import KnownVector
 from ifscale.model.predictors import Additive, Blend, Curve, Predictor, Regressor, Trees
 from ifscale.model.vectors import Projection, VectorTrees
-from ifscale.model.verdicts import Misses
 from ifscale.neighbours.point_sums import PointSums
 from ifscale.neighbours.population import Population
 from ifscale.neighbours.records import Measure
 from ifscale.neighbours.tree import Index, Sieve, Tree
+from ifscale.outcomes.base import OUTCOMES, Expected, Misses
 from ifscale.pipeline.kept_input import keep_input
 from ifscale.pipeline.other_population import Fitted, OtherPopulation, Reader
 from ifscale.results import upgrade
@@ -55,8 +55,6 @@ from ifscale.spec.model import Similarity, Spec
 from ifscale.spec.resolve import as_keys
 from ifscale.spec.saved import FORMAT, MANIFEST, brought, damaged, read_manifest
 from ifscale.table.id_index import IdIndex
-from ifscale.table.outcomes import Amounts, Outcomes
-from ifscale.table.people import Expected
 from ifscale.table.table import Table, read_table
 
 POPULATION = Kind(MANIFEST, "population", is_private=True)
@@ -73,12 +71,11 @@ _CLASSES = (
         Scale,
         KnownColumn,
         Notation,
-        Outcomes,
-        Amounts,
         IdIndex,
     ),
     *(Population, Measure, Index, Tree, Sieve, PointSums),
     *(LeadModel, Predictor, Regressor, Additive, Trees, Curve, Blend, Misses, Expected),
+    *OUTCOMES.values(),
     *(KnownVector, Projection, VectorTrees),
 )
 

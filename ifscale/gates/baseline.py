@@ -76,7 +76,7 @@ class Baseline:
         withins = {name: keys.get("within") for name, keys in earlier["decisions"].items()}
         decisions = (
             replace(decision, within=decision.within or withins.get(decision.column))
-            if decision.decision_type == "amount"
+            if "within" in decision.type.keys
             else decision
             for decision in spec.decisions
         )

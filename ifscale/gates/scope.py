@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import final
 
-from ifscale.catalogue import METRICS
+from ifscale.catalogue import DECISION_TYPES, METRICS
 from ifscale.errors import SpecError
 from ifscale.phrases import listed, quoted, suggestion
 from ifscale.spec.gates import Gate, Section, check_fraction
@@ -56,12 +56,13 @@ def check_settings(gate: Gate, spec: Spec) -> None:
     if not metric.needs.is_met(as_keys(spec)):
         raise refusal(gate, metric.needs.refusal)
     types = {one.decision_type for one in spec.decisions if gate.decision in (None, one.column)}
-    if not types.intersection(metric.types):
+    if not any(DECISION_TYPES[name].has(gate.metric) for name in types):
         raise refusal(
             gate, f"is on a figure that no decision of the type {listed(sorted(types))} has."
         )
-    if metric.kind == "points" and types != {"amount"}:
-        if "amount" in types:
+    is_numeric = {DECISION_TYPES[name].is_numeric for name in types}
+    if metric.kind == "points" and not all(is_numeric):
+        if any(is_numeric):
             raise refusal(gate, "is on gaps in several units. Give it a decision, in a [[gate]].")
         check_fraction(gate)
     if gate.disparity and not (
@@ -95,7 +96,7 @@ def selected(gate: Gate, summary: Summary, labels: Labels) -> list[Gated]:
         about = subject(record)
         group = _group(record)
         return (
-            decision_type(summary, about) in METRICS[gate.metric].types
+            DECISION_TYPES[decision_type(summary, about)].has(gate.metric)
             and gate.decision in (None, about["decision_column"])
             and gate.k in (None, about["k"])
             and gate.similarity in (None, about["similarity"], about["against"])

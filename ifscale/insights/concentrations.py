@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 from scipy.special import betainc
 
-from ifscale.model.verdicts import STRATA
+from ifscale.outcomes.base import STRATA
 from ifscale.phrases import value_text
 from ifscale.pipeline.executor import Executor, Piece
 from ifscale.runtime.arrays import Array, Doubles, Ints, Longs, Words

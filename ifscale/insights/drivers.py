@@ -6,7 +6,6 @@ import numpy as np
 
 from ifscale.model.inputs import Inputs
 from ifscale.model.sample import NoModelError, Sample
-from ifscale.model.verdicts import targets_of
 from ifscale.pipeline.session import Session
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
@@ -29,7 +28,7 @@ def _drivers(session: Session, workers: Workers, progress: Progress) -> list[Dri
     distances, records = _distance_shares(session, inputs, workers), []
     for decision, outcomes in zip(spec.decisions, people.outcomes, strict=True):
         try:
-            effects = fit_effects(inputs, targets_of(outcomes), workers)
+            effects = fit_effects(inputs, outcomes.targets(), workers)
             decided = _shares({name: effects.influence[name] for name in finite})
         except NoModelError as obstacle:
             progress.caution(f"What drives {decision.column!r} cannot be shown: {obstacle}.")

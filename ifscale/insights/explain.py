@@ -7,10 +7,11 @@ from typing import Any, NamedTuple, Self, cast
 import numpy as np
 import polars as pl
 
-from ifscale.metrics.scores import flagged, score_rows, usual_outcomes
+from ifscale.metrics.scores import flagged
 from ifscale.neighbours.distances import measure_candidates
 from ifscale.neighbours.population import Population
 from ifscale.neighbours.shells import CLOSER, TIED
+from ifscale.outcomes.base import first_summand, score_rows
 from ifscale.pipeline.neighbour_lists import Lists, list_neighbours
 from ifscale.pipeline.session import Session
 from ifscale.render.sentences import case_sentence
@@ -23,7 +24,6 @@ from ifscale.summary.cases import ExplainedCase
 from ifscale.table.columns import Column
 from ifscale.table.ids import Names
 from ifscale.table.literals import as_text
-from ifscale.table.outcomes import Outcomes, first_summand
 from ifscale.table.table import Table
 from ifscale.table.vectors import VectorColumn
 
@@ -114,23 +114,22 @@ class Explainer:
         for column, decision in enumerate(spec.decisions):
             scores = score_rows(lists.found, 0, k, rows, people, column, spec.delta, detailed=True)
             outcomes, nothing = people.outcomes[column], np.full(len(rows), None)
+            has_bounds, got = (
+                outcomes.has("consistency_bounds"),
+                outcomes.neighbour_columns(rows, scores),
+            )
             figures = {
                 "consistency": scores.consistency,
-                "consistency_min": nothing if outcomes.amounts else scores.lowest,
-                "consistency_max": nothing if outcomes.amounts else scores.highest,
+                "consistency_min": scores.lowest if has_bounds else nothing,
+                "consistency_max": scores.highest if has_bounds else nothing,
                 "flagged": flagged(scores.consistency, spec.delta),
-                "excess": scores.detail[:, 0] if outcomes.amounts else nothing,
+                "excess": got.get("excess", nothing),
             }
-            by_class = self._tied_by_class(lists, rows, scores.tied, column)
-            own = None if outcomes.amounts else outcomes.values[rows].astype(np.intp)
-            ties = {
-                "rows": scores.tied,
-                "positive": by_class[:, 1] if outcomes.kind == "binary" else nothing,
-                "alike": nothing if own is None else by_class[np.arange(len(rows)), own],
-                "places": lists.places,
-                "shown": lists.shown,
-            }
-            usual = list(zip(*usual_outcomes(scores, outcomes, rows), strict=True))
+            ties = {"rows": scores.tied, "positive": nothing, "alike": nothing}
+            ties |= outcomes.ties(rows, scores.tied, self._tied_sums(lists, rows, column))
+            ties |= {"places": lists.places, "shown": lists.shown}
+            figure = got.get("neighbour_mean", got.get("neighbour_rate", nothing))
+            usual = list(zip(got.get("neighbour_class", nothing), figure, strict=True))
             beside = self._neighbours(lists, scores.tied, column)
             for at, (row, neighbours) in enumerate(zip(rows.tolist(), beside, strict=True)):
                 count = int(scores.neighbours[at])
@@ -141,7 +140,11 @@ class Explainer:
                     "decision_column": decision.column,
                     "similarity": self.similarity.name,
                     "k": k,
-                    **_decided(outcomes, row if is_decided else None),
+                    **(
+                        outcomes.decided(row)
+                        if is_decided
+                        else {"positive": None, "decision": None}
+                    ),
                     **{name: one.item(at) if is_scored else None for name, one in figures.items()},
                     "kth_distance": scores.radius[at].item() if count else None,
                     **self._lead(row, column, is_decided),
@@ -154,13 +157,13 @@ class Explainer:
                 case["sentence"] = case_sentence(case, decision, count, usual[at])
                 yield row, case
 
-    def _tied_by_class(self, lists: Lists, rows: Longs, tied: Array, column: int) -> Array:
+    def _tied_sums(self, lists: Lists, rows: Longs, column: int) -> Array:
         people, counts = self.session.people, lists.found.counts[:, 0]
         first = first_summand(people.outcomes, column)
         own = slice(first, first + people.outcomes[column].width)
         is_itself_tied = (counts[:, CLOSER, :1] == 0) & lists.found.includes_query
-        later = (counts[:, TIED, 1:][:, own] - is_itself_tied * people.summands[rows, own]).clip(0)
-        return np.column_stack([tied - later.sum(axis=1), later])
+        sums = (counts[:, TIED, 1:][:, own] - is_itself_tied * people.summands[rows, own]).clip(0)
+        return np.asarray(sums)
 
     def _lead(self, row: int, column: int, is_decided: bool) -> Record:
         spec, people = self.session.spec, self.session.people
@@ -188,7 +191,7 @@ class Explainer:
         layout = self.population.measure.layout
         distances = measure_candidates(layout, lists.records, *lists.pairs)[is_listed]
         terms = np.column_stack([parts[name][is_listed] for name in features])
-        decided = [_decided(outcomes, row) for row in rows.tolist()]
+        decided = [outcomes.decided(row) for row in rows.tolist()]
         texts = [theirs.texts[name] for name in features]
         found: list[list[Record]] = [[] for _ in lists.rows]
         numbers = (query, which, distances, weights, terms)
@@ -210,10 +213,3 @@ class Explainer:
                 }
             )
         return found
-
-
-def _decided(outcomes: Outcomes, row: int | None) -> Record:
-    if row is None:
-        return {"positive": None, "decision": None}
-    positive = bool(outcomes.values[row]) if outcomes.kind == "binary" else None
-    return {"positive": positive, "decision": outcomes.label_at(row)}

@@ -13,7 +13,8 @@ from ifscale.errors import DataError
 from ifscale.model.expectations import LeadModel, expected_by_chunk
 from ifscale.model.sample import NoModelError, Picks
 from ifscale.model.size import sample_plan
-from ifscale.model.verdicts import modelled_classes
+from ifscale.outcomes.base import Expected, Outcome
+from ifscale.outcomes.people import People
 from ifscale.pipeline.executor import Executor, Piece, Target
 from ifscale.pipeline.score import WORST_CASES
 from ifscale.pipeline.session import Session
@@ -22,8 +23,6 @@ from ifscale.runtime.progress import Progress
 from ifscale.similarity.known import KnownColumn
 from ifscale.spec.model import Spec
 from ifscale.summary.types import POOR_MODEL, Model
-from ifscale.table.outcomes import Outcomes
-from ifscale.table.people import Expected, People
 
 if TYPE_CHECKING:
     from ifscale.model.folds import Fit
@@ -69,7 +68,7 @@ class Fits:
         spec, fits, qualities = executor.spec, [], []
         for decision, outcomes in enumerate(executor.session.people.outcomes):
             own = {}
-            for number in modelled_classes(outcomes):
+            for number in outcomes.modelled:
                 target = Target(spec.modelled, decision, number)
                 with needing_a_model(spec.decisions[decision].column, outcomes, number):
                     own[target] = fit_target(executor, target)
@@ -153,13 +152,13 @@ def judged(spec: Spec, decision: int, fits: Sequence["Fit"], progress: Progress)
 
 
 @contextmanager
-def needing_a_model(decision: str, outcomes: Outcomes, number: int) -> Iterator[None]:
+def needing_a_model(decision: str, outcomes: Outcome, number: int) -> Iterator[None]:
     try:
         yield
     except NoModelError as error:
         is_one_of_many = len(outcomes.labels) > 2
         subject = f"the class {outcomes.labels[number]!r} of " if is_one_of_many else ""
-        fix = "Give more rows" + " with both decisions" * (outcomes.kind == "binary")
+        fix = "Give more rows with both decisions" if outcomes.sides() else "Give more rows"
         raise DataError(
             f"No model of {subject}{decision!r} can be fitted to find leads: {error}. "
             f"{'Merge it with another' if is_one_of_many else fix}, or leave out --leads."

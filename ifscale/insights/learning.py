@@ -12,7 +12,6 @@ from ifscale.model.effects import Effects, fit_effects
 from ifscale.model.inputs import Inputs
 from ifscale.model.predictors import Curve
 from ifscale.model.sample import NoModelError
-from ifscale.model.verdicts import targets_of
 from ifscale.phrases import counted, quoted
 from ifscale.pipeline.session import Session
 from ifscale.runtime.arrays import Array, Doubles, Longs
@@ -59,7 +58,7 @@ def learn_similarity(
     spec, people, table = session.spec, session.people, session.table
     source = target or spec.decisions[0].column
     known: Array | slice = slice(None)
-    targets: Iterable[Array] = targets_of(people.outcomes[0])
+    targets: Iterable[Array] = people.outcomes[0].targets()
     if target is not None:
         targets, known = _targets(table.columns[target])
     inputs = Inputs.of(table, spec)

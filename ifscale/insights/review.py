@@ -12,6 +12,7 @@ from ifscale.spec.model import Origin, Spec
 from ifscale.summary.review import review_names
 from ifscale.table.ids import Names
 from ifscale.table.table import Table
+from ifscale.table.vectors import VectorColumn
 
 
 def review_records(
@@ -44,15 +45,14 @@ def review_records(
             search = _comparator_search(session, similarity, searcher)
             own_rows = reference.own_rows(session.table)
             got = theirs.outcomes[decision].values
+            rule = spec.decisions[decision]
             contrast = Contrast(
                 np.concatenate([got, outcomes.values]) if first else got,
-                outcomes.amounts.within if outcomes.amounts else 0,
-                1 if spec.decisions[decision].favourable in ("positive", "high") else -1,
+                outcomes.within,
+                1 if rule.favourable in rule.type.favourable[:1] else -1,
             )
-            # The leads of one class have the same rows to choose from.
-            for side in [None] if outcomes.amounts else np.unique(outcomes.values[leads]):
-                own = leads if side is None else leads[outcomes.values[leads] == side]
-                others = np.flatnonzero(may_compare & (side is None or got != side))
+            for own, is_other in outcomes.contrasts(leads, got):
+                others = np.flatnonzero(may_compare & is_other)
                 found = search.beside(first + own, own_rows[own], others, contrast)
                 for lead, comparators in zip(own.tolist(), found, strict=True):
                     cases[lead] += comparators
@@ -106,6 +106,8 @@ def _records(
 
     def values(name: str) -> pl.Series:
         column = table.columns.get(name)
+        if isinstance(column, VectorColumn):
+            return pl.Series(column.texts(), dtype=pl.String)
         return column.values_at(np.arange(len(ids))) if column else pl.Series().clear(len(ids))
 
     own = {

@@ -10,6 +10,7 @@ from functools import partial
 from ifscale.errors import DataError, IfscaleError
 from ifscale.insights.mending import changes_reading, examine, examine_unreadable, mended
 from ifscale.insights.usable_columns import read_usable
+from ifscale.outcomes.base import read_decision
 from ifscale.phrases import counted
 from ifscale.runtime.arrays import Array
 from ifscale.runtime.progress import Progress, Silence
@@ -26,7 +27,6 @@ from ifscale.sources.base import Source
 from ifscale.spec.model import Decision, Reading
 from ifscale.table import literals
 from ifscale.table.columns import Column, is_quantity
-from ifscale.table.decisions import read_decision
 from ifscale.table.ids import Ids
 from ifscale.table.table import Table
 

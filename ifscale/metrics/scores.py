@@ -1,15 +1,15 @@
 """The tie rule, and the individual consistency that it gives a row's neighbour counts."""
 
-from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
 from ifscale.neighbours.shells import CLOSER, EARLIEST, TIED, Found
 from ifscale.runtime.arrays import Array, Bytes, Codes, Doubles, Ints, Longs, frozen, int64
 from ifscale.runtime.jit import inlined, kernel
-from ifscale.table.outcomes import HALF_BITS, Outcomes, first_summand
 
+# An amount is two summands of so many bits.
+HALF_BITS = 30
 # Scores this near each other, or this near the threshold, count as equal to it.
 SAME_SCORE = 1e-12
 # The grid of thresholds 0, 0.1, ..., 1.
@@ -31,69 +31,36 @@ class Scores(NamedTuple):
     detail: Doubles
 
 
-class Decided(Protocol):
-    """Rows with their decisions. If they are the population, it has the same summands."""
+class Searched(NamedTuple):
+    """What a search found for some rows, at its `size`-th k."""
 
-    @property
-    def outcomes(self) -> Sequence[Outcomes]: ...
+    found: Found
+    size: int
+    k: int
+    rows: Longs
+    summands: Array  # of all the rows
+    first: int  # the summand at which one decision's start
 
-    @property
-    def summands(self) -> Array: ...
+    def blank(self, details: int) -> Scores:
+        counts, rows = self.found.counts, len(self.rows)
+        is_narrow = counts.itemsize == 4 or counts[..., 0].max(initial=0) < 2**31
+        ints: Array = np.empty((2, rows), np.int32 if is_narrow else np.int64)
+        return Scores._make([*np.empty((5, rows)), *ints, np.empty((rows, details))])
 
 
-def score_rows(
-    found: Found,
-    size: int,
-    k: int,
-    rows: Longs,
-    decided: Decided,
-    decision: int,
-    delta: float,
-    *,
-    detailed: bool = False,
+def score_agreement(
+    searched: Searched, own: Array, width: int, delta: float, *, detailed: bool
 ) -> Scores:
-    """Score one decision column at the `size`-th k. A binary one has details only on request."""
-    outcomes, first = decided.outcomes[decision], first_summand(decided.outcomes, decision)
-    own, amounts, summands = outcomes.values.take(rows), outcomes.amounts, frozen(decided.summands)
-    floats = np.empty((5, len(rows)))
-    ints: Array = np.empty((2, len(rows)), _narrow(found.counts))
-    classes = outcomes.width + 1 if detailed or own.dtype != bool else 0
-    detail = np.empty((len(rows), 1 if amounts else classes))
-    scores, found = Scores._make([*floats, *ints, detail]), found.mapped(frozen)
-    if amounts is None:
-        own, last = frozen(own.view(np.uint8)), first + outcomes.width
-        _score(found, size, k, frozen(rows), summands, first, last, own, delta, scores)
-        return scores
-    _measure_excess(found, size, k, frozen(rows), summands, first, scores)
-    detail *= amounts.step
-    detail[:, 0] += own - own.clip(amounts.low, amounts.high)  # if it is from outside
-    gaps = np.abs(detail[:, 0])
-    allowed = amounts.allowed(own - detail[:, 0])
-    apart = np.divide(gaps, 2 * allowed, out=np.sign(gaps), where=allowed > 0)
-    floats[:3] = np.maximum(0, 1 - apart)
-    scores.flag_chance[:] = np.where(np.isnan(gaps), np.nan, flagged(scores.consistency, delta))
+    """The share of neighbours in each row's `own` class. Each class but the first is a summand."""
+    scores = searched.blank(width + 1 if detailed else 0)
+    _score(*searched, searched.first + width, frozen(own.view(np.uint8)), delta, scores)
     return scores
 
 
-def _narrow(counts: Array) -> type:
-    return np.int32 if counts.itemsize == 4 or counts[..., 0].max(initial=0) < 2**31 else np.int64
-
-
-def usual_outcomes(
-    scores: Scores, outcomes: Outcomes, rows: Longs
-) -> tuple[list[str | None], Doubles]:
-    """What each row's neighbours got, whatever its own decision, from detailed scores.
-
-    That is their mean amount, their positive share, or their commonest class and its share.
-    """
-    own, no_class = outcomes.values[rows], list[str | None]([None] * len(rows))
-    if outcomes.amounts:
-        return no_class, own - scores.detail[:, 0]
-    if outcomes.kind == "binary":
-        return no_class, scores.detail[:, 1]
-    numbers = zip(scores.detail.argmax(axis=1).tolist(), scores.neighbours, strict=True)
-    commonest = [outcomes.labels[at] if some else None for at, some in numbers]
-    return commonest, scores.detail.max(axis=1)
+def measure_excess(searched: Searched) -> Scores:
+    """Fills in the neighbours, and as the detail each row's steps above their mean."""
+    _measure_excess(*searched, scores := searched.blank(1))
+    return scores
 
 
 def count_neighbours(found: Found, size: int, k: int) -> tuple[Array, Array]:

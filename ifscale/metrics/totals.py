@@ -11,7 +11,6 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ifscale.catalogue import METRICS
 from ifscale.metrics.formulas import FORMULAS, Formula, Sums
 from ifscale.metrics.leads import EXPLAINED_FROM
 from ifscale.metrics.scores import DELTAS, Scores, is_flagged
@@ -19,14 +18,12 @@ from ifscale.runtime import tuning
 from ifscale.runtime.arrays import Array, Codes, Doubles, Longs, frozen, int64
 from ifscale.runtime.jit import inlined, kernel
 from ifscale.table.groups import Members
-from ifscale.table.outcomes import Outcomes
 from ifscale.table.weights import WHOLE, product
 
 # The columns, in the order of `Sums`. The details of the scores come last.
 _ROWS, _SCORED, _SHORT, _POSITIVE, _FLAGGED, _FLAGGED_POSITIVE, _FEWEST, _MOST = range(8)
 _EXPLAINED, _CONSISTENCY, _UNFLAGGED, _LOWEST, _HIGHEST, _FLAG_CHANCE, _BY_CHANCE = range(8, 15)
 _DETAILS = 15
-_BOUNDS = ("consistency_bounds", "licc_bounds")
 
 
 class Tallied(NamedTuple):
@@ -36,16 +33,6 @@ class Tallied(NamedTuple):
     by_chance: Doubles
     expected: Doubles
     details: Doubles  # [row, column], from -1 to 1
-
-    @classmethod
-    def of(
-        cls, scores: Scores, outcomes: Outcomes, rows: Longs, by_chance: Doubles, expected: Doubles
-    ) -> Self:
-        own, details = outcomes.values.take(rows), scores.detail
-        if amounts := outcomes.amounts:
-            details = np.column_stack([own - amounts.ends[0], details]) / amounts.span
-        positive = own if outcomes.kind == "binary" else np.empty(0, bool)
-        return cls._make(map(frozen, (positive, by_chance, expected, details)))
 
     def without_details(self) -> Self:
         return self._replace(details=frozen(self.details[:, :0]))
@@ -145,25 +132,6 @@ class Layers(NamedTuple):
 
 def _ratio(part: Fraction | int, whole: Fraction | int) -> float | None:
     return float(part / whole) if whole else None
-
-
-def in_own_terms(record: dict[str, Any], outcomes: Outcomes, heaviest: float | None) -> None:
-    """Put figures and intervals in their units, and clear those that such a decision lacks."""
-    amounts, intervals = outcomes.amounts, record.get("intervals", {})
-    units = {
-        "licc_weighted": heaviest and (0, heaviest),
-        "mean_amount": amounts and (amounts.ends[0], amounts.ends[1] - amounts.ends[0]),
-        "mean_excess": amounts and (0, amounts.span),
-    }
-    for name, unit in units.items():
-        value, ends = record.pop(name), intervals.pop(name, None)
-        if unit:
-            record[name] = None if value is None else unit[0] + unit[1] * value
-            intervals |= {name: [unit[0] + unit[1] * end for end in ends]} if ends else {}
-    for name in [name for name in record if name in METRICS or name in _BOUNDS]:
-        if outcomes.kind not in METRICS["licc_expected" if name in _BOUNDS else name].types:
-            record[name] = None
-            intervals.pop(name, None)
 
 
 def sums_by_row(scores: Scores, tallied: Tallied, k: int, delta: float) -> Doubles:

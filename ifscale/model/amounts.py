@@ -7,7 +7,7 @@ import numpy as np
 
 from ifscale.model.learners import fit_additive, fit_trees, of_rows
 from ifscale.model.predictors import Regressor, logits_of
-from ifscale.model.verdicts import VERDICTS, Misses
+from ifscale.outcomes.base import VERDICTS, Misses
 from ifscale.runtime.arrays import Doubles, Longs
 
 _MOST_TREES = 400

@@ -1,7 +1,7 @@
 """The fitted model of one decision column, and what it expects of each row."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -9,13 +9,11 @@ import numpy as np
 
 from ifscale.model.inputs import Inputs, Known
 from ifscale.model.predictors import Predictors, predict_by_fold
-from ifscale.model.verdicts import Misses, expected_from
+from ifscale.outcomes.base import Expected, Misses, Outcome
 from ifscale.runtime.arrays import Bytes, Doubles, Longs
 from ifscale.runtime.workers import Workers
 from ifscale.similarity.known import KnownColumn
 from ifscale.summary.types import Model
-from ifscale.table.outcomes import Outcomes
-from ifscale.table.people import Expected
 from ifscale.table.table import Table
 
 
@@ -31,7 +29,7 @@ class LeadModel:
     quality: Model
 
     def expected(
-        self, table: Table, outcomes: Outcomes, below: float, own_rows: Longs, workers: Workers
+        self, table: Table, outcomes: Outcome, below: float, own_rows: Longs, workers: Workers
     ) -> Expected:
         """For another table's rows, each by a model that saw neither its own row nor person."""
         known = {column.name: column for column in self.columns}
@@ -56,7 +54,7 @@ class LeadModel:
 def expected_by_chunk(
     table: Table,
     predict: Callable[[int], list[Doubles]],
-    outcomes: Outcomes,
+    outcomes: Outcome,
     misses: Misses | None,
     below: float,
     workers: Workers,
@@ -66,11 +64,9 @@ def expected_by_chunk(
 
     def fill(chunk: int) -> None:
         span = slice(table.spans[chunk].start, table.spans[chunk].stop)
-        own = replace(outcomes, values=outcomes.values[span])
+        own = outcomes.take(span)
         array: Any
-        for array, part in zip(
-            whole, expected_from(predict(chunk), own, misses, below), strict=True
-        ):
+        for array, part in zip(whole, own.expected(predict(chunk), misses, below), strict=True):
             if array is not None:
                 array[span] = part
 

@@ -28,7 +28,7 @@ from ifscale.model.predictors import (
 )
 from ifscale.model.sample import Picks, Sample, check_decisions, content_hashes
 from ifscale.model.size import reserve_models, sample_plan
-from ifscale.model.verdicts import Misses
+from ifscale.outcomes.base import Misses
 from ifscale.runtime.arrays import Array, Bytes, Doubles, Ints, Longs, Words
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.storage import Storage

@@ -9,6 +9,8 @@ import numpy as np
 import polars as pl
 
 from ifscale.errors import DataError, SpecError
+from ifscale.outcomes.base import summands_of
+from ifscale.outcomes.people import Chance, People
 from ifscale.phrases import quoted
 from ifscale.pipeline.other_population import OtherPopulation
 from ifscale.pipeline.session import Session
@@ -19,10 +21,7 @@ from ifscale.sources.base import Scan
 from ifscale.sources.dispatch import open_source
 from ifscale.sources.frames import FrameSource
 from ifscale.spec.model import Origin, Spec
-from ifscale.table.chance import Chance
 from ifscale.table.columns import Column, is_comparable, is_text
-from ifscale.table.outcomes import summands_of
-from ifscale.table.people import People
 from ifscale.table.table import Table, read_table
 from ifscale.table.vectors import is_vector
 

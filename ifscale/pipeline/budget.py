@@ -7,6 +7,7 @@ import polars as pl
 
 from ifscale.errors import ResourceError
 from ifscale.model.size import reserve_models, sample_plan
+from ifscale.outcomes.base import outcome_types
 from ifscale.phrases import counted, size
 from ifscale.runtime.storage import Storage
 from ifscale.runtime.workers import Workers
@@ -23,7 +24,6 @@ _ROW_RECORD = 80
 _LINK = 55  # all that approx mode holds for one link of its graph
 _PYNNDESCENT = 500_000_000
 _TO_COUNT_LEADS = 16
-_SUMMANDS = {"binary": 1, "classes": 4, "amount": 2}  # the classes are not yet known
 
 
 def check_fit(scan: Scan, spec: Spec, workers: Workers, *, holds_rows: bool, keeps: bool) -> None:
@@ -34,7 +34,7 @@ def check_fit(scan: Scan, spec: Spec, workers: Workers, *, holds_rows: bool, kee
     fixed = _LIBRARIES + int(busy * _CHUNKS_OF_A_THREAD)
     per_row = 4 + 3 * len(spec.decisions) + 2 * len(spec.groups) + 24 * bool(spec.match)
     per_row += 8 * (
-        len(spec.weighing) + sum(one.decision_type == "amount" for one in spec.decisions)
+        len(spec.weighing) + sum(decision.type.is_numeric for decision in spec.decisions)
     )
     if spec.against is not None:  # the chance, and the row with the same id
         per_row += 28 + 8 * len(spec.decisions)
@@ -58,9 +58,13 @@ def check_fit(scan: Scan, spec: Spec, workers: Workers, *, holds_rows: bool, kee
         sampled, folds = sample_plan(rows, len(is_category))
         reserve_models(storage, min(rows, sampled), folds, is_category)
     if spec.reference and spec.mode.mode in ("exact", "auto"):
-        per_row = (450 if "amount" in spec.decision_types else 200) + 48 * len(spec.k)
+        per_row = (450 if _has_wide_sums(spec) else 200) + 48 * len(spec.k)
         storage.reserve(per_row * rows, "Comparing groups", "use --mode sample")
     _check_disk(storage, rows * bytes_a_row(scan.schema, spec), keeps, audit)
+
+
+def _has_wide_sums(spec: Spec) -> bool:
+    return any(kind.summand_type != np.uint8 for kind in outcome_types(spec))
 
 
 def approx_memory(spec: Spec, rows: int) -> int:
@@ -79,8 +83,8 @@ def bytes_a_row(schema: pl.Schema, spec: Spec) -> int:
 
     packed = sum(map(stored, spec.features))
     tiles = sum(4 if is_quantity(schema[name]) else 1 for name in spec.features) / _LEAF_FILL
-    summands = 1 + sum(_SUMMANDS[one.decision_type] for one in spec.decisions)
-    answers = 4 + len(spec.k) * (8 + 12 * summands * (1 + ("amount" in spec.decision_types)))
+    summands = 1 + sum(kind.usual_width for kind in outcome_types(spec))
+    answers = 4 + len(spec.k) * (8 + 12 * summands * (1 + _has_wide_sums(spec)))
     return int(max(2 * packed, packed + 1.2 * tiles) + 24 + answers * len(spec.similarities))
 
 

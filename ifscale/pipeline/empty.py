@@ -7,6 +7,8 @@ import polars as pl
 
 from ifscale.neighbours.point_sums import count_type
 from ifscale.neighbours.shells import Found
+from ifscale.outcomes.base import Expected, outcome_types, summands_of
+from ifscale.outcomes.people import Chance, People
 from ifscale.pipeline.modes.answers import Answers
 from ifscale.pipeline.row_records import row_records
 from ifscale.pipeline.score import reduce_scores, score_cases
@@ -15,22 +17,14 @@ from ifscale.pipeline.session import Provenance
 from ifscale.pipeline.summarise import summarise
 from ifscale.spec.model import Spec
 from ifscale.summary.types import Summary
-from ifscale.table.chance import Chance
 from ifscale.table.columns import Column, stored_type
-from ifscale.table.outcomes import Amounts, Outcomes, binary, summands_of
-from ifscale.table.people import Expected, People
 from ifscale.table.table import Table
 
 
 def empty_result(spec: Spec, schema: Mapping[str, pl.DataType]) -> tuple[Summary, pl.DataFrame]:
     """Its summary, and its row records, which are none. A column of unknown type is text."""
     decisions, rows = len(spec.decisions), np.empty(0, np.int64)
-    by_type = {
-        "binary": binary(np.empty(0, bool)),
-        "classes": Outcomes("classes", np.empty(0, np.uint8)),
-        "amount": Outcomes("amount", np.empty(0), (), Amounts(0, 0, 0, (0, 0))),
-    }
-    outcomes = [by_type[one.decision_type] for one in spec.decisions]
+    outcomes = [kind.empty() for kind in outcome_types(spec)]
     summands = summands_of(outcomes, 0)
     types = {name: stored_type(schema.get(name, pl.Null())) for name in spec.columns}
     columns = {n: Column(n, pl.String() if t == pl.Null else t, []) for n, t in types.items()}

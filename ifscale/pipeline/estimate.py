@@ -9,13 +9,13 @@ from ifscale.metrics import changes
 from ifscale.metrics.formulas import FORMULAS, Formula, Sums
 from ifscale.metrics.intervals import Known, Rows, estimate_count, estimate_mean
 from ifscale.metrics.totals import Layers, Totals, sums_by_row
+from ifscale.outcomes.people import People
 from ifscale.pipeline.cases import Case
 from ifscale.pipeline.modes.answers import Answers
 from ifscale.pipeline.score import score_cases, tallied
 from ifscale.runtime.arrays import Array
 from ifscale.spec.model import Spec
 from ifscale.table.groups import Grouping, Members
-from ifscale.table.people import People
 
 Record = dict[str, Any]
 

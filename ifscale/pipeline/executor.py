@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 from ifscale.metrics.scores import Scores
 from ifscale.model.inputs import Inputs
 from ifscale.model.sample import Sample, content_hashes
-from ifscale.model.verdicts import target_of
+from ifscale.outcomes.base import Expected, Outcome
 from ifscale.pipeline.cases import Case
 from ifscale.pipeline.deliver import Delivery
 from ifscale.pipeline.modes.answers import Answers
@@ -25,8 +25,6 @@ from ifscale.runtime.workers import Workers
 from ifscale.spec.model import Spec
 from ifscale.summary.cases import ExplainedCase
 from ifscale.summary.types import Forecast
-from ifscale.table.outcomes import Outcomes
-from ifscale.table.people import Expected
 from ifscale.table.table import Table
 
 T = TypeVar("T")
@@ -37,7 +35,7 @@ class Target(NamedTuple):
 
     names: tuple[str, ...]
     decision: int
-    number: int = 1  # of its `modelled_classes`
+    number: int = 1  # of those that it has `modelled`
 
 
 @dataclass(frozen=True)
@@ -50,7 +48,7 @@ class Piece:
     _hashed: dict[Target, Words] = field(default_factory=dict)  # the last one asked for
 
     def values(self, target: Target) -> Array:
-        return target_of(self.session.people.outcomes[target.decision], target.number)
+        return self.session.people.outcomes[target.decision].target(target.number)
 
     def hashed(self, target: Target) -> tuple[Inputs, Words]:
         """The rows as a model reads them, and the hashes of their contents."""
@@ -107,10 +105,10 @@ class Executor(ABC):
         """About `size` rows, by their content, so that no order or split changes which."""
 
     @abstractmethod
-    def fetch(self, rows: Longs) -> tuple[Table, list[Outcomes]]:
+    def fetch(self, rows: Longs) -> tuple[Table, list[Outcome]]:
         """Some ascending rows."""
 
-    def rescale(self, outcomes: list[Outcomes]) -> None:
+    def rescale(self, outcomes: list[Outcome]) -> None:
         """Take these in place of the session's, from which only `within` sets them apart."""
         self.session = self.session.with_outcomes(outcomes)
 

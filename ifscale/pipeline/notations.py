@@ -14,11 +14,7 @@ from ifscale.table.table import Table
 def notations_of(spec: Spec, table: Table, noted: Notations) -> Notations:
     """For each column in use, and each that an option for reading names."""
     measured = {*spec.plain_features, *spec.alike, *spec.bands, *spec.weighing}
-    measured.update(
-        decision.column
-        for decision in spec.decisions
-        if decision.decision_type == "amount" or decision.threshold is not None
-    )
+    measured.update(decision.column for decision in spec.decisions if decision.is_measured)
     notations = dict.fromkeys(sorted(spec.reading.named), Notation())
     for name, column in table.columns.items():
         if name in spec.vectors or column.missing == column.rows:

@@ -13,6 +13,8 @@ from ifscale.errors import DataError, Problems, SpecError
 from ifscale.model.expectations import LeadModel
 from ifscale.neighbours.build import build_index
 from ifscale.neighbours.population import Population, Queries
+from ifscale.outcomes.base import Expected, Outcome, read_decision, summands_of
+from ifscale.outcomes.people import Chance
 from ifscale.phrases import counted, quoted, suggestion
 from ifscale.pipeline.copies import SAMPLE, check_copies, occurrences, row_hashes
 from ifscale.pipeline.notations import notations_of
@@ -31,14 +33,10 @@ from ifscale.sources.base import Source
 from ifscale.sources.text.notation import Notations
 from ifscale.spec.model import Decision, Spec
 from ifscale.summary.types import Against
-from ifscale.table.chance import Chance
 from ifscale.table.columns import Column
-from ifscale.table.decisions import read_decision
 from ifscale.table.files import Files
 from ifscale.table.id_index import IdIndex
 from ifscale.table.ids import Ids, Names
-from ifscale.table.outcomes import Outcomes, summands_of
-from ifscale.table.people import Expected
 from ifscale.table.table import Table, usual_sample
 from ifscale.table.vectors import as_vectors
 
@@ -56,7 +54,7 @@ class Fitted:
     spaces: list[Space]
     populations: list[Population]  # for each similarity, able to list
     known: dict[str, KnownColumn]  # the features, and the columns that limit neighbours
-    outcomes: list[Outcomes]
+    outcomes: list[Outcome]
     dropped: Longs
     ids: IdIndex | None
     blocks: Array  # the keys of the `match` blocks, ascending
@@ -265,10 +263,7 @@ class OtherPopulation(Reference):
             and known.size <= MOST_LABELS
         }
         for rule, own in zip(self.spec.decisions, self.fitted.outcomes, strict=True):
-            sides = [side for side in own.labels if side]
-            labels[rule.column] = (
-                sides if own.kind == "classes" else " or ".join(sides).split(" or ")
-            )
+            labels[rule.column] = own.spellings()
         meanings = Meanings(still_to_do(self.spec, spec)) | spelled_as(labels, table, spec)
         return Screening(meanings=meanings)
 
@@ -282,21 +277,19 @@ class OtherPopulation(Reference):
 
         check_decisions(table, spec, usual)
 
-    def read_decision(self, column: Column, rule: Decision) -> Outcomes:
+    def read_decision(self, column: Column, rule: Decision) -> Outcome:
         return read_decision(column, rule, known=self.outcomes(rule.column))
 
-    def outcomes(self, column: str) -> Outcomes:
+    def outcomes(self, column: str) -> Outcome:
         return self.fitted.outcomes[[one.column for one in self.spec.decisions].index(column)]
 
-    def chance(self, table: Table, spec: Spec, outcomes: Sequence[Outcomes]) -> Chance:
+    def chance(self, table: Table, spec: Spec, outcomes: Sequence[Outcome]) -> Chance:
         """If the population's decisions were dealt at random within each block."""
         fitted = self.fitted
         keys = block_keys([fitted.known[name] for name in self.spec.match], table)
         blocks = fitted.blocks.searchsorted(keys).clip(max=len(fitted.blocks) - 1)
         by_row = [
-            np.zeros(table.rows)
-            if one.amounts
-            else (counts / counts.sum(axis=0))[one.values.view(np.uint8), blocks]
+            one.chance_among(counts, blocks)
             for one, counts in zip(outcomes, fitted.counts, strict=True)
         ]
         return Chance(by_row, np.arange(table.rows, dtype=np.int32))

@@ -7,6 +7,8 @@ from typing import Protocol
 import polars as pl
 
 from ifscale.errors import DataError, EmptyInputError, Problems, SpecError
+from ifscale.outcomes.base import Outcome, summands_of, with_scales
+from ifscale.outcomes.people import People
 from ifscale.phrases import counted, quoted, suggestion
 from ifscale.pipeline.budget import check_fit
 from ifscale.pipeline.other_population import OtherPopulation
@@ -26,13 +28,10 @@ from ifscale.spec.resolve import is_pandas_index, resolve, split_reference, unus
 from ifscale.summary.types import Against
 from ifscale.table.bands import banded
 from ifscale.table.columns import Column, is_comparable, is_quantity
-from ifscale.table.decisions import with_scales
 from ifscale.table.files import Files
 from ifscale.table.groups import Grouping, group_rows
 from ifscale.table.ids import Ids
 from ifscale.table.literals import find_levels
-from ifscale.table.outcomes import Outcomes, summands_of
-from ifscale.table.people import People
 from ifscale.table.table import Table, read_table
 from ifscale.table.vectors import is_vector
 from ifscale.table.weights import Weighing
@@ -256,7 +255,7 @@ def _check_values(table: Table, spec: Spec, reader: Reader) -> Session:
 
 def read_outcomes(
     table: Table, spec: Spec, reference: Reference, problems: Problems
-) -> list[Outcomes]:
+) -> list[Outcome]:
     outcomes = []
     for decision in spec.decisions:
         with problems:

@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from ifscale.metrics.scores import Scores, flagged
+from ifscale.outcomes.base import column_types, filled
+from ifscale.outcomes.people import People
 from ifscale.pipeline.cases import Case
 from ifscale.runtime.arrays import Longs
 from ifscale.spec.model import Spec
-from ifscale.table.outcomes import Outcomes
-from ifscale.table.people import People
 
 
 def row_records(
@@ -42,14 +42,14 @@ def row_records(
             "id": ids,
             **{key: constant(names[key], pl.String) for key in ("decision_column", "similarity")},
             "k": constant(names["k"], pl.Int32),
-            **_decision_columns(spec, outcomes, rows, scores),
+            **filled(outcomes.row_columns(rows, scores), column_types(spec), len(rows)),
             **_score_columns(scores, len(rows), spec.delta),
             **following,
             "expected": expected,
             "lead": is_lead,
             **sources,
         }
-        if mode == "approx" or outcomes.amounts:  # the former may not see the whole of a tie
+        if mode == "approx" or not outcomes.has("consistency_bounds"):  # it may miss part of a tie
             columns["consistency_min"] = columns["consistency_max"] = constant(None, pl.Float64)
         if people.expected:
             columns["sampled"] = constant(scores is not None, pl.Boolean)
@@ -57,28 +57,6 @@ def row_records(
         is_choosy = spec.rows == "flagged" or scores is None
         frames.append(frame.filter(pl.col("flagged") | pl.col("lead")) if is_choosy else frame)
     return pl.concat(frames)
-
-
-def _decision_columns(
-    spec: Spec, outcomes: Outcomes, rows: Longs, scores: Scores | None
-) -> dict[str, pl.Series]:
-    """Those of every type of decision in the audit, which are null for the other types."""
-    types: dict[str, Any] = {"positive": pl.Boolean}
-    if "classes" in spec.written_types:
-        types["decision_class"] = pl.String
-    if "amount" in spec.written_types:
-        types |= {"amount": pl.Float64, "excess": pl.Float64}
-    own = pl.Series(outcomes.values.take(rows))
-    if outcomes.kind == "classes":
-        known = {"decision_class": pl.Series(outcomes.labels, dtype=pl.String).gather(own)}
-    else:
-        known = {"amount" if outcomes.amounts else "positive": own}
-    if outcomes.amounts and scores:
-        known["excess"] = pl.Series(scores.detail[:, 0], nan_to_null=True)
-    return {
-        name: known[name] if name in known else pl.Series(dtype=dtype).clear(len(rows))
-        for name, dtype in types.items()
-    }
 
 
 def _score_columns(scores: Scores | None, rows: int, delta: float) -> dict[str, pl.Series]:

@@ -8,9 +8,11 @@ from typing import Any, Self
 import numpy as np
 
 from ifscale.metrics.changes import Changes
-from ifscale.metrics.scores import DELTAS, Scores, band_of, flagged, score_rows
+from ifscale.metrics.scores import DELTAS, Scores, band_of, flagged
 from ifscale.metrics.totals import Tallied, Totals
 from ifscale.neighbours.shells import Found
+from ifscale.outcomes.base import score_rows
+from ifscale.outcomes.people import People
 from ifscale.pipeline.cases import Case, cases, pairs
 from ifscale.pipeline.modes.answers import Answers
 from ifscale.pipeline.row_records import row_records
@@ -22,7 +24,6 @@ from ifscale.runtime.workers import Workers
 from ifscale.sources.base import text_bytes
 from ifscale.spec.model import Spec
 from ifscale.table.groups import Grouping, Members
-from ifscale.table.people import People
 
 Keep = Callable[[str, Content], None]
 
@@ -71,15 +72,13 @@ def score_cases(
 
 def groupings_of(people: People, decision: int) -> list[Grouping]:
     """The audit's own, and last the decision's classes if it has several."""
-    outcomes = people.outcomes[decision]
-    if outcomes.kind != "classes":
-        return people.groupings
-    return [*people.groupings, Grouping("", list(outcomes.labels), outcomes.values, ())]
+    classes = people.outcomes[decision].grouping()
+    return [*people.groupings, classes] if classes else people.groupings
 
 
 def tallied(people: People, decision: int, rows: Longs, scores: Scores) -> Tallied:
     known = people.chance.of_rows(decision, rows), people.expected_at(decision, rows)
-    return Tallied.of(scores, people.outcomes[decision], rows, *known)
+    return people.outcomes[decision].tallied(scores, rows, *known)
 
 
 def reduce_scores(spec: Spec, people: People, rows: Longs, scored: dict[Case, Scores]) -> Reduced:
@@ -90,7 +89,7 @@ def reduce_scores(spec: Spec, people: People, rows: Longs, scored: dict[Case, Sc
             tallied(people, case.decision, rows, scores),
             (spec.k[case.size], spec.delta),
         )
-        brief = own if people.outcomes[case.decision].amounts else own.without_details()
+        brief = own.without_details() if people.outcomes[case.decision].grouping() else own
         bands = [Members(band_of(scores.consistency), len(DELTAS))]
         totals[case] = [Totals.of(scores, brief, *settings, bands, weights)] + [
             Totals.of(scores, brief if one.name else own, *settings, one.members(rows), weights)

@@ -12,6 +12,8 @@ from ifscale.model.inputs import Inputs
 from ifscale.neighbours.build import build_index
 from ifscale.neighbours.population import Population, Queries
 from ifscale.neighbours.tree import Index
+from ifscale.outcomes.base import Expected, Outcome, read_decision, with_scales
+from ifscale.outcomes.people import Chance, People, chance_consistency
 from ifscale.pipeline.search import Indexed, Searcher
 from ifscale.runtime.arrays import Longs, Words
 from ifscale.runtime.workers import Workers
@@ -21,13 +23,9 @@ from ifscale.sources.base import Source
 from ifscale.sources.text.notation import Notations
 from ifscale.spec.model import Decision, Spec
 from ifscale.summary.types import Against
-from ifscale.table.chance import Chance, chance_consistency
 from ifscale.table.columns import Column
-from ifscale.table.decisions import read_decision, with_scales
 from ifscale.table.files import Files
 from ifscale.table.ids import Ids, Names
-from ifscale.table.outcomes import Outcomes
-from ifscale.table.people import Expected, People
 from ifscale.table.table import Table
 
 
@@ -45,7 +43,7 @@ class Provenance:
 
 class Decided(Protocol):
     @property
-    def outcomes(self) -> Sequence[Outcomes]: ...
+    def outcomes(self) -> Sequence[Outcome]: ...
 
     @property
     def expected(self) -> Sequence[Expected]: ...
@@ -72,7 +70,7 @@ class Reference:
         """The spec by which to read the source, which is also told how."""
         return spec
 
-    def read_decision(self, column: Column, rule: Decision) -> Outcomes:
+    def read_decision(self, column: Column, rule: Decision) -> Outcome:
         return read_decision(column, rule)
 
     def spaces(self, table: Table, spec: Spec, workers: Workers, problems: Problems) -> list[Space]:
@@ -85,7 +83,7 @@ class Reference:
     def rows(self, table: Table) -> int:
         return table.rows
 
-    def chance(self, table: Table, spec: Spec, outcomes: Sequence[Outcomes]) -> Chance:
+    def chance(self, table: Table, spec: Spec, outcomes: Sequence[Outcome]) -> Chance:
         return chance_consistency([table.columns[name] for name in spec.match], outcomes)
 
     def strays(self, table: Table) -> dict[str, int]:
@@ -165,7 +163,7 @@ class Session:
     def expecting(self, expected: Sequence[Expected]) -> Self:
         return replace(self, people=replace(self.people, expected=expected))
 
-    def with_outcomes(self, outcomes: list[Outcomes]) -> Self:
+    def with_outcomes(self, outcomes: list[Outcome]) -> Self:
         people = replace(self.people, outcomes=outcomes)
         return replace(self, spec=with_scales(self.spec, outcomes), people=people)
 

@@ -14,7 +14,8 @@ import polars as pl
 import ifscale
 from ifscale.metrics.disparities import disparities
 from ifscale.metrics.leads import LEAD_METRICS, count_leads, lead_figures
-from ifscale.metrics.totals import in_own_terms
+from ifscale.outcomes.base import Outcome
+from ifscale.outcomes.people import People
 from ifscale.pipeline.cases import Case
 from ifscale.pipeline.estimate import Estimator
 from ifscale.pipeline.modes.answers import Answers
@@ -27,8 +28,6 @@ from ifscale.spec.resolve import as_keys
 from ifscale.summary.file import FORMAT
 from ifscale.summary.types import DecisionLabels, Input, Summary
 from ifscale.table.groups import Grouping, Members
-from ifscale.table.outcomes import Outcomes
-from ifscale.table.people import People
 
 Record = dict[str, Any]
 LeadCounts = list[list[Array]]  # by decision column, then for all rows and by each grouping
@@ -96,26 +95,16 @@ def summarise(
     }
 
 
-def _labels(decision: Decision, outcomes: Outcomes) -> DecisionLabels:
-    negative, positive = outcomes.labels if outcomes.kind == "binary" else (None, None)
-    labels = DecisionLabels(
-        decision_column=decision.column,
-        positive=positive,
-        negative=negative,
-        favourable=decision.favourable,
-    )
-    if outcomes.kind == "classes":
-        labels["classes"] = list(map(str, outcomes.labels))
-    if outcomes.amounts:
-        labels["range"] = list(outcomes.amounts.ends)
-    return labels
+def _labels(decision: Decision, outcomes: Outcome) -> DecisionLabels:
+    labels = {"decision_column": decision.column, "positive": None, "negative": None}
+    return cast(DecisionLabels, labels | {"favourable": decision.favourable} | outcomes.summary())
 
 
 def lead_counts(spec: Spec, people: People) -> LeadCounts:
     def counted(decision: int, span: range) -> list[Array]:
         rows, outcomes = np.arange(span.start, span.stop), people.outcomes[decision]
         is_lead = people.expected[decision].take(rows).leads(spec.lead_limit(decision))
-        positive = outcomes.values[rows] if outcomes.kind == "binary" else np.zeros(len(rows), bool)
+        positive = outcomes.positive_at(rows)
         members = [[Members.everyone(len(rows))]]
         members += (one.members(rows) for one in groupings_of(people, decision))
         return [count_leads(is_lead, positive, one, people.weights_at(rows)) for one in members]
@@ -170,7 +159,7 @@ class Records:
             self._estimator.qualify_metrics(case, records, totals, grouping)
         heaviest = None if spec.row_weight is None else people.heaviest
         for record in records:
-            in_own_terms(record, people.outcomes[case.decision], heaviest)
+            people.outcomes[case.decision].in_own_terms(record, heaviest)
         return records
 
     def by_section(self) -> dict[str, list[Record]]:
@@ -201,10 +190,10 @@ class Records:
 
     def _classes(self, case: Case) -> Iterator[Record]:
         outcomes = self._people.outcomes[case.decision]
-        if outcomes.kind != "classes":
+        if (grouping := outcomes.grouping()) is None:
             return
         groupings = groupings_of(self._people, case.decision)
-        grouping, totals = replace(groupings[-1], sizes=outcomes.sizes), self._reduced.totals[case]
+        totals = self._reduced.totals[case]
         for group, record in enumerate(self._figures(case, len(groupings), grouping)):
             shares = totals[-1].mean_details(group)
             record["neighbour_shares"] = shares and shares[: len(outcomes.labels)]

@@ -8,6 +8,7 @@ import numpy as np
 
 from ifscale.insights.explain import Explainer
 from ifscale.neighbours.shells import Found
+from ifscale.outcomes.base import Expected
 from ifscale.pipeline.neighbour_lists import MOST_TIED, list_neighbours
 from ifscale.pipeline.other_population import OtherPopulation
 from ifscale.pipeline.session import Session
@@ -20,7 +21,6 @@ from ifscale.shards.search import Search
 from ifscale.shards.shard import Shard
 from ifscale.spark.shared_files import SharedFiles
 from ifscale.summary.cases import ExplainedCase
-from ifscale.table.people import Expected
 from ifscale.table.table import Table
 
 

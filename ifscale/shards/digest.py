@@ -169,16 +169,12 @@ class Digest:
 
 def _counted(spec: Spec, schema: pl.Schema) -> Iterator[str]:
     """The columns of which every value must be known."""
-    amounts = [one.column for one in spec.decisions if one.decision_type == "amount"]
+    amounts = [one.column for one in spec.decisions if one.type.is_numeric]
     compared = (*spec.features, *spec.alike, *amounts, *spec.weighing)
     yield from (name for name in compared if not is_quantity(stored_type(schema[name])))
     yield from (*spec.match, *spec.categorical.intersection(schema))
     yield from (name for name in spec.group_columns if name not in spec.bands)
-    yield from (
-        one.column
-        for one in spec.decisions
-        if one.threshold is None and one.decision_type != "amount"
-    )
+    yield from (one.column for one in spec.decisions if not one.is_measured)
     if spec.leads:
         yield from spec.carry
     draws = spec.leads or any(not one.within for one in spec.decisions if one.column in amounts)

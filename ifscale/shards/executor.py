@@ -11,6 +11,8 @@ from ifscale.errors import DataError, SpecError
 from ifscale.insights import hot_spots
 from ifscale.insights.leads import Fits
 from ifscale.model.sample import Sample, check_amounts, check_counts
+from ifscale.outcomes.amount import AmountOutcome
+from ifscale.outcomes.base import Expected, Outcome
 from ifscale.pipeline.deliver import Delivery
 from ifscale.pipeline.executor import Executor, Piece, Scored, Spotted, Target
 from ifscale.pipeline.kept_input import keep_input
@@ -41,8 +43,6 @@ from ifscale.spec.model import Spec
 from ifscale.summary.cases import ExplainedCase
 from ifscale.summary.types import Against
 from ifscale.table.files import Files
-from ifscale.table.outcomes import Outcomes
-from ifscale.table.people import Expected
 from ifscale.table.table import Table
 
 T = TypeVar("T")
@@ -181,7 +181,7 @@ class ShardedExecutor(Executor):
 
     def check_target(self, target: Target) -> None:
         roster = self.survey.roster
-        if amounts := roster.labels[target.decision].amounts:
+        if isinstance(amounts := roster.labels[target.decision], AmountOutcome):
             check_amounts(roster.pieces.rows, amounts.low, amounts.high)
         else:
             check_counts(roster.pieces.rows, sampling.positives(roster, target))
@@ -190,11 +190,11 @@ class ShardedExecutor(Executor):
         piece = self._reopening
         return sampling.draw(self._jobs, piece.roster, piece, piece.whole, target, size, folds)
 
-    def fetch(self, rows: Longs) -> tuple[Table, list[Outcomes]]:
+    def fetch(self, rows: Longs) -> tuple[Table, list[Outcome]]:
         table = self.survey.pieces.fetch(self._jobs, rows)
         return table, self.survey.roster.outcomes(table)
 
-    def rescale(self, outcomes: list[Outcomes]) -> None:
+    def rescale(self, outcomes: list[Outcome]) -> None:
         super().rescale(outcomes)
         pieces = replace(self.survey.pieces, spec=self.spec)
         roster = replace(self.survey.roster, pieces=pieces, labels=outcomes)

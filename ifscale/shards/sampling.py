@@ -27,13 +27,13 @@ def draw(
     size: int,
     folds: int,
 ) -> Sample:
-    rows, amounts = roster.pieces.rows, roster.labels[target.decision].amounts
-    ranks, weights = picked_ranks(rows, rows if amounts else positives(roster, target), size)
+    rows, has_classes = roster.pieces.rows, bool(roster.labels[target.decision].labels)
+    ranks, weights = picked_ranks(rows, positives(roster, target) if has_classes else rows, size)
     picked = _hashes_at(jobs, len(roster.pieces), piece_of, target, ranks)
     found = _rows_with(jobs, roster.pieces.starts, piece_of, target, picked)
     sizes = np.array([whole[name].size for name in sorted(target.names)])
     own = found["matrix"], found["row"], sizes, found.get("person")
-    return Sample(rows, picked, weights, folds, *own, found["target"] if amounts else None)
+    return Sample(rows, picked, weights, folds, *own, None if has_classes else found["target"])
 
 
 def positives(roster: Roster, target: Target) -> int:

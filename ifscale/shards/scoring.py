@@ -11,6 +11,7 @@ import polars as pl
 from ifscale.insights.leads import least_expected
 from ifscale.metrics.scores import Scores
 from ifscale.neighbours.shells import Found
+from ifscale.outcomes.base import Expected
 from ifscale.pipeline.cases import Case, cases
 from ifscale.pipeline.deliver import Delivery
 from ifscale.pipeline.modes.answers import Answers
@@ -26,7 +27,6 @@ from ifscale.shards.parcels import unpack
 from ifscale.shards.survey import Roster
 from ifscale.spark.cluster import Letters
 from ifscale.spark.shared_files import SharedFiles
-from ifscale.table.people import Expected
 
 
 class Candidate(NamedTuple):

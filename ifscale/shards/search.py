@@ -14,6 +14,7 @@ import numpy as np
 from ifscale.neighbours.population import Gather, Queries
 from ifscale.neighbours.records import Measure
 from ifscale.neighbours.shells import EARLIEST, Found
+from ifscale.outcomes.base import summands_of
 from ifscale.runtime import tuning
 from ifscale.runtime.arrays import Longs
 from ifscale.shards.cuts import Cuts
@@ -28,7 +29,6 @@ from ifscale.spark.executor import searching
 from ifscale.spark.shared_files import SharedFiles
 from ifscale.spec.model import Spec
 from ifscale.table.id_index import id_hashes
-from ifscale.table.outcomes import summands_of
 from ifscale.table.table import Table
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)

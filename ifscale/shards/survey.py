@@ -10,6 +10,8 @@ import polars as pl
 
 from ifscale.errors import DataError, Problems
 from ifscale.insights import hot_spots
+from ifscale.outcomes.base import Expected, Outcome, summands_of, with_scales
+from ifscale.outcomes.people import Chance, People, agreement
 from ifscale.pipeline.other_population import block_keys
 from ifscale.pipeline.prepare import Reader, fit_spaces, read_groups, read_outcomes
 from ifscale.pipeline.session import Reference
@@ -20,15 +22,11 @@ from ifscale.similarity import patterns, person_keys
 from ifscale.similarity.known import KnownColumn
 from ifscale.similarity.space import Space
 from ifscale.spec import limits
-from ifscale.spec.model import Decision, Spec
-from ifscale.table.chance import Chance, agreement
+from ifscale.spec.model import Spec
 from ifscale.table.columns import Column
-from ifscale.table.decisions import read_decision, with_scales
 from ifscale.table.groups import Grouping
 from ifscale.table.ids import Ids, check_present, repeated_ids
 from ifscale.table.literals import as_text
-from ifscale.table.outcomes import Outcomes, summands_of
-from ifscale.table.people import Expected, People
 from ifscale.table.table import Table, usual_sample
 from ifscale.table.weights import Weighing
 
@@ -49,7 +47,7 @@ class Roster:
 
     pieces: Pieces
     reference: Reference
-    labels: list[Outcomes]  # without rows
+    labels: list[Outcome]  # without rows
     groupings: list[Grouping]  # likewise
     groups_by_piece: list[list[Array]]  # the whole's number for each of a piece's own groups
     blocks: Blocks
@@ -62,7 +60,7 @@ class Roster:
         shown = [*spec.id, *spec.group_columns, *spec.carry]
         return list(dict.fromkeys([*shown, *decisions, *spec.match, *spec.weighing]))
 
-    def outcomes(self, table: Table) -> list[Outcomes]:
+    def outcomes(self, table: Table) -> list[Outcome]:
         return outcomes_in(table, self.pieces.spec, self.labels)
 
     def people(self, table: Table, number: int | None, expected: Sequence[Expected] = ()) -> People:
@@ -115,15 +113,10 @@ class _Counts(NamedTuple):
     weighing: Weighing
 
 
-def outcomes_in(table: Table, spec: Spec, whole: Sequence[Outcomes]) -> list[Outcomes]:
+def outcomes_in(table: Table, spec: Spec, whole: Sequence[Outcome]) -> list[Outcome]:
     """Of a piece, or of some rows. The whole table's values were checked, and have their sides."""
-
-    def values(rule: Decision, known: Outcomes) -> Array:
-        column, is_binary = table.columns[rule.column], known.kind == "binary"
-        return read_decision(column, rule, known=None if is_binary else known).values
-
     pairs = zip(spec.decisions, whole, strict=True)
-    return [replace(known, values=values(rule, known)) for rule, known in pairs]
+    return [known.of_piece(table.columns[rule.column], rule) for rule, known in pairs]
 
 
 def survey(jobs: Jobs, digest: Digest, reader: Reader) -> Survey:
@@ -133,10 +126,7 @@ def survey(jobs: Jobs, digest: Digest, reader: Reader) -> Survey:
     early = digest.table({*decisions, *spec.group_columns, *spec.match})
     with problems:
         _check_ids(jobs, digest)
-    labels = [
-        replace(one, values=one.values[:0])
-        for one in read_outcomes(early, spec, reference, problems)
-    ]
+    labels = [one.take(slice(0)) for one in read_outcomes(early, spec, reference, problems)]
     singly = tuple((name,) for name in spec.group_columns)
     read_groups(_as_stored(early), replace(spec, groups=singly), problems)
     problems.raise_any()
@@ -209,7 +199,7 @@ def _check_ids(jobs: Jobs, digest: Digest) -> None:
 def _count_piece(
     pieces: Pieces,
     reference: Reference,
-    labels: list[Outcomes],
+    labels: list[Outcome],
     match: list[KnownColumn],
     wanted: Longs,
     number: int,
@@ -217,12 +207,7 @@ def _count_piece(
     table, spec, first = pieces.read(number), pieces.spec, int(pieces.starts[number])
     outcomes = outcomes_in(table, spec, labels)
     few = -(-_OF_EACH_DECISION // len(pieces))
-    rare = [
-        np.flatnonzero(one.values == side)[:few]
-        for one in outcomes
-        if one.kind == "binary"
-        for side in (True, False)
-    ]
+    rare = [np.flatnonzero(side)[:few] for outcome in outcomes for side in outcome.sides()]
     rows = np.unique(np.concatenate([pieces.local(number, wanted), *rare]))
     groups, (_, groupings) = [], read_groups(table, spec, problems := Problems())
     problems.raise_any()
@@ -239,7 +224,7 @@ def _count_piece(
     return counts, [(pl.Series(keys).cast(pl.String), one) for one in sums]
 
 
-def _blocks(match: list[KnownColumn], tallies: pl.DataFrame, labels: list[Outcomes]) -> Blocks:
+def _blocks(match: list[KnownColumn], tallies: pl.DataFrame, labels: list[Outcome]) -> Blocks:
     ordered = tallies.with_columns(pl.col("key").cast(pl.UInt64)).sort("tally", "key")
     stops = np.cumsum([1, *(len(one.labels) for one in labels)])
     rows, *counts = np.split(ordered["count"].to_numpy().reshape(stops[-1], -1), stops[:-1])

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
+from ifscale.outcomes.base import Outcome
 from ifscale.similarity.features import Amount, Category, Feature
 from ifscale.similarity.misreadings import (
     FEWEST_ROWS,
@@ -29,7 +30,6 @@ from ifscale.similarity.patterns import (
 from ifscale.similarity.space import Space
 from ifscale.spec.model import Spec
 from ifscale.table.columns import Column, is_quantity
-from ifscale.table.outcomes import Outcomes
 from ifscale.table.table import Table
 
 _MOST_GROUP_VALUES = 20
@@ -37,7 +37,7 @@ _HIDES = "People are then compared mostly within their group, which hides unequa
 
 
 def find_warnings(
-    table: Table, spec: Spec, outcomes: Sequence[Outcomes], spaces: Sequence[Space]
+    table: Table, spec: Spec, outcomes: Sequence[Outcome], spaces: Sequence[Space]
 ) -> Iterator[str]:
     rows, decided = table.sample(SAMPLE), {}
     for rule, own in zip(spec.decisions, outcomes, strict=True):
@@ -163,9 +163,8 @@ def _unbanded(column: Column) -> Iterator[str]:
             )
 
 
-def _of_decision(column: Column, outcomes: Outcomes) -> Iterator[str]:
-    is_binary = outcomes.kind == "binary"
-    if outcomes.values.min() == outcomes.values.max() if is_binary else column.is_constant:
+def _of_decision(column: Column, outcomes: Outcome) -> Iterator[str]:
+    if column.is_constant or any(side.all() for side in outcomes.sides()):
         yield (
             f"The decision {column.name!r} is the same for every row, so every consistency is 1 "
             "and says nothing."

@@ -174,11 +174,7 @@ def _is_free(name: str, spec: Spec) -> bool:
 
 
 def _measured_decisions(spec: Spec) -> list[str]:
-    return [
-        decision.column
-        for decision in spec.decisions
-        if decision.decision_type == "amount" or decision.threshold is not None
-    ]
+    return [decision.column for decision in spec.decisions if decision.is_measured]
 
 
 def _is_measured(column: Column, spec: Spec) -> bool:

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from ifscale.outcomes.base import Outcome
 from ifscale.runtime.arrays import Array
 from ifscale.similarity.misreadings import FEWEST_ROWS, ID_NAME, markers_in
 from ifscale.table.columns import Column, is_quantity
-from ifscale.table.outcomes import Outcomes
 
 SAMPLE = 10_000  # rows, so that the checks cost the same at any size
 NEARLY_ALL = 0.95
@@ -40,17 +40,14 @@ def gaps(column: Column, sample: pl.Series, markers: Sequence[object] = ()) -> A
     return absent.to_numpy().astype(np.int64)
 
 
-def decided_sample(rows: Array, outcomes: Outcomes) -> tuple[Array, Array]:
+def decided_sample(rows: Array, outcomes: Outcome) -> tuple[Array, Array]:
     """The sample, topped up with rows of a decision that it hardly has, and their decisions."""
-    if outcomes.kind != "binary":
-        own = outcomes.values[rows]
-        return rows, (own > np.median(own) if outcomes.amounts else own).astype(np.int64)
-    positive = outcomes.values
-    rarer = positive[rows].mean() < 0.5
-    if len(rows) < len(positive) and np.count_nonzero(positive[rows] == rarer) < 100:
-        rare = np.flatnonzero(positive == rarer)
-        rows = np.union1d(rows, rare[:: max(1, len(rare) // 100)])
-    return rows, positive[rows].astype(np.int64)
+    for side in outcomes.sides():
+        if np.count_nonzero(side[rows]) < min(100, len(rows) / 2) and len(rows) < len(side):
+            rare = np.flatnonzero(side)
+            rows = np.union1d(rows, rare[:: max(1, len(rare) // 100)])
+    own = outcomes.values[rows]
+    return rows, (own if outcomes.labels else own > np.median(own)).astype(np.int64)
 
 
 def looks_like_identifier(column: Column, sample: pl.Series) -> bool:

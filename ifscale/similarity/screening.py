@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from ifscale.errors import IfscaleError, Problems
+from ifscale.outcomes.base import read_decision
 from ifscale.runtime.arrays import Array
 from ifscale.similarity.meanings import Meanings, find_meanings
 from ifscale.similarity.misreadings import FEWEST_ROWS, ID_NAME, text_quantities
@@ -33,7 +34,6 @@ from ifscale.spec.model import Spec
 from ifscale.spec.names import Headings
 from ifscale.spec.resolve import resolve
 from ifscale.table.columns import Column, is_quantity
-from ifscale.table.decisions import read_decision
 from ifscale.table.recoding import Recoding
 from ifscale.table.table import Table
 
@@ -119,7 +119,7 @@ def _screen_columns(
     default = [name for name in spec.plain_features if name not in chosen]
     rows, decided = table.sample(SAMPLE), {}
     for decision in spec.decisions if default else ():
-        if decision.decision_type != "amount":  # a grade may well set the price
+        if not decision.type.is_numeric:  # a grade may well set the price
             with suppress(IfscaleError):  # which is told with the table's other problems
                 outcomes = read_decision(sample.columns[decision.column], decision)
                 decided[decision.column] = decided_sample(rows, outcomes)

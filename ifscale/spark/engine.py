@@ -12,6 +12,7 @@ import polars as pl
 from ifscale.errors import EmptyInputError
 from ifscale.neighbours.population import Gather, Population, Queries
 from ifscale.neighbours.shells import Found
+from ifscale.outcomes.people import People
 from ifscale.pipeline.modes.answers import Answers
 from ifscale.pipeline.score import Keep, Reduced, score_span
 from ifscale.results.rows import Content, part_name, scan_part, write_content
@@ -24,7 +25,6 @@ from ifscale.spark.executor import searching
 from ifscale.spark.shared_files import SharedFiles
 from ifscale.spec.model import Spec
 from ifscale.table.columns import Column
-from ifscale.table.people import People
 
 # A task should outweigh the tenth of a second that Spark takes to start it.
 _FEWEST_POINTS, _TASKS, _MOST_POINTS = 2_048, 32, 1 << 18

@@ -8,13 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ifscale.catalogue import DECISION_TYPES, SIDES
 from ifscale.errors import Problems, SpecError
 from ifscale.phrases import suggestion
 from ifscale.redaction import is_secret_name, remember, secrets_in
 from ifscale.runtime.encodings import encoding_of
 from ifscale.spec import rules
 from ifscale.spec.model import (
-    AMOUNT_LEAD_BELOW,
     KEYS,
     OPTIONS,
     Decision,
@@ -27,9 +27,10 @@ from ifscale.spec.model import (
     Similarity,
     Spec,
     keys_with,
+    usual_lead_below,
 )
 from ifscale.spec.options import Trait, options_of
-from ifscale.spec.rules import FAVOURABLE, SIDES, TREATMENTS, rivals
+from ifscale.spec.rules import TREATMENTS, rivals
 from ifscale.spec.saved import brought, read_manifest, saved_folder
 from ifscale.spec.values import T, path, table, text, wrong
 
@@ -102,7 +103,7 @@ def without_population(keys: Mapping[str, Any]) -> dict[str, Any]:
 def _take_decisions(
     layout: Layout, keys: dict[str, Any], problems: Problems
 ) -> tuple[Decision, ...]:
-    """Removes their keys, and sets `lead_below` if all are amounts."""
+    """Removes their keys, and gives them the `lead_below` of their types."""
     shared, own = _take(keys, DECISION_KEYS), layout.decisions
     columns = layout.decision or tuple(own)
     for name in own.keys() - set(columns):
@@ -113,24 +114,25 @@ def _take_decisions(
         decisions = [
             replace(decision, within=shared["within"]) for decision in decisions
         ]  # refused
-    if all(decision.decision_type == "amount" for decision in decisions):
-        keys.setdefault("lead_below", AMOUNT_LEAD_BELOW)
+    if "lead_below" in keys:
+        return tuple(decisions)
+    usual = keys["lead_below"] = usual_lead_below(decisions)
     return tuple(
-        replace(decision, lead_below=decision.lead_below or AMOUNT_LEAD_BELOW)
-        if decision.decision_type == "amount" and "lead_below" not in keys
-        else decision
-        for decision in decisions
+        replace(own, lead_below=own.lead_below or own.type.lead_below)
+        if own.type.lead_below != usual
+        else own
+        for own in decisions
     )
 
 
 def _decision(column: str, shared: Mapping[str, Any], own: Mapping[str, Any]) -> Decision:
     usual = shared.get("decision_type", "binary")
-    kind = own.get("decision_type", "binary" if own.keys() & SIDES else usual)
+    kind = own.get("decision_type", "binary" if own.keys() & set(SIDES) else usual)
     # A column's own way of finding the positives replaces the shared way as a whole.
-    unused = set(SIDES if own.keys() & SIDES or kind != usual else ())
-    if kind != "amount":
+    unused = set(SIDES if own.keys() & set(SIDES) or kind != usual else ())
+    if "within" not in DECISION_TYPES[kind].keys:
         unused.add("within")
-    if kind != usual and shared.get("favourable") not in FAVOURABLE[kind]:
+    if kind != usual and shared.get("favourable") not in DECISION_TYPES[kind].favourable:
         unused.add("favourable")
     inherited = {key: value for key, value in shared.items() if key not in unused}
     return Decision(column, **{**inherited, **own, "decision_type": kind})

@@ -4,11 +4,12 @@ The flags, checks and stored keys follow as ifscale runs. `python -m tests.gener
 typed keywords, the summary's JSON Schema and the reference page.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
+from ifscale.catalogue import DECISION_TYPES, DecisionType
 from ifscale.errors import SpecError
 from ifscale.spec import gates, limits, scales, values
 from ifscale.spec.options import (
@@ -35,8 +36,6 @@ from ifscale.spec.values import Scalar
 
 FORMAT = 1
 EARLIEST_YEAR = 1969  # of those written with two digits, as in POSIX
-# An amount's `expected` is spread evenly in clean data, so this share of it would be leads.
-AMOUNT_LEAD_BELOW = 0.001
 
 FIRST, MAY_DIFFER, SCOPE, OUTPUT = Trait.FIRST, Trait.MAY_DIFFER, Trait.SCOPE, Trait.OUTPUT
 BROUGHT, FIXED, IF_SET, NEIGHBOURS = Trait.BROUGHT, Trait.FIXED, Trait.IF_SET, Trait.NEIGHBOURS
@@ -175,13 +174,13 @@ class Decision:
         "The decision is a score: positive when at least T.",
     )
     favourable: str | None = _role(
-        choice("positive", "negative", "high", "low"),
+        choice(*dict.fromkeys(word for own in DECISION_TYPES.values() for word in own.favourable)),
         None,
         "Which decision, or which amounts, are good for the person.",
         MAY_DIFFER,
     )
     decision_type: str = _role(
-        choice("binary", "classes", "amount"),
+        choice(*DECISION_TYPES),
         "binary",
         "Two outcomes, several, or a number such as a price.",
         NEIGHBOURS | IF_SET,
@@ -193,6 +192,21 @@ class Decision:
         NEIGHBOURS | IF_SET,
     )
     lead_below: float | None = _lead(_LEAD_BELOW, None, "If not the spec's.", Trait.OWN | IF_SET)
+
+    @property
+    def type(self) -> DecisionType:
+        return DECISION_TYPES[self.decision_type]
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether its column holds numbers, and not labels."""
+        return self.type.is_numeric or self.threshold is not None
+
+
+def usual_lead_below(decisions: Iterable[Decision]) -> float:
+    """That of their type, if they agree."""
+    first, *others = {decision.type.lead_below for decision in decisions} or {None}
+    return Spec.lead_below if others or first is None else first
 
 
 @dataclass(frozen=True)
@@ -423,7 +437,8 @@ class Spec:
     lead_below: float = _lead(
         _LEAD_BELOW,
         0.1,
-        f"A lead is less probable than this: at most 0.5, and {AMOUNT_LEAD_BELOW} for an amount.",
+        "A lead is less probable than this: at most 0.5, and "
+        f"{DECISION_TYPES['amount'].lead_below} for an amount.",
         SCOPE,
     )
     carry: tuple[str, ...] = _lead(
@@ -454,15 +469,6 @@ class Spec:
     def weighing(self) -> tuple[str, ...]:
         """The columns that say how much a row counts."""
         return (*self.share_columns, *([] if self.row_weight is None else [self.row_weight]))
-
-    @property
-    def decision_types(self) -> set[str]:
-        return {one.decision_type for one in self.decisions}
-
-    @property
-    def written_types(self) -> set[str]:
-        """Those whose columns a result's files have, which all cohorts must agree on."""
-        return self.decision_types | {other.decision_type for other in self.beside}
 
     def lead_limit(self, decision: int) -> float:
         return self.decisions[decision].lead_below or self.lead_below

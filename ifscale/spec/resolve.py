@@ -13,13 +13,13 @@ from ifscale.phrases import suggestion
 from ifscale.redaction import redact
 from ifscale.spec import limits, rules
 from ifscale.spec.model import (
-    AMOUNT_LEAD_BELOW,
     FORMAT,
     OPTIONS,
     Decision,
     Similarity,
     Spec,
     keys_with,
+    usual_lead_below,
 )
 from ifscale.spec.names import Headings
 from ifscale.spec.options import Trait, columns_by_key, options_of
@@ -81,9 +81,8 @@ def unused_settings(written: Spec, resolved: Spec) -> Iterator[str]:
             is_group = key == "bins" and name in resolved.group_columns
             advice = f" A group takes bands.{name}." if is_group else ""
             yield f"--{key} names {name!r}, which is not a feature, so it has no effect.{advice}"
-    usual = AMOUNT_LEAD_BELOW if written.decision_types == {"amount"} else Spec.lead_below
     for key, is_set in {
-        "lead_below": written.lead_below != usual,
+        "lead_below": written.lead_below != usual_lead_below(written.decisions),
         "better": written.better,
     }.items():
         if is_set and not written.leads:

@@ -3,12 +3,11 @@
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
+from ifscale.catalogue import DECISION_TYPES
 from ifscale.errors import Problems, SpecError, about
 from ifscale.spec.model import Resources, Spec
 
-SIDES = {"positive", "negative", "threshold"}
-FAVOURABLE = {"binary": ("positive", "negative"), "classes": (), "amount": ("high", "low")}
-_TYPE_OF_KEY = dict.fromkeys(sorted(SIDES), "binary") | {"within": "amount"}
+_TYPE_OF_KEY = {key: name for name, own in reversed(DECISION_TYPES.items()) for key in own.keys}
 TREATMENTS = ("categorical", "bins", "ordered", "vectors")
 
 # By occasion, each message with its test of the Spec and the Resources. A test that gives a list
@@ -24,13 +23,13 @@ RULES: dict[str, dict[str, Callable[[Spec, Any], object]]] = {
             (key, kind, d.column, d.decision_type)
             for d in s.decisions
             for key, kind in _TYPE_OF_KEY.items()
-            if d.decision_type != kind and getattr(d, key) not in (None, ())
+            if key not in d.type.keys and getattr(d, key) not in (None, ())
         ],
         "--favourable cannot be {!r} for {!r}, which has the type {}. {}.": lambda s, r: [
             (d.favourable, d.column, d.decision_type, f"Write {fix}" if fix else "Leave it out")
             for d in s.decisions
-            if d.favourable not in (None, *FAVOURABLE[d.decision_type])
-            for fix in [" or ".join(FAVOURABLE[d.decision_type])]
+            if d.favourable not in (None, *d.type.favourable)
+            for fix in [" or ".join(d.type.favourable)]
         ],
         "{!r} is named in both --{} and --{}. Keep one.": lambda s, r: [
             (column, *keys[:2])
@@ -52,7 +51,7 @@ RULES: dict[str, dict[str, Callable[[Spec, Any], object]]] = {
             lambda s, r: s.against is not None and s.mode.mode == "approx"
         ),
         "--better needs to know which decision is favourable, and classes have no order.": (
-            lambda s, r: s.better and "classes" in s.decision_types
+            lambda s, r: s.better and not all(d.type.favourable for d in s.decisions)
         ),
         "--neighbours lists the exact neighbours of every row. Use --mode exact.": (
             lambda s, r: s.neighbours and s.mode.mode != "exact"

@@ -59,6 +59,7 @@ def test_leads_are_reviewed_and_reported(tmp_path):
     more = {"groups": "group", "report": True, "out": tmp_path / "audit"}
     listed = ifscale.audit(path, **SETTINGS, leads=True, **more).review()
     assert set(listed["role"]) == {"lead", "nearest"}
+    assert set(listed["cv"]) == {"(8 numbers)"}
 
 
 def test_a_saved_population_judges_new_vectors(tmp_path):

@@ -3,9 +3,9 @@ import pytest
 
 from ifscale.metrics.changes import Changes
 from ifscale.metrics.scores import Scores
-from ifscale.metrics.totals import Tallied, Totals
+from ifscale.metrics.totals import Totals
+from ifscale.outcomes.binary import BinaryOutcome
 from ifscale.table.groups import Members
-from ifscale.table.outcomes import binary
 
 FIRST, SECOND = [0.67, 0.59, 0.65, 0.81, 0.48], [0.96, 0.89, 0.45, 0.42, 0.48]
 
@@ -13,7 +13,7 @@ FIRST, SECOND = [0.67, 0.59, 0.65, 0.81, 0.48], [0.96, 0.89, 0.45, 0.42, 0.48]
 def totals(values):
     c, counts = np.array(values, float), np.full(len(values), 5, np.int32)
     scores = Scores(c, c, c, (c < 0.5).astype(float), c, counts, counts, np.empty((len(c), 0)))
-    tallied = Tallied.of(scores, binary(np.ones(len(c), bool)), np.arange(len(c)), c, c[:0])
+    tallied = BinaryOutcome(np.ones(len(c), bool)).tallied(scores, np.arange(len(c)), c, c[:0])
     return Totals.of(scores, tallied, 5, 0.5, [Members.everyone(len(c))])
 
 

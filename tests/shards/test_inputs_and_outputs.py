@@ -10,12 +10,12 @@ import ifscale
 from ifscale.api.kept_index import Candidates
 from ifscale.connections.stores import open_store
 from ifscale.errors import DataError, SpecError
-from ifscale.metrics.scores import score_rows
+from ifscale.outcomes.base import score_rows
+from ifscale.outcomes.binary import BinaryOutcome
+from ifscale.outcomes.people import agreement
 from ifscale.shards import sizing
 from ifscale.shards.merging import Answers, found_of
 from ifscale.shards.parcels import post, unpack
-from ifscale.table.chance import agreement
-from ifscale.table.outcomes import binary
 from tests.shards.cluster import ClusterInProcess
 from tests.shards.same import assert_same_result
 
@@ -247,7 +247,13 @@ def test_rows_and_counts_beyond_32_bits():
     [(_, letter)] = post("found", 0, answers.of_rows(np.array([0]), np.array([row]), own))
     parcel = unpack([letter], "found", "row")
     scores = score_rows(
-        found_of(parcel), 0, 1, np.array([0]), Candidates([binary(np.ones(1, bool))], own), 0, 0.5
+        found_of(parcel),
+        0,
+        1,
+        np.array([0]),
+        Candidates([BinaryOutcome(np.ones(1, bool))], own),
+        0,
+        0.5,
     )
     assert (parcel["row"][0], scores.tied[0], scores.consistency[0]) == (row, 3 * many - 1, 0)
     assert agreement(np.full((2, 1), 3 * 10**9)) == pytest.approx(0.5)

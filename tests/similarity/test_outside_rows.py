@@ -12,15 +12,15 @@ from hypothesis import strategies as st
 
 from ifscale import DataError
 from ifscale.api.kept_index import Candidates
-from ifscale.metrics.scores import score_rows
 from ifscale.neighbours.build import build_index
 from ifscale.neighbours.population import Gather, Population, Queries
+from ifscale.outcomes.base import score_rows
+from ifscale.outcomes.binary import BinaryOutcome
 from ifscale.runtime.progress import Silence
 from ifscale.runtime.workers import Workers
 from ifscale.similarity.space import Space
 from ifscale.sources.frames import PolarsSource
 from ifscale.spec.model import Similarity
-from ifscale.table.outcomes import binary
 from ifscale.table.table import read_table
 from tests import naive
 
@@ -66,7 +66,7 @@ def found_scores(known, outsiders, similarity, match, k, ties, person=None):
         queries = Queries.outside(index.tree.layout, space.encoder(theirs).pack(workers), workers)
     summands = known["y"].to_numpy().astype(np.uint8)[:, None]
     found = Population.of(encoder.measure, index, summands, ties).answer(queries, Gather((k,)))
-    decided = Candidates([binary(outsiders["y"].to_numpy())], summands)
+    decided = Candidates([BinaryOutcome(outsiders["y"].to_numpy())], summands)
     return score_rows(found, 0, k, np.arange(len(outsiders)), decided, 0, 0.5)
 
 

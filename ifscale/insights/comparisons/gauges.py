@@ -1,15 +1,15 @@
 """The figures whose gaps are taken, the summands that carry them, and when a gap counts."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ifscale.metrics.scores import HALF_BITS
+from ifscale.outcomes.base import Outcome, summands_of
 from ifscale.runtime import tuning
 from ifscale.runtime.arrays import Array, Doubles, Ints, Longs
-from ifscale.table.outcomes import HALF_BITS, Outcomes, binary, summands_of
 
 # Each replica gives every row's residual a random sign. A row that is the neighbour of many
 # carries its sign to them all, so the replicas' spread allows for reused neighbours.
@@ -22,7 +22,7 @@ _NEGLIGIBLE = 0.01
 class Gauge(NamedTuple):
     """A rate of positives or of one class, or an amount."""
 
-    outcomes: Outcomes
+    outcomes: Outcome
     decision_class: str | None = None
     unit: float = 1.0  # as large a gap as that between the two sides of a binary decision
 
@@ -35,18 +35,6 @@ class Gauge(NamedTuple):
             "interval": [gap - margin, gap + margin],
             "disparity": abs(gap) - margin > _NEGLIGIBLE * self.unit,
         }
-
-
-def gauges_of(outcomes: Outcomes) -> Iterator[Gauge]:
-    if outcomes.kind == "classes":
-        for number, label in enumerate(outcomes.labels):
-            yield Gauge(binary(outcomes.values == number), label)
-    elif outcomes.amounts:
-        values = np.sort(outcomes.values)
-        within = float(outcomes.amounts.allowed(values.mean()))
-        yield Gauge(outcomes, None, 2 * min(within, float(values.std())) or 1.0)
-    else:
-        yield Gauge(outcomes)
 
 
 @dataclass(frozen=True)
@@ -69,7 +57,7 @@ class Carried:
         shares: Doubles | None,
     ) -> "Carried":
         rows, first, extra = len(order), gauge.outcomes.width, () if shares is None else shares
-        is_wide = gauge.outcomes.amounts or len(extra)
+        is_wide = gauge.outcomes.summand_type != np.uint8 or len(extra)
         # So that no sum overflows.
         steps = 2**HALF_BITS if is_wide else min(254, 2**31 // rows // 2 * 2) or 1
         reach = 2.0 if residuals is None else max(2.0, np.abs(residuals).max())
@@ -93,11 +81,6 @@ class Carried:
             # It rounds without bias.
             summands[some, first : first + 1 + REPLICAS] = np.floor(exact + rng.random(exact.shape))
         return cls(gauge, summands, steps, reach * gauge.unit)
-
-    def level(self, means: Doubles) -> Doubles:
-        """The rate or the amount, from means of the summands."""
-        amounts = self.gauge.outcomes.amounts
-        return amounts.of_halves(means[:, 0], means[:, 1]) if amounts else means[:, 0]
 
     def residual_gaps(self, gaps: Doubles) -> Doubles:
         """[row, the residual and then each replica], from differences of such means."""

@@ -10,13 +10,15 @@ from typing import Any, cast
 import numpy as np
 import polars as pl
 
-from ifscale.insights.comparisons.gauges import REPLICAS, Carried, Gauge, gauges_of
+from ifscale.insights.comparisons.gauges import REPLICAS, Carried, Gauge
 from ifscale.insights.comparisons.shares import ShareGaps
 from ifscale.insights.comparisons.weighted import Weighted, relative
 from ifscale.model.inputs import Inputs
 from ifscale.model.sample import NoModelError
 from ifscale.neighbours.build import build_index
 from ifscale.neighbours.population import Gather, Population
+from ifscale.outcomes.base import column_types
+from ifscale.outcomes.people import People
 from ifscale.pipeline.cases import Case
 from ifscale.pipeline.score import Keep
 from ifscale.pipeline.session import Session
@@ -30,7 +32,6 @@ from ifscale.spec.model import Spec
 from ifscale.summary.types import Comparison
 from ifscale.table.groups import Grouping
 from ifscale.table.literals import as_text
-from ifscale.table.people import People
 from ifscale.table.table import Table
 
 _PER_ROW = ("gap", "own_rate", "reference_rate", "own_distance", "reference_distance", "blind_gap")
@@ -107,7 +108,7 @@ class _SituationTest:
         cosines = [name for name, measure in similarity.vectors.items() if measure == "cosine"]
         inputs = Inputs(self.table, seen, similarity.categorical, spec.person, cosines=cosines)
         for decision, outcomes in enumerate(self.people.outcomes):
-            for gauge in gauges_of(outcomes):
+            for gauge in map(Gauge._make, outcomes.compared()):
                 left, order = self._residuals(inputs, decision, gauge), self._order(inputs, gauge)
                 carried = Carried.of(gauge, left, order, inputs.people, seed, grouping.shares)
                 weighted = Weighted.of(carried.summands, len(hidden) * (not is_sure), self._weights)
@@ -126,7 +127,7 @@ class _SituationTest:
                         found.values[:, -1] = np.nan
                     names = Case(decision, size, number).names(spec)
                     del names["delta"]
-                    if "classes" in spec.written_types:
+                    if "decision_class" in column_types(spec):
                         names["decision_class"] = gauge.decision_class
                     yield names, None if left is None else gauge, found
 
@@ -136,7 +137,7 @@ class _SituationTest:
         weights: list[Array] = [] if self._weights is None else [self._weights]
         if grouping.shares is not None:
             return np.lexsort([*weights, *grouping.shares, inputs.hashes(values, self.workers)])
-        if gauge.outcomes.amounts or weights:
+        if values.dtype != bool or weights:
             hashes = inputs.hashes(values, self.workers)
             return np.lexsort([*weights, grouping.group_of_row, hashes])
         return np.argsort(inputs.hashes(2 * grouping.group_of_row + values, self.workers))
@@ -208,7 +209,8 @@ class _SituationTest:
                 own, _, _, mass = weighted.means(at_home, sizes, size, some)
                 other, _, surplus, _ = weighted.means(abroad, sizes, size, np.full(len(some), -1))
                 gaps[size].weights[places] = mass * surplus
-                ours, theirs, left = carried.level(own), carried.level(other), own - other
+                level = carried.gauge.outcomes.level
+                ours, theirs, left = level(own), level(other), own - other
                 gap, left = ours - theirs, carried.residual_gaps(left)
                 gaps[size].values[places] = np.column_stack(
                     [gap, ours, theirs, own[:, -1], other[:, -1], gap - left[:, 0]]

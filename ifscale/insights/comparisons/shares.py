@@ -30,7 +30,9 @@ class ShareGaps:
         has_some = ~np.isnan(means.values[:, 0])
         own, theirs = own[has_some], means.values[has_some, :-1]
         shares, gaps = carried.share_gaps(own - theirs), carried.residual_gaps(own - theirs)
-        gaps = np.column_stack([carried.level(own) - carried.level(theirs), gaps])
+        gaps = np.column_stack(
+            [carried.gauge.outcomes.level(own) - carried.gauge.outcomes.level(theirs), gaps]
+        )
         # With weighted means on this side too, a neighbour's weight would count twice.
         plain = carried.share_gaps(own) - means.shares[has_some] / carried.steps
         weighed = plain.T * (weights * means.surplus)[has_some]

@@ -11,11 +11,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ifscale.metrics.scores import neighbour_means
+from ifscale.metrics.scores import HALF_BITS, neighbour_means
 from ifscale.neighbours.shells import CLOSER, TIED, Found
 from ifscale.runtime import tuning
 from ifscale.runtime.arrays import Array, Doubles, Longs
-from ifscale.table.outcomes import HALF_BITS
 
 _RING = 32
 _WHOLE = 2.0 ** (2 * HALF_BITS)

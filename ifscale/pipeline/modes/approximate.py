@@ -6,10 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ifscale.metrics.scores import flagged, score_rows
+from ifscale.metrics.scores import flagged
 from ifscale.neighbours.population import Gather
 from ifscale.neighbours.records import TIE, has_vectors
 from ifscale.neighbours.shells import CLOSER, TIED, Found
+from ifscale.outcomes.base import score_rows
+from ifscale.outcomes.people import People
 from ifscale.pipeline.modes.answers import REPORTING, TUNING, Answers, Sample, draw_rows
 from ifscale.pipeline.modes.graph import MOST_CELLS, Effort, Graph
 from ifscale.pipeline.search import Indexed, Neighbourhoods, Searcher
@@ -17,7 +19,6 @@ from ifscale.runtime import tuning
 from ifscale.runtime.arrays import Array, Doubles, Longs
 from ifscale.spec.model import Spec
 from ifscale.summary.types import Approximation
-from ifscale.table.people import People
 
 CHECK_SIZE = 4_000
 _TUNING_SIZE = 2_000

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from ifscale.neighbours.population import Gather
+from ifscale.outcomes.people import People
 from ifscale.phrases import duration
 from ifscale.pipeline.budget import approx_memory
 from ifscale.pipeline.modes import forecast
@@ -13,7 +14,6 @@ from ifscale.pipeline.search import Indexed, Searcher
 from ifscale.results.comparison import WORTHWHILE
 from ifscale.spec.model import Mode, Spec
 from ifscale.summary.types import Forecast
-from ifscale.table.people import People
 
 SAMPLE_SIZE = 20_000
 AUTO_BUDGET = 600.0

@@ -1,17 +1,22 @@
-"""The consistency that chance would give, within each `match` block."""
+"""Who the audited rows are, and what was decided for them: all that scoring needs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from ifscale.outcomes.base import Expected, Outcome
 from ifscale.runtime.arrays import Array, Doubles, Ints, Longs
 from ifscale.table.columns import Column
-from ifscale.table.outcomes import Outcomes
+from ifscale.table.groups import Grouping
+from ifscale.table.ids import Ids
+from ifscale.table.table import Table
 
 
 @dataclass(frozen=True)
 class Chance:
+    """The consistency that chance would give, within each `match` block."""
+
     by_block: list[Doubles]  # for each decision column
     block_of_row: Ints | None  # None if all rows are one block
 
@@ -21,7 +26,7 @@ class Chance:
         return self.by_block[decision].take(self.block_of_row.take(rows))
 
 
-def chance_consistency(match: Sequence[Column], outcomes: Sequence[Outcomes]) -> Chance:
+def chance_consistency(match: Sequence[Column], outcomes: Sequence[Outcome]) -> Chance:
     """If decisions were dealt at random, a neighbour would be any other row of the block."""
     if not match:
         return Chance([agreement(one.counts(None, 1)) for one in outcomes], None)
@@ -39,3 +44,32 @@ def agreement(counts: Array) -> Doubles:
     counts = counts.astype(float) if counts.sum() > 2**31 else counts  # the pairs would overflow
     rows = counts.sum(axis=0)
     return np.asarray((counts * (counts - 1)).sum(axis=0) / np.maximum(1, rows * (rows - 1)))
+
+
+@dataclass(frozen=True)
+class People:
+    table: Table  # without the features, so that their memory can be freed
+    id_columns: tuple[str, ...]
+    outcomes: list[Outcome]  # for each decision column
+    summands: Array  # [row, summand]
+    chance: Chance
+    groupings: list[Grouping]
+    references: list[tuple[Grouping, int]]  # the groups, and the reference among them
+    expected: Sequence[Expected] = ()  # with leads: for each decision column
+    weights: Doubles | None = None  # as parts of the heaviest
+    heaviest: float = 1.0
+
+    @property
+    def rows(self) -> int:
+        return self.table.rows
+
+    def expected_at(self, decision: int, rows: Longs) -> Doubles:
+        """Empty without leads."""
+        return self.expected[decision].chances.take(rows) if self.expected else np.empty(0)
+
+    def weights_at(self, rows: Longs) -> Doubles | None:
+        return None if self.weights is None else self.weights.take(rows)
+
+    @property
+    def ids(self) -> Ids:
+        return Ids(self.table, self.id_columns)
