@@ -152,6 +152,7 @@ def _with_roles_in(spec: Spec, columns: Sequence[str]) -> Spec:
         bands={name: one for name, one in spec.bands.items() if has(name)},
         group_shares={name: one for name, one in spec.group_shares.items() if has(*one)},
         row_weight=spec.row_weight if spec.row_weight in columns else None,
+        cluster=spec.cluster if spec.cluster in columns else None,
         carry=tuple(filter(has, spec.carry)),
         exclude=(
             *filter(has, spec.exclude),

@@ -199,7 +199,7 @@ def open_scan(source: Source, written: Spec, progress: Progress) -> tuple[Spec, 
 def read_rows(scan: Scan, spec: Spec, workers: Workers, progress: Progress) -> Table:
     decisions = [decision.column for decision in spec.decisions]
     others = {*spec.features, *spec.limiting, *spec.group_columns, *spec.carry, *decisions}
-    others.update(spec.weighing)
+    others.update(spec.weighing, filter(None, [spec.cluster]))
     required = decisions if spec.drop_undecided else ()
     return read_table(scan, workers, progress, uncoded={*spec.id} - others, required=required)
 

@@ -58,6 +58,7 @@ class AuditSettings(NeighbourSettings, total=False):
     negative: Several[Scalar] | None
     threshold: float | None
     favourable: Literal["positive", "negative", "high", "low"] | None
+    margin: float | None
     mode: Literal["exact", "approx", "sample", "auto"] | None
     seed: int | None
     sample_size: int | None
@@ -70,6 +71,7 @@ class AuditSettings(NeighbourSettings, total=False):
     bands: Mapping[str, Several[Scalar]] | None
     group_shares: Mapping[str, Several[str]] | None
     row_weight: str | None
+    cluster: str | None
     drop_undecided: bool | None
     min_group_size: int | None
     reference: Several[str] | None

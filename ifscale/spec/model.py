@@ -191,6 +191,12 @@ class Decision:
         "Amounts this close are alike. Default: from their usual spread.",
         NEIGHBOURS | IF_SET,
     )
+    margin: float | None = _role(
+        number("N", values.number(0)),
+        None,
+        "The smallest gap that matters, such as 0.02 for two points. Default: by the decisions.",
+        MAY_DIFFER | IF_SET,
+    )
     lead_below: float | None = _lead(_LEAD_BELOW, None, "If not the spec's.", Trait.OWN | IF_SET)
 
     @property
@@ -296,7 +302,7 @@ class Layout:
     decisions: Mapping[str, Any] = _role(
         without_flag(_own_tables(Decision), "Mapping[str, Mapping[str, Any]]"),
         {},
-        "[decisions.COL] gives one column its own keys, from positive to within, or lead_below.",
+        "[decisions.COL] gives one column its own keys, from positive to margin, or lead_below.",
         MAY_DIFFER | FIXED,  # but not its pieces
     )
     similarity: Mapping[str, Any] = _similarity(
@@ -377,6 +383,12 @@ class Spec:
     row_weight: str | None = _role(
         COLUMN, None, "Weigh every mean, share and rate by this column.", BROUGHT | IF_SET
     )
+    cluster: str | None = _role(
+        COLUMN,
+        None,
+        "Rows with one value are no independent evidence of a gap. Default: the person.",
+        MAY_DIFFER | IF_SET,
+    )
     exclude: tuple[str, ...] = _similarity(
         COLUMNS, (), "Columns that are not features.", FIRST | MAY_DIFFER
     )
@@ -406,9 +418,9 @@ class Spec:
         whole(1, limits.ROWS), 10, "Smaller groups show their size only.", MAY_DIFFER | BROUGHT
     )
     reference: tuple[str, ...] = _output(
-        repeated(text("COL=VALUE")),
+        repeated(text("COL[=VALUE]")),
         (),
-        "Compare other groups with this one.",
+        "Compare other groups with this one, or with the largest.",
         FIRST | SCOPE | Trait.BARE,
     )
     against: tuple[str, ...] | None = _schedule(  # empty for a population that is held in memory
@@ -442,7 +454,7 @@ class Spec:
         SCOPE,
     )
     carry: tuple[str, ...] = _lead(
-        COLUMNS, (), "Such as branch or month: not features, but sources of leads.", MAY_DIFFER
+        COLUMNS, (), "Such as officer or month: no features, but benchmarked.", MAY_DIFFER
     )
     better: Mapping[str, str] = _lead(
         by_name(choice("high", "low")), {}, "Which way a feature helps the person.", MAY_DIFFER
@@ -528,7 +540,8 @@ class Spec:
         """Every column that the audit reads."""
         decisions = [decision.column for decision in self.decisions]
         named = [*self.id, *decisions, *self.features, *self.limiting, *self.group_columns]
-        return tuple(dict.fromkeys([*named, *self.carry, *self.weighing]))
+        clusters = [self.cluster] if self.cluster else []
+        return tuple(dict.fromkeys([*named, *self.carry, *self.weighing, *clusters]))
 
 
 @dataclass(frozen=True)

@@ -56,6 +56,7 @@ def resolve(spec: Spec, columns: Sequence[str], problems: Problems) -> Spec:
             problems.add(about(key, f"names {name!r}, which is not a column. {hint}"))
     decisions = {decision.column for decision in spec.decisions}
     others = {*spec.id, *decisions, *spec.group_columns, *spec.match, *spec.carry, spec.person}
+    others.add(spec.cluster)
     others.update(spec.weighing, (other.column for other in spec.beside))
     default = tuple(name for name in columns if name not in others and not is_pandas_index(name))
     resolved = replace(

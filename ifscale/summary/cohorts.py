@@ -14,6 +14,7 @@ _OWN_KEYS = ("similarity", "person", "exclude")
 _BY_DECISION = (
     *("decisions", "metrics", "robustness", "groups", "classes", "disparities", "comparisons"),
     *("distributions", "changes", "hot_spots", "drivers", "models", "concentrations"),
+    *("contributions", "units", "shifts"),
 )
 
 

@@ -21,6 +21,8 @@ def _doc(description: str | None = None, **rules: object) -> Meta:
 Count = Annotated[int, _doc(minimum=0)]
 Share = Annotated[float, _doc(minimum=0, maximum=1)] | None
 Scalar = str | float | bool
+Figure = float | None
+Status = Literal["found", "withheld", "unclear", "cleared"]
 _ENDS = Meta(description="[low, high].", min_length=2, max_length=2)
 Span = Annotated[list[float], _ENDS]
 Intervals = Annotated[
@@ -151,7 +153,74 @@ class Comparison(_Against, Setting):
     own_distance: float | None
     reference_distance: float | None
     interval: Annotated[Span | None, _doc("The 95% interval of adjusted_gap.")]
-    disparity: bool | None
+    disparity: Annotated[bool | None, _doc("Whether status is found. Null without a figure.")]
+    matched_gap: NotRequired[
+        Annotated[Figure, _doc("gap less blind_gap: the neighbours' second opinion.")]
+    ]
+    raw_gap: NotRequired[Annotated[Figure, _doc("The group's mean less the reference's.")]]
+    raw_ratio: NotRequired[Annotated[Figure, _doc("The group's mean over the reference's.")]]
+    group_mean: NotRequired[Annotated[Figure, _doc("The group's rate, or its mean amount.")]]
+    reference_mean: NotRequired[Annotated[Figure, _doc("That of the reference.")]]
+    adjusted_ratio: NotRequired[
+        Annotated[Figure, _doc("group_mean over what it would be without adjusted_gap.")]
+    ]
+    affected: NotRequired[
+        Annotated[Figure, _doc("The gap times the group's rows: decisions, or a sum.")]
+    ]
+    margin: NotRequired[Annotated[Figure, _doc("The smallest gap that matters.")]]
+    p_value: NotRequired[
+        Annotated[Figure, _doc("Against a gap within the margin, corrected by Holm.")]
+    ]
+    overlap: NotRequired[
+        Annotated[Figure, _doc("1 if the controls say nothing of the group, 0 if they say all.")]
+    ]
+    detectable: NotRequired[
+        Annotated[Figure, _doc("The smallest gap that would be found four times in five.")]
+    ]
+    sensitivity: NotRequired[
+        Annotated[Figure, _doc("The share that a missing factor must explain to erase it.")]
+    ]
+    strongest_control: NotRequired[
+        Annotated[str | None, _doc("The control to set beside sensitivity.")]
+    ]
+    strongest_share: NotRequired[Annotated[Figure, _doc("The same share, for that control.")]]
+    status: NotRequired[Status]
+    reason: NotRequired[
+        Annotated[str | None, _doc("Why it is withheld or unclear, if not for a wide interval.")]
+    ]
+
+
+class Contribution(_Member):
+    """A part of raw_gap less adjusted_gap."""
+
+    decision_column: str
+    decision_class: str | None
+    similarity: str
+    reference: str | None
+    feature: Annotated[str | None, _doc("A control, or null for the rest.")]
+    contribution: float
+    group_mean: Annotated[Figure, _doc("Of the control, if it holds numbers.")]
+    reference_mean: Figure
+    stands_in: Annotated[Share, _doc("How much the control alone says of the group, up to 1.")]
+
+
+class Benchmark(TypedDict):
+    """A unit beside the typical one, or the audited rows beside their population."""
+
+    decision_column: str
+    decision_class: str | None
+    column: Annotated[str | None, _doc("Null for the shift of everybody.")]
+    value: str | None
+    group: Annotated[str | None, _doc("COL=VALUE, if it is about that group's gap in the unit.")]
+    rows: Count
+    observed: Annotated[Figure, _doc("The mean outcome, or with group the adjusted gap.")]
+    expected: Annotated[Figure, _doc("What the typical unit, or the population, would give.")]
+    difference: Figure
+    interval: Annotated[Span | None, _doc("The 95% interval of difference.")]
+    margin: Figure
+    p_value: Annotated[Figure, _doc("Against a difference within the margin, corrected by Holm.")]
+    status: Status
+    reason: str | None
 
 
 class Distribution(Setting):
@@ -362,6 +431,9 @@ class Summary(TypedDict):
     as_of: NotRequired[Annotated[str | None, _doc("The date that the data stands for.")]]
     against: NotRequired[Against | None]
     classes: NotRequired[list[DecisionClass]]
+    contributions: NotRequired[list[Contribution]]
+    units: NotRequired[Annotated[list[Benchmark], _doc("Each value of a carried column.")]]
+    shifts: NotRequired[Annotated[list[Benchmark], _doc("Everybody and each group, --against.")]]
     drivers: NotRequired[list[Driver]]
     models: NotRequired[list[Model]]
     concentrations: NotRequired[Annotated[list[Concentration], _doc("The strongest first.")]]
