@@ -1,18 +1,23 @@
-"""Writes the files that follow from the declared settings: `python -m tests.generate`."""
+"""Writes the files that follow from the declared settings and types: `python -m tests.generate`."""
 
 import re
+from functools import partial
 from pathlib import Path
 
 import click
 
 from ifscale.cli.main import main
 from ifscale.cli.options import described
-from ifscale.spec.model import OPTIONS
+from ifscale.spec.model import OPTIONS, keys_with
 from ifscale.spec.options import Trait
+from ifscale.summary.cases import ExplainedCase
+from ifscale.summary.types import Summary
+from tests.docs import tables
 from tests.summary import schema_file
 
 ROOT = Path(__file__).parents[1]
-KEYWORDS, PAGE = ROOT / "ifscale" / "spec" / "keys.py", ROOT / "docs" / "settings.md"
+KEYWORDS = ROOT / "ifscale" / "spec" / "keys.py"
+SETTINGS, FIELDS = ROOT / "docs" / "settings.md", ROOT / "docs" / "fields.md"
 _SHARED = {
     "--debug",
     "--help-all",
@@ -35,21 +40,23 @@ def _keywords():
     )
 
 
-def _row(*cells):
-    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |\n"
-
-
 def _settings(heading):
-    table = _row("Key", "Flag", "Meaning") + "|---|---|---|\n"
+    rows = []
     for key, option in OPTIONS.items():
         if option.heading == heading:
             flag = f"`{option.flag} {option.kind.metavar}".rstrip() + "`"
-            table += _row(f"`{key}`", flag if option.kind.form else "", described(option))
-    return table
+            rows.append((f"`{key}`", flag if option.kind.form else "", described(option)))
+    return tables.table(["Key", "Flag", "Meaning"], rows)
+
+
+def _may_differ():
+    traits = {"Always": Trait.MAY_DIFFER, "If either audit is exact": Trait.ESTIMATE}
+    rows = [(when, tables.names(sorted(keys_with(trait)))) for when, trait in traits.items()]
+    return tables.table(["When", "Keys"], rows)
 
 
 def _commands():
-    table = _row("Command", "What it does", "Options") + "|---|---|---|\n"
+    rows = []
     for name, command in sorted(main.commands.items()):
         context, own, headings = click.Context(command), [], {}
         usage = " ".join([name, *command.collect_usage_pieces(context)[1:]])
@@ -63,19 +70,37 @@ def _commands():
             left_out = ", ".join(f"`{flag}`" for key, flag in flags.items() if key not in keys)
             headings[heading] = f"{heading} (not {left_out})" if left_out else heading
         shared = [f"Settings: {', '.join(headings.values())}."] if headings else []
-        table += _row(f"`{usage}`", " ".join(command.help.split()), "<br>".join(shared + own))
-    return table
+        rows.append((f"`{usage}`", " ".join(command.help.split()), "<br>".join(shared + own)))
+    return tables.table(["Command", "What it does", "Options"], rows)
 
 
-def _page():
+_BLOCKS = {
+    "Commands": _commands,
+    "May differ": _may_differ,
+    "Summary": partial(tables.records, Summary),
+    "Cases": partial(tables.records, ExplainedCase),
+    "Gated metrics": tables.gated_metrics,
+    "Sink tables": tables.sink_tables,
+}
+
+
+def _page(file):
+    """Fills each block between its two comments. Any other name is a heading of settings."""
+
     def filled(found):
-        table = _commands() if found[2] == "Commands" else _settings(found[2])
-        return f"{found[1]}\n{table}\n"
+        block = _BLOCKS.get(found[1], partial(_settings, found[1]))()
+        return f"<!-- generated: {found[1]} -->\n\n{block}\n<!-- end -->"
 
-    return re.sub(r"(<!-- generated: (.*) -->\n)(?:\|.*\n|\n)*", filled, PAGE.read_text("utf-8"))
+    pattern = r"<!-- generated: (.*?) -->.*?<!-- end -->"
+    return re.sub(pattern, filled, file.read_text("utf-8"), flags=re.S)
 
 
-FILES = {KEYWORDS: _keywords, PAGE: _page, schema_file.FILE: schema_file.current_schema}
+FILES = {
+    KEYWORDS: _keywords,
+    SETTINGS: partial(_page, SETTINGS),
+    FIELDS: partial(_page, FIELDS),
+    schema_file.FILE: schema_file.current_schema,
+}
 
 if __name__ == "__main__":
     for file, content in FILES.items():

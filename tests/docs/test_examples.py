@@ -26,7 +26,7 @@ NOT_RUN = re.compile(
     r"""
       \w://                                     # a server or a store
     | (?i:spark)
-    | import\ (lightgbm|torch|Sentence)          # no requirement of the tests
+    | import\ (lightgbm|torch)                  # no requirement of the tests
     | approx | \bcompare\b                      # approx mode takes long to compile
     | ifscale\ history                          # needs a series of earlier runs
     | ^ifscale\ (audit|init|learn)\ (?!loans\.parquet|--spec)  # some other table

@@ -1,6 +1,5 @@
 """The manual's reference pages against the code, and its links."""
 
-import json
 import re
 
 import pytest
@@ -8,9 +7,9 @@ import pytest
 import ifscale
 from ifscale.cli.main import main
 from ifscale.spec.model import KEYS
-from tests.generate import FILES, PAGE
+from tests.generate import FILES, SETTINGS
 
-DOCS = PAGE.parent
+DOCS = SETTINGS.parent
 README = DOCS.parent / "README.md"
 PAGES = [README, *sorted(DOCS.glob("*.md"))]
 NOT_SETTINGS = {"spec", "as_json", "quiet", "debug", "log_format", "help_all"}
@@ -37,19 +36,15 @@ def test_generated_files_are_current(file):
 
 
 def test_the_settings_page_has_every_key_and_no_other():
-    assert first_cells(PAGE) - {name.split("-")[0] for name in main.commands} == KEYS.keys() - {
-        "report"
-    }
-
-
-def test_the_outputs_page_has_every_field_of_the_summary():
-    schema = json.loads((DOCS.parent / "ifscale" / "summary.schema.json").read_text())
-    assert not set(schema["properties"]) - first_cells(DOCS / "outputs.md")
+    commands = {name.split("-")[0] for name in main.commands}
+    assert first_cells(SETTINGS) - commands == KEYS.keys() - commands
 
 
 def test_the_python_page_has_every_public_name():
-    members = [name for name in dir(ifscale.Result) if not name.startswith("_")]
-    assert not {*ifscale.__all__, *members} - first_cells(DOCS / "python.md")
+    classes = ifscale.Result, ifscale.Population, ifscale.Neighbours
+    members = {name for kind in classes for name in dir(kind) if not name.startswith("_")}
+    spans = re.findall(r"`([^`]+)`", prose(DOCS / "python.md"))
+    assert not {*ifscale.__all__, *members} - set(re.findall(r"\w+", " ".join(spans)))
 
 
 def test_flags_are_named_after_their_keys():

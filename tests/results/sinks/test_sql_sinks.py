@@ -3,7 +3,6 @@ import re
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import polars as pl
@@ -339,9 +338,3 @@ def test_history_leaves_out_an_earlier_try_of_this_run(audit, sink):
         assert [one["run_id"] for one in outputs.history(second)] == ["a", "b"]
     assert (record["run_id"], record["created"], record["rows"]) == ("a", first["created"], 600)
     assert record["pcs"] == first["metrics"][0]["pcs"]
-
-
-def test_the_manual_names_every_table_and_column():
-    manual = (Path(__file__).parents[3] / "docs/sinks.md").read_text()
-    names = {name for table in TABLES for name in (table.name, *table.columns)}
-    assert {name for name in names if f"`{name}`" not in manual} == set()
