@@ -51,7 +51,8 @@ def _settings(heading):
 
 def _may_differ():
     traits = {"Always": Trait.MAY_DIFFER, "If either audit is exact": Trait.ESTIMATE}
-    rows = [(when, tables.names(sorted(keys_with(trait)))) for when, trait in traits.items()]
+    nested = {"decisions", "similarity"}  # the keys within them are compared
+    rows = [(when, tables.names(sorted(keys_with(t) - nested))) for when, t in traits.items()]
     return tables.table(["When", "Keys"], rows)
 
 

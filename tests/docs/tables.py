@@ -2,7 +2,7 @@
 
 import msgspec
 
-from ifscale.catalogue import METRICS, Use, names_for
+from ifscale.catalogue import Use, names_for
 from ifscale.results.sinks import tables as sink
 from ifscale.summary.types import Figures
 
@@ -34,7 +34,8 @@ def _description(schema):
 def _kind(schema, mentioned):
     """Adds the records that it links to `mentioned`."""
     if "anyOf" in schema:
-        return " or ".join(_kind(part, mentioned) for part in schema["anyOf"])
+        parts = (part for part in schema["anyOf"] if part.get("type") != "null")
+        return " or ".join(_kind(part, mentioned) for part in parts)
     if "enum" in schema:
         return names(schema["enum"])
     if name := schema.get("$ref", "").rpartition("/")[2]:
@@ -48,7 +49,7 @@ def _kind(schema, mentioned):
     if item := schema.get("additionalProperties"):
         return f"map of {_kind(item, mentioned)}"
     kind = schema.get("type", "any")
-    return kind if isinstance(kind, str) else " or ".join(kind)
+    return kind if isinstance(kind, str) else kind[0]
 
 
 def records(root):
@@ -60,18 +61,14 @@ def records(root):
         if name != "Metrics" and fields.keys() >= Figures.__annotations__.keys():
             fields = {key: fields[key] for key in fields if key not in Figures.__annotations__}
             notes.append("It has the figures of [Metrics](#metrics), and these.")
-        rows = [
-            (f"`{key}`", _kind(field, mentioned), _description(field) or _label(key))
-            for key, field in fields.items()
-        ]
+        alike = {}  # fields of one type and meaning share a row
+        for key, field in fields.items():
+            alike.setdefault((_kind(field, mentioned), _description(field)), []).append(key)
+        rows = [(names(keys), *cells) for cells, keys in alike.items()]
         if name != root.__name__:
             parts += [f"### {name}\n", " ".join(notes).strip() + "\n"]
         parts.append(table(["Field", "Type", "Meaning"], rows))
     return "\n".join(part for part in parts if part.strip())
-
-
-def _label(key):
-    return f"{METRICS[key].label}." if key in METRICS else ""
 
 
 def gated_metrics():
