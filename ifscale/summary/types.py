@@ -55,38 +55,38 @@ class _Member(TypedDict):
 
 
 class Figures(Setting):
-    delta: float
+    delta: Annotated[float, _doc("A row whose consistency is below this is flagged.")]
     rows: Count
     scored: Annotated[Count | None, _doc("Rows with at least one neighbour.")]
     short: Annotated[Count | None, _doc("Scored rows with fewer than k neighbours.")]
     unscored: Annotated[Count | None, _doc("Rows with no neighbour.")]
-    positive_rate: Share
+    positive_rate: Annotated[Share, _doc("The share of positive decisions.")]
     consistency: Annotated[Share, _doc("The mean share of neighbours with the same decision.")]
     chance_consistency: Annotated[Share, _doc("The consistency of shuffled decisions.")]
-    flag_rate: Share
-    flag_rate_positive: Share
-    flag_rate_negative: Share
+    flag_rate: Annotated[Share, _doc("The share of scored rows that are flagged.")]
+    flag_rate_positive: Annotated[Share, _doc("The flag rate among positive decisions.")]
+    flag_rate_negative: Annotated[Share, _doc("The flag rate among negative decisions.")]
     licc: Annotated[Count | None, _doc("Rows whose consistency is below delta.")]
     pcs: Annotated[Share, _doc("The share of scored rows that are not flagged.")]
     bcc: Annotated[Share, _doc("Mean consistency, with a flagged row counted as 0.")]
     bcc_penalty: Annotated[float | None, _doc("As bcc, with a flagged row counted as the penalty.")]
     licc_expected: Annotated[float | None, _doc("The mean LICC over all ways to break ties.")]
-    consistency_bounds: Span | None
-    licc_bounds: Annotated[list[int], _ENDS] | None
+    consistency_bounds: Annotated[Span | None, _doc("Over all ways to break ties.")]
+    licc_bounds: Annotated[Annotated[list[int], _ENDS] | None, _doc("Over all ways to break ties.")]
     licc_weighted: NotRequired[Annotated[float | None, _doc("The flagged rows' sum of weights.")]]
     mean_amount: NotRequired[float | None]
     mean_excess: NotRequired[
         Annotated[float | None, _doc("Of amounts, over the neighbours' mean.")]
     ]
     leads: NotRequired[Annotated[Count | None, _doc("Rows whose expected is below lead_below.")]]
-    lead_rate: NotRequired[Share]
-    lead_rate_positive: NotRequired[Share]
-    lead_rate_negative: NotRequired[Share]
+    lead_rate: NotRequired[Annotated[Share, _doc("The share of all rows that are leads.")]]
+    lead_rate_positive: NotRequired[Annotated[Share, _doc("The lead rate among positives.")]]
+    lead_rate_negative: NotRequired[Annotated[Share, _doc("The lead rate among negatives.")]]
     explained_flags: NotRequired[Annotated[Share, _doc("Of the flags, those with expected ≥ 0.5.")]]
     sampled: NotRequired[Annotated[Count | None, _doc("Rows searched exactly, for the intervals.")]]
     intervals: NotRequired[Intervals]
-    missed_flags: NotRequired[Count | None]
-    false_flags: NotRequired[Count | None]
+    missed_flags: NotRequired[Annotated[Count | None, _doc("An estimate, in approx mode.")]]
+    false_flags: NotRequired[Annotated[Count | None, _doc("An estimate, in approx mode.")]]
 
 
 @final
@@ -118,10 +118,10 @@ class Robustness(_Pair):
     """A record for each decision column, pair of similarities and k."""
 
     delta: float
-    scored: Count
-    sric: Share
-    prop_change: Share
-    max_change: Share
+    scored: Annotated[Count, _doc("Rows scored under both.")]
+    sric: Annotated[Share, _doc("The share flagged under just one of the two.")]
+    prop_change: Annotated[Share, _doc("The share whose consistency differs.")]
+    max_change: Annotated[Share, _doc("The largest difference in consistency.")]
     intervals: NotRequired[Intervals]
     max_change_is_lower_bound: NotRequired[bool]
 
@@ -130,10 +130,10 @@ class Disparity(Setting):
     column: str
     delta: float
     metric: str
-    lowest: str | None
-    highest: str | None
-    difference: float
-    ratio: float | None
+    lowest: Annotated[str | None, _doc("The group with the lowest value.")]
+    highest: Annotated[str | None, _doc("The group with the highest value.")]
+    difference: Annotated[float, _doc("The highest value less the lowest.")]
+    ratio: Annotated[float | None, _doc("The lowest value over the highest.")]
 
 
 class _Against(_Member):
@@ -224,8 +224,8 @@ class Benchmark(TypedDict):
 
 
 class Distribution(Setting):
-    deltas: list[float]
-    counts: list[Count]
+    deltas: Annotated[list[float], _doc("From 0 to 1, in steps of 0.1.")]
+    counts: Annotated[list[Count], _doc("Rows with a consistency from each step to the next.")]
     licc: list[Count]
     pcs: list[Share]
     bcc: list[Share]
@@ -233,9 +233,9 @@ class Distribution(Setting):
 
 class Change(_Pair):
     deltas: list[float]
-    sric: list[Share]
-    changes: list[float]
-    counts: list[Count]
+    sric: Annotated[list[Share], _doc("At each of the deltas.")]
+    changes: Annotated[list[float], _doc("In consistency from a to b, to the nearest 0.1.")]
+    counts: Annotated[list[Count], _doc("Rows with each of the changes.")]
 
 
 class Condition(TypedDict, total=False):
@@ -247,11 +247,11 @@ class Condition(TypedDict, total=False):
 
 class HotSpot(Setting):
     delta: float
-    segment: str
+    segment: Annotated[str, _doc("Its conditions, in words.")]
     conditions: list[Condition]
-    rows: Count
-    flag_rate: Share
-    lift: float
+    rows: Annotated[Count, _doc("In the whole table. An estimate if that was sampled.")]
+    flag_rate: Annotated[Share, _doc("In the half of the rows that confirmed it.")]
+    lift: Annotated[float, _doc("Its flag rate over that of all rows.")]
 
 
 class Model(TypedDict):
@@ -259,9 +259,9 @@ class Model(TypedDict):
 
     decision_column: str
     columns: Annotated[list[str], _doc("What it sees.")]
-    tested_rows: Count
+    tested_rows: Annotated[Count, _doc("The rows behind these figures.")]
     accuracy: Annotated[float | None, _doc("Null for amounts, and for over two classes.")]
-    auc: float | None
+    auc: Annotated[float | None, _doc("The area under the ROC curve.")]
     median_error: NotRequired[Annotated[float, _doc("Of an amount.")]]
     explained: Annotated[float, _doc("The share that it removes of the loss of a blind guess.")]
 
@@ -296,7 +296,7 @@ class Approximation(TypedDict, total=False):
     degree: Count
     rounds: Count
     attempts: Count
-    repaired: Count
+    repaired: Annotated[Count, _doc("Rows with a faulty link, which were searched exactly.")]
     confirmed: Count
     thoroughness: float
 
@@ -309,14 +309,14 @@ class Subject(Setting):
 class Verdict(Subject):
     """A verdict for each gate and each record that it applies to."""
 
-    when: str
+    when: Annotated[str, _doc("The condition.")]
     severity: Literal["fail", "warn"]
     verdict: Literal["pass", "fail", "inconclusive"]
-    reason: str
+    reason: Annotated[str, _doc("Why, in words.")]
     metric: str
     value: Annotated[float | None, _doc("The metric, or its change from the baseline.")]
     interval: Span | None
-    baseline_value: float | None
+    baseline_value: Annotated[float | None, _doc("The value that a change starts from.")]
 
 
 class BaselineRun(TypedDict):
@@ -329,8 +329,8 @@ class BaselineRun(TypedDict):
 
 class DecisionLabels(TypedDict):
     decision_column: str
-    positive: str | None
-    negative: str | None
+    positive: Annotated[str | None, _doc("The column's own word for it.")]
+    negative: Annotated[str | None, _doc("The column's own word for it.")]
     favourable: Annotated[str, _doc(enum=["positive", "negative", "high", "low"])] | None
     classes: NotRequired[list[str]]
     range: NotRequired[Annotated[Span, _doc("Of an amount, with the population's.")]]
@@ -403,41 +403,41 @@ class Summary(TypedDict):
     mode: Annotated[str, _doc("The mode that ran.", enum=["exact", "approx", "sample"])]
     seed: Count
     sample_size: Count | None
-    warnings: list[str]
+    warnings: Annotated[list[str], _doc("What may spoil the result.")]
     guesses: Annotated[list[str], _doc("What was guessed about the input.")]
     files: Annotated[list[str], _doc("What this run wrote, relative to the result folder.")]
-    decisions: list[DecisionLabels]
+    decisions: Annotated[list[DecisionLabels], _doc("One for each decision column.")]
     metrics: Annotated[list[Metrics], Meta(min_length=1)]
-    robustness: list[Robustness]
-    groups: list[Group]
+    robustness: Annotated[list[Robustness], _doc("Each pair of similarities.")]
+    groups: Annotated[list[Group], _doc("The metrics of each group.")]
     disparities: Annotated[list[Disparity], _doc("The highest group against the lowest.")]
     comparisons: Annotated[list[Comparison], _doc("Each group against the reference group.")]
     distributions: Annotated[list[Distribution], _doc("The metrics at other values of delta.")]
     changes: Annotated[list[Change], _doc("How scores move between two similarities.")]
-    hot_spots: list[HotSpot]
-    approximation: list[Approximation]
-    gates: list[Verdict]
+    hot_spots: Annotated[list[HotSpot], _doc("Segments where flags concentrate.")]
+    approximation: Annotated[list[Approximation], _doc("How the approximate search went.")]
+    gates: Annotated[list[Verdict], _doc("The gates' verdicts.")]
     passed: Annotated[bool, _doc("False if a gate of severity fail did not pass.")]
-    baseline: BaselineRun | None
-    spec: SpecKeys
-    inputs: list[Input]
+    baseline: Annotated[BaselineRun | None, _doc("The result that --baseline named.")]
+    spec: Annotated[SpecKeys, _doc("With the features and ranges that were used.")]
+    inputs: Annotated[list[Input], _doc("What was read.")]
     run_id: str | None
     created: Annotated[str, _doc(format="date-time")]
     versions: Annotated[dict[str, str], _doc(required=["ifscale"])]
     timings: Annotated[dict[str, float], _doc("Seconds, by stage.", required=["total"])]
     missing_values: NotRequired[Annotated[dict[str, Count], _doc("Rows without one, by feature.")]]
     left_out: NotRequired[Annotated[dict[str, str], _doc("Why a column is no default feature.")]]
-    by_decision: NotRequired[dict[str, Cohort]]
+    by_decision: NotRequired[Annotated[dict[str, Cohort], _doc("Under --drop-undecided.")]]
     as_of: NotRequired[Annotated[str | None, _doc("The date that the data stands for.")]]
-    against: NotRequired[Against | None]
-    classes: NotRequired[list[DecisionClass]]
+    against: NotRequired[Annotated[Against | None, _doc("With --against.")]]
+    classes: NotRequired[Annotated[list[DecisionClass], _doc("The metrics of each class.")]]
     contributions: NotRequired[list[Contribution]]
     units: NotRequired[Annotated[list[Benchmark], _doc("Each value of a carried column.")]]
     shifts: NotRequired[Annotated[list[Benchmark], _doc("Everybody and each group, --against.")]]
-    drivers: NotRequired[list[Driver]]
-    models: NotRequired[list[Model]]
+    drivers: NotRequired[Annotated[list[Driver], _doc("With --drivers.")]]
+    models: NotRequired[Annotated[list[Model], _doc("With --leads.")]]
     concentrations: NotRequired[Annotated[list[Concentration], _doc("The strongest first.")]]
-    forecast: NotRequired[Forecast]
+    forecast: NotRequired[Annotated[Forecast, _doc("Why auto chose its mode.")]]
     threads: NotRequired[Count]
     work: NotRequired[Work | None]
     engine: NotRequired[Annotated[str, _doc("What ran the search.")]]
