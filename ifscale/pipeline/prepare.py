@@ -9,7 +9,7 @@ import polars as pl
 from ifscale.errors import DataError, EmptyInputError, Problems, SpecError
 from ifscale.outcomes.base import Outcome, summands_of, with_scales
 from ifscale.outcomes.people import People
-from ifscale.phrases import counted, quoted, suggestion
+from ifscale.phrases import counted, quoted
 from ifscale.pipeline.budget import check_fit
 from ifscale.pipeline.other_population import OtherPopulation
 from ifscale.pipeline.quantities import Quantities
@@ -24,14 +24,14 @@ from ifscale.similarity.space import Space
 from ifscale.sources.base import Scan, Source
 from ifscale.sources.column_options import with_vectors
 from ifscale.spec.model import Spec
-from ifscale.spec.resolve import is_pandas_index, resolve, split_reference, unused_settings
+from ifscale.spec.resolve import is_pandas_index, resolve, unused_settings
 from ifscale.summary.types import Against
 from ifscale.table.bands import banded
 from ifscale.table.columns import Column, is_comparable, is_quantity
 from ifscale.table.files import Files
 from ifscale.table.groups import Grouping, group_rows
 from ifscale.table.ids import Ids
-from ifscale.table.literals import find_levels
+from ifscale.table.references import find_references
 from ifscale.table.table import Table, read_table
 from ifscale.table.vectors import is_vector
 from ifscale.table.weights import Weighing
@@ -242,7 +242,7 @@ def _check_values(table: Table, spec: Spec, reader: Reader) -> Session:
     spaces = fit_spaces(table, spec, reader, problems)
     problems.raise_any()
     groupings += weighing.groupings(table, spec)
-    references = [_find_reference(one, spec, named, groupings) for one in spec.reference]
+    spec, references = find_references(spec, named, groupings)
     own, chance = replace(table, columns=named), reference.chance(table, spec, outcomes)
     summands = summands_of(outcomes, table.rows, workers.storage.zeros)
     people = People(own, spec.id, outcomes, summands, chance, groupings, references)
@@ -302,25 +302,3 @@ def fit_spaces(table: Table, spec: Spec, reader: Reader, problems: Problems) -> 
             )
         )
     return spaces
-
-
-def _find_reference(
-    written: str, spec: Spec, columns: dict[str, Column], groupings: list[Grouping]
-) -> tuple[Grouping, int]:
-    name, value = split_reference(written, [*spec.group_columns, *spec.group_shares])
-    if name in spec.group_shares:
-        grouping = next(one for one in groupings if one.name == name)
-        group = grouping.labels.index(value) if value in grouping.labels else None
-    else:
-        grouping = groupings[spec.groups.index((name,))]
-        (group,) = find_levels(columns[name], [value], "reference")
-    if group is None:
-        hint = suggestion(value, filter(None, grouping.labels), "Its values are")
-        raise SpecError(f"reference names {value!r}, which no row has in {name!r}. {hint}")
-    if grouping.sizes[group] < 2:
-        raise DataError(f"The reference group {value!r} has one row. Choose a larger one.")
-    if any(
-        {f for f in one.features if one.weights.get(f, 1)} <= {name} for one in spec.similarities
-    ):
-        raise SpecError(f"To compare groups, rows need a feature other than {name!r}.")
-    return grouping, group

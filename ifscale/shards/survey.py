@@ -27,6 +27,7 @@ from ifscale.table.columns import Column
 from ifscale.table.groups import Grouping
 from ifscale.table.ids import Ids, check_present, repeated_ids
 from ifscale.table.literals import as_text
+from ifscale.table.references import find_references
 from ifscale.table.table import Table, usual_sample
 from ifscale.table.weights import Weighing
 
@@ -52,6 +53,7 @@ class Roster:
     groups_by_piece: list[list[Array]]  # the whole's number for each of a piece's own groups
     blocks: Blocks
     weighing: Weighing
+    references: list[tuple[str, int]]  # a grouping's name, and the group
 
     @property
     def columns(self) -> list[str]:
@@ -81,7 +83,12 @@ class Roster:
             chance = self.reference.chance(table, spec, outcomes)
         summands, shown = summands_of(outcomes, table.rows), replace(table, columns=named)
         weights = self.weighing.weights(table, spec), self.weighing.heaviest
-        return People(shown, spec.id, outcomes, summands, chance, groupings, [], expected, *weights)
+        grouped = groupings, self.references_among(groupings)
+        return People(shown, spec.id, outcomes, summands, chance, *grouped, expected, *weights)
+
+    def references_among(self, groupings: Sequence[Grouping]) -> list[tuple[Grouping, int]]:
+        by_name = {grouping.name: grouping for grouping in groupings}
+        return [(by_name[name], group) for name, group in self.references if name in by_name]
 
 
 @dataclass(frozen=True)
@@ -103,7 +110,8 @@ class Survey:
         no_rows = np.empty((0, 0), np.uint8)
         groupings = [*roster.groupings, *roster.weighing.groupings(self.sample, self.spec)]
         people = People(self.table, self.spec.id, roster.labels, no_rows, no_chance, groupings, [])
-        return replace(people, heaviest=roster.weighing.heaviest)
+        references = roster.references_among(groupings)
+        return replace(people, references=references, heaviest=roster.weighing.heaviest)
 
 
 class _Counts(NamedTuple):
@@ -128,7 +136,7 @@ def survey(jobs: Jobs, digest: Digest, reader: Reader) -> Survey:
         _check_ids(jobs, digest)
     labels = [one.take(slice(0)) for one in read_outcomes(early, spec, reference, problems)]
     singly = tuple((name,) for name in spec.group_columns)
-    read_groups(_as_stored(early), replace(spec, groups=singly), problems)
+    named, _ = read_groups(_as_stored(early), replace(spec, groups=singly), problems)
     problems.raise_any()
 
     matched = spec.match if reference.is_own else ()
@@ -153,6 +161,8 @@ def survey(jobs: Jobs, digest: Digest, reader: Reader) -> Survey:
     spaces = fit_spaces(table, spec, reader, problems)
     groupings, groups_by_piece = _whole_groups(pieces, counts, problems)
     problems.raise_any()
+    shared = weighing.groupings(pieces.as_table(sample), spec)
+    spec, references = find_references(spec, named, [*groupings, *shared])
     spec = replace(
         with_scales(spec, labels), similarities=tuple(space.similarity for space in spaces)
     )
@@ -164,6 +174,7 @@ def survey(jobs: Jobs, digest: Digest, reader: Reader) -> Survey:
         groups_by_piece,
         _blocks(match, tallies, labels),
         weighing,
+        [(grouping.name, group) for grouping, group in references],
     )
     strays = {name: sum(one.strays[name] for one in counts) for name in counts[0].strays}
     return Survey(spec, table, pieces.as_table(sample), spaces, roster, strays)

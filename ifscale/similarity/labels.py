@@ -55,6 +55,9 @@ def _named(name: str, spec: Spec) -> Iterator[str]:
     for reference in spec.reference:
         if reference.startswith(f"{name}="):
             yield reference.removeprefix(f"{name}=")
+        else:
+            columns, _, values = (side.split("+") for side in reference.partition("="))
+            yield from (v for column, v in zip(columns, values, strict=False) if column == name)
     for similarity in spec.similarities:
         yield from map(spelled, similarity.ordered.get(name, ()))
         if isinstance(table := similarity.scale.get(name), Mapping):

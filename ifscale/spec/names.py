@@ -74,4 +74,5 @@ class Headings:
 
     def _reference(self, reference: str) -> str:
         name, equals, value = reference.partition("=")
-        return self.column(name) + equals + value
+        parts = [name] if self.column(name) in self._exact else name.split("+")
+        return "+".join(dict.fromkeys(map(self.column, parts))) + equals + value

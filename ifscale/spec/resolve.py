@@ -44,7 +44,8 @@ def resolve(spec: Spec, columns: Sequence[str], problems: Problems) -> Spec:
         with problems:
             name, _ = split_reference(reference, [*columns, *spec.group_shares])
             if name not in spec.group_shares:
-                spec = replace(spec, groups=tuple(dict.fromkeys([*spec.groups, (name,)])))
+                group = _split_plus((name,), columns)
+                spec = replace(spec, groups=tuple(dict.fromkeys([*spec.groups, group])))
     known, unknown = set(columns), set()
     note_as_users(*columns)
     for key, name in _named_columns(spec):
@@ -90,13 +91,19 @@ def unused_settings(written: Spec, resolved: Spec) -> Iterator[str]:
             yield f"{OPTIONS[key].flag} has no effect without --leads."
 
 
-def split_reference(reference: str, columns: Sequence[str]) -> tuple[str, str]:
-    """The column and the value of COLUMN=VALUE. Either may hold an equals sign itself."""
+def split_reference(reference: str, columns: Sequence[str]) -> tuple[str, str | None]:
+    """The column or A+B, and the value if one is given. Either may hold an equals sign itself."""
+    if reference in columns:
+        return reference, None
     for name in sorted(columns, key=len, reverse=True):
         if reference.startswith(f"{name}="):
             return name, reference[len(name) + 1 :]
-    hint = suggestion(reference.partition("=")[0], columns, "The columns are")
-    raise about("reference", f"must be COLUMN=VALUE, not {reference!r}. {hint}")
+    name, equals, value = reference.partition("=")
+    for part in name.split("+"):
+        if part not in columns:
+            hint = suggestion(part, columns, "The columns are")
+            raise about("reference", f"names {part!r}, which is not a column. {hint}")
+    return name, value if equals else None
 
 
 def _split_plus(group: tuple[str, ...], columns: Sequence[str]) -> tuple[str, ...]:

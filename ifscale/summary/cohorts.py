@@ -10,7 +10,7 @@ from ifscale.summary.types import Summary
 
 Keys = Mapping[str, Any]
 
-_OWN_KEYS = ("similarity", "person", "exclude")
+_OWN_KEYS = ("similarity", "person", "exclude", "reference")
 _BY_DECISION = (
     *("decisions", "metrics", "robustness", "groups", "classes", "disparities", "comparisons"),
     *("distributions", "changes", "hot_spots", "drivers", "models", "concentrations"),
