@@ -29,6 +29,7 @@ class Against(ABC):
     """What `--against` names. Each method takes the spec of one cohort."""
 
     is_saved = True  # and so its ranges are fixed
+    fingerprint: str | None = None  # of a folder
 
     @abstractmethod
     def indexed(self, spec: Spec, workers: Workers, progress: Progress) -> OtherPopulation: ...
@@ -48,9 +49,11 @@ class _Held(Against):
 
 
 class _Saved(Against):
-    def __init__(self, folder: Path, spec: Spec) -> None:
+    def __init__(self, folder: Path, spec: Spec, *, is_final: bool) -> None:
         self._saved, self._loaded = saved_population.Saved(folder), list[Populations]()
-        check_settings(spec, self._saved.spec, self._saved.manifest["columns"])
+        self.fingerprint = self._saved.manifest["fingerprint"]
+        if not is_final:  # a stored audit is held to the fingerprint instead
+            check_settings(spec, self._saved.spec, self._saved.manifest["columns"])
 
     def indexed(self, spec: Spec, workers: Workers, progress: Progress) -> OtherPopulation:
         self._loaded = self._loaded or [self._saved.load(workers, progress)]
@@ -89,7 +92,7 @@ def open_against(
     if isinstance(given, Populations):
         return _Held(given, spec)
     if folder := saved_folder(spec.against):
-        return _Saved(folder, spec)
+        return _Saved(folder, spec, is_final=is_final)
     if given is None and not spec.against:
         raise SpecError("--against is empty. Name a table, or a folder that ifscale index saved.")
     own = _of_population(spec)

@@ -65,7 +65,14 @@ def _reopen_against(summary: Summary, spec: Spec, stack: ExitStack) -> Against |
             "This audit's population was not read from files, so it cannot be checked and read "
             "again. Audit against a population that ifscale index saved."
         )
-    return open_against(None, spec, None, stack, is_final=True)
+    against = open_against(None, spec, None, stack, is_final=True)
+    if against and against.fingerprint != then.get("fingerprint"):
+        raise DataError(
+            f"The population {spec.against[0]} has changed since the audit. Put back the one "
+            "saved then. With --keep-input, an audit's flagged rows and leads outlast their "
+            "population."
+        )
+    return against
 
 
 def _reference(
@@ -74,12 +81,6 @@ def _reference(
     if against is None or (then := summary.get("against")) is None:
         return OWN_ROWS
     population = against.indexed(spec, workers, Silence())
-    if then.get("fingerprint") != population.described.get("fingerprint"):
-        raise DataError(
-            f"The population {(spec.against or ('',))[0]} has changed since the audit. Put back "
-            "the one saved then. With --keep-input, an audit's flagged rows and leads outlast "
-            "their population."
-        )
     _check_same(then["inputs"], population.described["inputs"], "Put the population's files back.")
     fitted = replace(population.fitted, hashes=None)  # the audit has already looked for copies
     if upgrade.is_literal(summary):

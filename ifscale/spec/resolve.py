@@ -84,7 +84,7 @@ def unused_settings(written: Spec, resolved: Spec) -> Iterator[str]:
             advice = f" A group takes bands.{name}." if is_group else ""
             yield f"--{key} names {name!r}, which is not a feature, so it has no effect.{advice}"
     for key, is_set in {
-        "lead_below": written.lead_below != usual_lead_below(written.decisions),
+        "lead_below": written.lead_below != usual_lead_below(written.decisions + written.beside),
         "better": written.better,
     }.items():
         if is_set and not written.leads:

@@ -57,9 +57,14 @@ def joined_keys(parts: Sequence[Keys]) -> dict[str, Any]:
 
 
 def of_decision(summary: Summary, column: str) -> Summary:
-    """With the settings and the counts that an audit of this decision alone would have."""
+    """With the settings, counts and records that an audit of this decision alone would have."""
     own: Keys = cast(Keys, summary).get("by_decision", {}).get(column, {})
     rules = {name: rule for name, rule in summary["spec"]["decisions"].items() if name == column}
     narrowed = {"decision": list(rules), "decisions": rules} if rules else {}
     spec = {**summary["spec"], **own.get("spec", {}), **narrowed}
-    return cast(Summary, {**summary, **own, "spec": spec})
+    records = {
+        name: [record for record in every if record["decision_column"] == column]
+        for name, every in cast(Keys, summary).items()
+        if name in _BY_DECISION
+    }
+    return cast(Summary, {**summary, **own, **records, "spec": spec})

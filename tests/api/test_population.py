@@ -97,11 +97,13 @@ def test_a_bad_row_is_refused_with_its_cause(population, new, change, error, mes
 
 
 def test_opening_rebuilds_nothing_and_runs_no_pickle(population, folder, new, monkeypatch):
+    checked, cases = population.check(new), population.explain(new).cases  # loads the kernels
     monkeypatch.setattr("ifscale.driver.saved_population.index_rows", None)
-    monkeypatch.setattr(pickle, "loads", None)
+    for name in ("load", "loads", "Unpickler"):
+        monkeypatch.setattr(pickle, name, None)
     loaded = Population.load(folder)
-    assert loaded.check(new).equals(population.check(new))
-    assert loaded.explain(new).cases == population.explain(new).cases
+    assert loaded.check(new).equals(checked)
+    assert loaded.explain(new).cases == cases
     assert folder.stat().st_mode & 0o777 == 0o700
 
 

@@ -106,9 +106,15 @@ def test_a_stored_baseline_is_not_the_output_under_another_scheme(audit, s3):
 def test_an_input_that_does_not_fit_the_baseline_is_named_as_such(audit, loans, baseline):
     with pytest.raises(SpecError, match="compared rows by 'age', 'region', which this input lacks"):
         audit(loans.drop("age", "region"), baseline=baseline)
-    for dtype in (pl.String, pl.Date):
+    age = pl.col("age")
+    for other in (
+        pl.when(age > 40).then(pl.lit("old")).otherwise(pl.lit("young")),
+        age.cast(pl.Date),
+    ):
         with pytest.raises(SpecError, match="the range of 'age' is the baseline's"):
-            audit(loans.with_columns(pl.col("age").cast(dtype)), baseline=baseline)
+            audit(loans.with_columns(age=other), baseline=baseline)
+    in_text = audit(loans.with_columns(age.cast(pl.String)), baseline=baseline)
+    assert in_text["metrics"] == audit()["metrics"]
 
 
 @pytest.mark.parametrize("kind", [pl.Int16, pl.Float32, pl.Decimal(9, 2), pl.Date])

@@ -249,8 +249,7 @@ def test_a_sample_and_other_scores_need_no_new_population(history, today, saved)
         ({"id": ["id", "branch"]}, "id is"),
         ({"groups": "product"}, "its model has seen 'product'"),
         ({"against_where": "id > 5"}, "ifscale index"),
-        ({"reference": "group=A"}, "would judge the population"),
-        ({"mode": "approx"}, "exact or sample"),
+        ({"mode": "approx"}, 'use mode="exact"'),
     ],
 )
 def test_what_contradicts_a_saved_population_is_refused(today, saved, settings, message):

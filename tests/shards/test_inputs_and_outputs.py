@@ -9,7 +9,7 @@ import pytest
 import ifscale
 from ifscale.api.kept_index import Candidates
 from ifscale.connections.stores import open_store
-from ifscale.errors import DataError, SpecError
+from ifscale.errors import DataError, ResourceError, SpecError
 from ifscale.outcomes.base import score_rows
 from ifscale.outcomes.binary import BinaryOutcome
 from ifscale.outcomes.people import agreement
@@ -68,6 +68,26 @@ def test_bands_and_pieces_without_a_row_or_a_value(loans, tmp_path):
     compare(file, groups=["age", "age+sex"], bands={"age": [30, 50]}, drop_undecided=True)
 
 
+def test_column_options_a_saved_population_and_the_kept_input(loans, tmp_path):
+    table = loans.with_columns(age=pl.col("age").replace(40, -1))
+    options = {"recode": {"housing": {"own": "rent"}}, "missing": {"age": [-1]}}
+    ifscale.Population.build(table.head(400), **ROLES, **options, out=tmp_path / "population")
+    table.tail(300).write_parquet(file := tmp_path / "t.parquet")
+    sharded = compare(file, **options, against=tmp_path / "population")
+    assert sharded.summary["missing_values"]["age"] == (loans["age"].tail(300) == 40).sum() > 0
+    cases = compare(file, **options).explain(worst=3).cases
+    ifscale.audit(file, **ROLES, **options, shard_rows=130, keep_input=True, out=tmp_path / "out")
+    file.unlink()
+    assert ifscale.load(tmp_path / "out").explain(worst=3).cases == cases
+
+
+def test_each_decision_keeps_its_own_rows(loans, tmp_path):
+    appealed = pl.when(~pl.col("approved").cast(bool)).then(pl.col("age") % 2 == 0)
+    loans.with_columns(appealed=appealed).write_parquet(file := tmp_path / "t.parquet")
+    sharded = compare(file, decision=["approved", "appealed"], drop_undecided=True)
+    assert sharded.metrics["rows"].to_list() == [600, 600 - loans["approved"].sum()]
+
+
 def test_gates_and_a_baseline(loans, loans_file, tmp_path):
     ifscale.audit(loans_file, **ROLES, out=tmp_path / "base")
     loans.with_columns(pl.col("age") + 30).write_parquet(file := tmp_path / "later.parquet")
@@ -82,7 +102,7 @@ def test_executors_write_the_rows(loans_file, place, tmp_path, request, monkeypa
     if place == "unseen folder":
         monkeypatch.setattr("ifscale.results.folder.Staging.outlet", lambda _: lambda *_: False)
     else:
-        monkeypatch.setattr("ifscale.shards.scoring._shared", only_for_the_sink)
+        monkeypatch.setattr("ifscale.shards.scoring.shared", only_for_the_sink)
     sink = f"sqlite:///{tmp_path}/sink.db"
     ifscale.audit(loans_file, **ROLES, shard_rows=130, out=out, sink=sink)
     assert_same_result(saved := ifscale.load(out), ifscale.audit(loans_file, **ROLES))
@@ -143,7 +163,7 @@ def test_a_fault_is_worded_as_on_one_machine(loans, tmp_path, change, settings):
     ("settings", "name"),
     [
         ({"mode": "sample"}, 'mode="sample"'),
-        ({"reference": "sex=female", "keep_input": True}, "reference=.*keep_input="),
+        ({"reference": "sex=female", "neighbours": True}, "reference=.*neighbours="),
         ({"engine": "local"}, "needs the spark engine"),
     ],
 )
@@ -154,6 +174,15 @@ def test_what_cannot_be_sharded_is_refused_before_spark_starts(
     with pytest.raises(SpecError, match=name):
         ifscale.audit(loans_file, **ROLES, shard_rows=100, **settings)
     assert len(clusters) == before
+
+
+def test_the_driver_says_that_it_will_hold_the_table_and_refuses_too_much(
+    loans_file, monkeypatch, caplog
+):
+    monkeypatch.setattr("ifscale.pipeline.prepare.read_table", lambda *_, **__: pytest.fail("read"))
+    with pytest.raises(ResourceError, match="600 rows needs about"):
+        ifscale.audit(loans_file, **ROLES, engine="spark", drivers=True, memory_limit="100MB")
+    assert "drivers=True cannot be sharded, so the driver will hold" in caplog.text
 
 
 def test_other_inputs_and_sizes_are_refused(loans, loans_file, tmp_path, monkeypatch):
