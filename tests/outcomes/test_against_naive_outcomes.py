@@ -62,7 +62,8 @@ def outcome_audits(draw):
 
 
 def assert_as_the_reference(table, spec):
-    result = ifscale.audit(table, **spec)
+    literal = {"text": []} if "text" in table.columns else None  # "" is a value to the reference
+    result = ifscale.audit(table, **spec, missing=literal)
     if "limit" in spec["decisions"]:  # test_within.py checks the default itself
         within = result.summary["spec"]["decisions"]["limit"].get("within")
         spec["decisions"]["limit"] = spec["decisions"]["limit"] | {"within": within}
