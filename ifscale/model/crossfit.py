@@ -1,0 +1,137 @@
+"""A light model for adjusting: smooth curves, an offset for each group, and trees if they pay.
+
+There is a fit for each fold of each dealing. A row's prediction is the mean, over the dealings, of
+the fit that has not seen it.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from ifscale.model.basis import Basis, Places
+from ifscale.model.predictors import Additive, Trees
+from ifscale.model.smooth import FREE, Problem, Smooth, fit_smooth, link, refit
+from ifscale.runtime.arrays import Array, Doubles, Longs
+
+_MOST_OFFSETS = 100  # smaller groups share one
+_FEWEST_FOR_TREES, _PILOT_TREES, _MOST_TREES = 500, 20, 80
+_LEAST_GAIN, _LEAST_Z = 0.005, 2.5  # in held-out variance, for trees to be worth their time
+
+
+class Lesson(NamedTuple):
+    """The rows that a model learns from."""
+
+    places: Places
+    design: Doubles
+    members: Any  # sparse [row, group]
+    weights: Doubles
+    fits: Longs  # [dealing, row]: the fit that must not see it
+    folds: int
+
+    def of_rows(self, rows: Longs, weights: Doubles) -> "Lesson":
+        """As one group."""
+        parts = self.places.of_rows(rows), self.design[rows], everyone(len(rows))
+        return Lesson(*parts, weights, self.fits[:, rows], self.folds)
+
+
+def everyone(rows: int) -> Any:
+    return sparse.csr_array((np.ones(rows), np.zeros(rows, np.int32), np.arange(rows + 1)))
+
+
+class Prediction(NamedTuple):
+    terms: Doubles  # [column, row], in log-odds or standard deviations
+    index: Doubles  # their sum
+    rest: Doubles  # what the trees add, after the link
+    fits: Longs
+
+
+class CrossFit(NamedTuple):
+    effects: Doubles  # [fit, place]
+    offsets: Doubles  # [fit, group], with the intercept
+    is_logistic: bool
+    is_seen: Array  # for each column, by the trees
+    trees: list[Trees]  # for each fit, or none
+    worth: float = 1.0  # how far to trust them
+
+    def predict(self, basis: Basis, places: Places, fits: Longs) -> Prediction:
+        terms, rest = np.zeros(places.at.shape), np.zeros(fits.shape[1])
+        for own in fits:
+            terms += (dealt := places.terms(self.effects, own))
+            if self.trees:
+                matrix, _ = self.tree_inputs(basis, places, dealt)
+                for fit in np.flatnonzero(np.bincount(own)):
+                    rest[own == fit] += self.worth * self.trees[fit].logits(matrix[own == fit])
+        terms /= len(fits)
+        return Prediction(terms, terms.sum(axis=0), rest / len(fits), fits)
+
+    def tree_inputs(self, basis: Basis, places: Places, terms: Doubles) -> tuple[Doubles, Longs]:
+        matrix, sizes = basis.for_trees(places, self.is_seen)
+        return np.column_stack([matrix, terms[self.is_seen].sum(axis=0)]), np.r_[sizes, 0]
+
+    def offset(self, fits: Longs, group: int = 0) -> Doubles:
+        return np.asarray(self.offsets[:, group].take(fits).mean(axis=0))
+
+    def own_offset(self, fits: Longs, members: Any) -> Doubles:
+        cells = members.tocoo()
+        parts = self.offsets[fits[:, cells.row], cells.col].mean(axis=0) * cells.data
+        return np.asarray(np.bincount(cells.row, parts, fits.shape[1]))
+
+    def link(self, index: Doubles) -> Doubles:
+        return link(index, self.is_logistic)
+
+
+def cross_fit(
+    basis: Basis,
+    lesson: Lesson,
+    target: Doubles,
+    each: Callable[..., Iterable[Any]],
+    *,
+    is_logistic: bool,
+    shrinks: bool,
+    is_seen: Array,
+) -> tuple[CrossFit, Problem, Smooth]:
+    """Also gives the fit to all the rows. Unless it `shrinks`, only the curves' bends are.
+
+    Two models that both shrink a column's effect would leave some of it to pass for a gap.
+    """
+    terms, groups = lesson.design.shape[1], lesson.members.shape[1]
+    sizes = lesson.members.sum(axis=0)
+    largest = np.argsort(-sizes, kind="stable")[: _MOST_OFFSETS if groups > 1 else 0]
+    design = np.hstack([lesson.design, lesson.members[:, largest].toarray(), np.ones((len(target), 1))])
+    columns, problem = basis.column_of_term, Problem(design, target, lesson.weights, is_logistic)
+    blocks = np.where(basis.sizes < 0, 2 * len(basis.sizes) - basis.sizes, 2 * np.arange(len(basis.sizes)))
+    blocks = np.where(basis.is_main, blocks[columns] + 1 if shrinks else FREE, blocks[columns])
+    whole = fit_smooth(problem, np.pad(blocks, (0, len(largest) + 1), constant_values=FREE))
+    if not shrinks:
+        whole.penalties[:terms][basis.sizes[columns] < 0] /= 10
+    count = len(lesson.fits) * lesson.folds
+    held = [lesson.fits[fit // lesson.folds] == fit for fit in range(count)]
+    found = np.array(list(each(lambda fit: refit(problem.of_rows(~held[fit]), whole), range(count))))
+    offsets = np.repeat(found[:, -1:], groups, axis=1)
+    offsets[:, largest] += found[:, terms:-1]
+    model = CrossFit(basis.effects(found[:, :terms]), offsets, is_logistic, is_seen, [])
+
+    def grown(fit: int, most: int) -> tuple[Trees, Doubles]:
+        """With the sums that tell what they are worth on the held-out rows."""
+        from ifscale.model.learners import fit_trees
+
+        left, seen = target - model.link(design @ found[fit]), ~held[fit]
+        own = lesson.places.terms(model.effects, np.full(len(target), fit))
+        matrix, kinds = model.tree_inputs(basis, lesson.places, own)
+        weights = lesson.weights[seen] if np.ptp(lesson.weights) else None
+        trees = fit_trees(matrix[seen], kinds, left[seen], Additive([], 0), most, weights)
+        assert isinstance(trees, Trees)
+        added, left, weights = trees.logits(matrix[~seen]), left[~seen], lesson.weights[~seen]
+        products = weights * added * left
+        return trees, np.array([products.sum(), products @ products, weights @ added**2, weights @ left**2])
+
+    if min(np.count_nonzero(~own) for own in held) < _FEWEST_FOR_TREES or not is_seen.any():
+        return model, problem, whole
+    ((_, (product, noise, added, left)),) = each(lambda fit: grown(fit, _PILOT_TREES), [0])
+    if product > max(_LEAST_Z * np.sqrt(noise), np.sqrt(_LEAST_GAIN * added * left)):
+        trees, sums = zip(*each(lambda fit: grown(fit, _MOST_TREES), range(count)), strict=True)
+        product, _, added, _ = np.sum(sums, axis=0)
+        model = model._replace(trees=list(trees), worth=float(np.clip(product / added, 0, 1.2)))
+    return model, problem, whole

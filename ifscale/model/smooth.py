@@ -1,0 +1,97 @@
+"""A penalised linear or logistic regression that learns from the rows how hard to penalise."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+from scipy.special import expit
+
+from ifscale.runtime.arrays import Array, Doubles, Longs
+
+FREE = -1  # the block of the terms that are hardly shrunk
+_ROUNDS, _STEPS = 12, 8
+_PENALTIES = 0.003, 1e5
+_SETTLED = 0.05  # a step that lowers the loss by less
+
+
+class Problem(NamedTuple):
+    """The target is a truth, a share, or an amount in standard deviations."""
+
+    design: Doubles  # whose last term is the intercept
+    target: Doubles
+    weights: Doubles
+    is_logistic: bool
+
+    def of_rows(self, rows: Array) -> "Problem":
+        return Problem(self.design[rows], self.target[rows], self.weights[rows], self.is_logistic)
+
+
+class Smooth(NamedTuple):
+    coefficients: Doubles
+    penalties: Doubles
+    noise: float  # the variance that remains of an amount, or else 1
+    covariance: Doubles
+
+
+def link(index: Doubles, is_logistic: bool) -> Doubles:
+    return np.asarray(expit(index)) if is_logistic else index
+
+
+def slope(index: Doubles, is_logistic: bool) -> Doubles:
+    """Of the link."""
+    fitted = link(index, is_logistic)
+    return fitted * (1 - fitted) if is_logistic else np.ones(len(index))
+
+
+def fit_smooth(problem: Problem, blocks: Longs) -> Smooth:
+    """The terms of a block share a penalty, found by MacKay's rule for the marginal likelihood."""
+    is_tuned, numbers = blocks != FREE, np.unique(blocks[blocks != FREE], return_inverse=True)[1]
+    penalties = np.where(is_tuned, 10.0, 1.0)
+    penalties[-1] = 0.01
+    fit = Smooth(np.zeros(len(blocks)), penalties, 1.0, np.empty(0))
+    for _ in range(_ROUNDS):
+        coefficients, factor, _ = _step(problem, fit)
+        covariance = linalg.cho_solve(factor, np.eye(len(blocks)), check_finite=False)
+        learned = 1 - penalties * covariance.diagonal()
+        sizes = np.bincount(numbers, np.square(coefficients[is_tuned]))
+        best = np.bincount(numbers, learned[is_tuned]) / np.maximum(sizes, 1e-12)
+        penalties[is_tuned] = best.clip(*_PENALTIES)[numbers]
+        noise = 1.0
+        if not problem.is_logistic:
+            squares = problem.weights @ np.square(problem.target - problem.design @ coefficients)
+            noise = max(1e-6, squares / max(1, problem.weights.sum() - learned.sum()))
+        fit = Smooth(coefficients, penalties, noise, covariance)
+    return fit
+
+
+def refit(problem: Problem, fit: Smooth) -> Doubles:
+    """The coefficients for other rows, under the same penalties."""
+    for _ in range(_STEPS if problem.is_logistic else 1):
+        coefficients, _, gain = _step(problem, fit)
+        fit = fit._replace(coefficients=coefficients)
+        if gain < _SETTLED:
+            break
+    return fit.coefficients
+
+
+def _step(problem: Problem, fit: Smooth) -> tuple[Doubles, tuple[Doubles, bool], float]:
+    """One of Newton's. Also gives the Hessian's factor, and how far the loss fell."""
+    design, target, weights, is_logistic = problem
+    start, weights, index = fit.coefficients, weights / fit.noise, design @ fit.coefficients
+    scaled = design * np.sqrt(weights * slope(index, is_logistic))[:, None]
+    hessian = scaled.T @ scaled
+    hessian += np.diag(fit.penalties + 1e-11 * hessian.diagonal())
+    factor = linalg.cho_factor(hessian, check_finite=False)
+    gradient = design.T @ (weights * (target - link(index, is_logistic))) - fit.penalties * start
+    step = linalg.cho_solve(factor, gradient, check_finite=False)
+    moved = design @ step
+
+    def loss(part: float) -> float:
+        now = index + part * moved
+        cost = np.maximum(now, 0) + np.log1p(np.exp(-np.abs(now))) if is_logistic else now**2 / 2
+        return float(weights @ (cost - target * now) + fit.penalties @ (start + part * step) ** 2 / 2)
+
+    before, part = loss(0), 1.0
+    while (after := loss(part)) > before and part > 1e-3:
+        part /= 2
+    return start + part * step, factor, before - after
