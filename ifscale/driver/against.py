@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ifscale.connections.sql import is_sql_uri
-from ifscale.driver import saved_population
 from ifscale.driver.cohorts import rereadable
 from ifscale.driver.populations import PopulationRows, Populations, check_settings, index_rows
 from ifscale.errors import DataError, EmptyInputError, IfscaleError, SpecError
@@ -50,7 +49,9 @@ class _Held(Against):
 
 class _Saved(Against):
     def __init__(self, folder: Path, spec: Spec, *, is_final: bool) -> None:
-        self._saved, self._loaded = saved_population.Saved(folder), list[Populations]()
+        from ifscale.driver.saved_population import Saved  # it loads SciPy
+
+        self._saved, self._loaded = Saved(folder), list[Populations]()
         self.fingerprint = self._saved.manifest["fingerprint"]
         if not is_final:  # a stored audit is held to the fingerprint instead
             check_settings(spec, self._saved.spec, self._saved.manifest["columns"])

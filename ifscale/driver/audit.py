@@ -11,7 +11,6 @@ from ifscale.driver.cohorts import cohorts, rereadable
 from ifscale.driver.opening import Opener, check_shardable
 from ifscale.errors import DataError, EmptyInputError
 from ifscale.gates.gatekeeper import Gatekeeper
-from ifscale.insights.comparisons.groups import compare_groups
 from ifscale.insights.drivers import find_drivers
 from ifscale.insights.hot_spots import hot_spots
 from ifscale.insights.leads import find_leads
@@ -126,17 +125,20 @@ def _run_stages(
         executor.keep_input(outputs)
     if spec.leads:
         found |= find_leads(executor)
+    if history := executor.session.reference.history:
+        from ifscale.insights.comparisons.shifts import find_shifts
+
+        found["shifts"] = find_shifts(executor, history)
     if spec.drivers:
         found["drivers"] = find_drivers(executor.session, executor.workers, executor.progress)
-    keeps_features = is_held or spec.wants_cases or bool(spec.reference)
+    keeps_features = is_held or spec.wants_cases or bool(spec.reference or spec.carry)
     summary, worst, sample = _score(executor, outputs, keeps_features)
     if spec.wants_cases and outputs.keeps_files:
         cases += executor.explain(worst)
-    if spec.reference:
-        keep = outputs.keep if outputs.saves_rows else None
-        found["comparisons"] = compare_groups(
-            executor.session, sample, keep, executor.workers, executor.progress
-        )
+    if spec.reference or spec.carry:
+        from ifscale.insights.comparisons.study import study  # it loads SciPy
+
+        found |= study(executor, sample, outputs.keep if outputs.saves_rows else None)
     return cast(Summary, summary | found)
 
 

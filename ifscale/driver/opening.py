@@ -33,7 +33,6 @@ def _obstacles(spec: Spec) -> Iterator[str]:
     """The settings that need the whole table in one process."""
     used = {
         f"--mode {spec.mode.mode}": spec.mode.mode != "exact",
-        "--reference": spec.reference,
         "--drivers": spec.drivers,
         "--vectors": spec.vectors,
         "--neighbours": spec.neighbours,

@@ -84,6 +84,8 @@ def index_table(source: Source, spec: Spec, workers: Workers, progress: Progress
 
 
 def index_rows(rows: PopulationRows, workers: Workers, progress: Progress) -> OtherPopulation:
+    from ifscale.insights.comparisons.shifts import fit_history  # it loads SciPy
+
     reader = WholeReader(rows.source, workers, progress, is_population=True)
     executor = open_here(reader, rows.own_spec, rows.earlier)
     session, table = executor.session, executor.session.table
@@ -93,6 +95,8 @@ def index_rows(rows: PopulationRows, workers: Workers, progress: Progress) -> Ot
         with progress.stage("model", "Predicting the decisions", table.rows):
             expected, folds = fits.apply(executor.piece)
         fitted = replace(fitted, models=fits.as_data(session, folds), expected=expected)
+    if rows.stored or not rows.is_final:  # a stored result has its shifts already
+        fitted = replace(fitted, history=fit_history(executor))
     workers.storage.release()
 
     def read(names: Sequence[str], rows: Longs | None) -> Table:

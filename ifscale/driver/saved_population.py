@@ -20,6 +20,12 @@ import polars as pl
 import ifscale
 from ifscale.driver.populations import PopulationRows, Populations, Stored, index_rows
 from ifscale.errors import OutputError
+from ifscale.insights.comparisons.adjustment import Adjustment, Code, Means, Question
+from ifscale.insights.comparisons.estimates import Estimate
+from ifscale.insights.comparisons.rows import Figure
+from ifscale.insights.comparisons.shifts import History, Usual
+from ifscale.model.basis import Basis
+from ifscale.model.crossfit import CrossFit
 from ifscale.model.expectations import LeadModel
 from ifscale.model.inputs import KnownVector
 from ifscale.model.predictors import Additive, Blend, Curve, Predictor, Regressor, Trees
@@ -76,6 +82,7 @@ _CLASSES = (
     *(Population, Measure, Index, Tree, Sieve, PointSums),
     *(LeadModel, Predictor, Regressor, Additive, Trees, Curve, Blend, Misses, Expected),
     *OUTCOMES.values(),
+    *(History, Usual, Estimate, Figure, Adjustment, Question, Code, Means, Basis, CrossFit),
     *(KnownVector, Projection, VectorTrees),
 )
 

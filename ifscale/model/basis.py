@@ -46,7 +46,7 @@ class Basis(NamedTuple):
         columns = [
             _categories(values, size, share) if size > 0 else _curve(values, min(share, 9) - 2)
             if size == 0
-            else _slope(values, matrix[:, sizes == size])
+            else _slope(values, matrix[:: 1 + len(matrix) // 50, sizes == size])
             for values, size in zip(matrix.T, sizes, strict=True)
         ]  # fmt: skip
         basis = cls(sizes, *([column[n] for column in columns] for n in range(3)), np.empty((0, 0)))
@@ -71,7 +71,9 @@ class Basis(NamedTuple):
     def is_main(self) -> Array:
         """For each term."""
         pairs = zip(self.shapes, self.mains, strict=True)
-        return np.array([term < mains for own, mains in pairs for term in range(own.shape[1])], bool)
+        return np.array(
+            [term < mains for own, mains in pairs for term in range(own.shape[1])], bool
+        )
 
     def locate(self, matrix: Doubles) -> Places:
         at, beyond = np.zeros(matrix.T.shape, np.int64), np.zeros(matrix.T.shape)
@@ -122,7 +124,7 @@ def _categories(values: Doubles, size: int, share: int) -> tuple[Doubles, Double
 
 
 def _curve(values: Doubles, bends: int) -> tuple[Doubles, Doubles, int]:
-    """A straight line; one in the normal scores, which is near a logarithm; and ever finer waves."""
+    """A straight line; one in the normal scores, which is near a logarithm; and finer waves."""
     known = np.sort(values[~np.isnan(values)])
     known = known if len(known) else np.zeros(1)
     knots = np.unique(known[(_KNOT_SHARES * (len(known) - 1)).astype(np.intp)])
@@ -140,9 +142,8 @@ def _curve(values: Doubles, bends: int) -> tuple[Doubles, Doubles, int]:
     return knots, shapes, has_gaps + 1 + int(is_skewed)
 
 
-def _slope(values: Doubles, vector: Doubles) -> tuple[Doubles, Doubles, int]:
-    """A vector's coordinates share a unit, which keeps its geometry."""
-    some = vector[:: 1 + len(vector) // 50]
+def _slope(values: Doubles, some: Doubles) -> tuple[Doubles, Doubles, int]:
+    """A vector's coordinates share a unit, the distance between `some` of the vectors."""
     unit = np.sqrt(np.nansum(np.square(np.diff(some, axis=0))) / len(some)) or 1.0
     centre = np.nansum(values) / max(1, np.count_nonzero(~np.isnan(values)))
     return np.array([centre, unit]), np.array([[0.0], [1.0]]), 0

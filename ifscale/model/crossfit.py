@@ -99,16 +99,22 @@ def cross_fit(
     terms, groups = lesson.design.shape[1], lesson.members.shape[1]
     sizes = lesson.members.sum(axis=0)
     largest = np.argsort(-sizes, kind="stable")[: _MOST_OFFSETS if groups > 1 else 0]
-    design = np.hstack([lesson.design, lesson.members[:, largest].toarray(), np.ones((len(target), 1))])
+    design = np.hstack(
+        [lesson.design, lesson.members[:, largest].toarray(), np.ones((len(target), 1))]
+    )
     columns, problem = basis.column_of_term, Problem(design, target, lesson.weights, is_logistic)
-    blocks = np.where(basis.sizes < 0, 2 * len(basis.sizes) - basis.sizes, 2 * np.arange(len(basis.sizes)))
+    blocks = np.where(
+        basis.sizes < 0, 2 * len(basis.sizes) - basis.sizes, 2 * np.arange(len(basis.sizes))
+    )
     blocks = np.where(basis.is_main, blocks[columns] + 1 if shrinks else FREE, blocks[columns])
     whole = fit_smooth(problem, np.pad(blocks, (0, len(largest) + 1), constant_values=FREE))
     if not shrinks:
         whole.penalties[:terms][basis.sizes[columns] < 0] /= 10
     count = len(lesson.fits) * lesson.folds
     held = [lesson.fits[fit // lesson.folds] == fit for fit in range(count)]
-    found = np.array(list(each(lambda fit: refit(problem.of_rows(~held[fit]), whole), range(count))))
+    found = np.array(
+        list(each(lambda fit: refit(problem.of_rows(~held[fit]), whole), range(count)))
+    )
     offsets = np.repeat(found[:, -1:], groups, axis=1)
     offsets[:, largest] += found[:, terms:-1]
     model = CrossFit(basis.effects(found[:, :terms]), offsets, is_logistic, is_seen, [])
@@ -125,7 +131,9 @@ def cross_fit(
         assert isinstance(trees, Trees)
         added, left, weights = trees.logits(matrix[~seen]), left[~seen], lesson.weights[~seen]
         products = weights * added * left
-        return trees, np.array([products.sum(), products @ products, weights @ added**2, weights @ left**2])
+        return trees, np.array(
+            [products.sum(), products @ products, weights @ added**2, weights @ left**2]
+        )
 
     if min(np.count_nonzero(~own) for own in held) < _FEWEST_FOR_TREES or not is_seen.any():
         return model, problem, whole

@@ -11,6 +11,7 @@ from ifscale.runtime.arrays import Array, Doubles, Longs
 FREE = -1  # the block of the terms that are hardly shrunk
 _ROUNDS, _STEPS = 12, 8
 _PENALTIES = 0.003, 1e5
+_TAIL = 0.005
 _SETTLED = 0.05  # a step that lowers the loss by less
 
 
@@ -31,6 +32,12 @@ class Smooth(NamedTuple):
     penalties: Doubles
     noise: float  # the variance that remains of an amount, or else 1
     covariance: Doubles
+
+
+def tamed(amounts: Doubles) -> Doubles:
+    """So that a few wild amounts do not pull the others' along."""
+    low, high = np.quantile(amounts, [_TAIL, 1 - _TAIL])
+    return amounts.clip(2 * low - high, 2 * high - low) if low < high else amounts
 
 
 def link(index: Doubles, is_logistic: bool) -> Doubles:
@@ -89,7 +96,9 @@ def _step(problem: Problem, fit: Smooth) -> tuple[Doubles, tuple[Doubles, bool],
     def loss(part: float) -> float:
         now = index + part * moved
         cost = np.maximum(now, 0) + np.log1p(np.exp(-np.abs(now))) if is_logistic else now**2 / 2
-        return float(weights @ (cost - target * now) + fit.penalties @ (start + part * step) ** 2 / 2)
+        return float(
+            weights @ (cost - target * now) + fit.penalties @ (start + part * step) ** 2 / 2
+        )
 
     before, part = loss(0), 1.0
     while (after := loss(part)) > before and part > 1e-3:

@@ -1,7 +1,7 @@
 """A decision that is a number, such as a price or a score."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -117,11 +117,6 @@ class AmountOutcome(Outcome):
         narrower = misses.spreads.searchsorted(spreads).clip(max=rows - 1) / rows
         found = strata(misses.edges.searchsorted(amounts), 1 - narrower)
         return Expected(as_large / rows, sizes > allowed_gap(self.within, amounts), found)
-
-    def compared(self) -> Iterator[tuple[Outcome, str | None, float]]:
-        values = np.sort(self.values)
-        within = float(allowed_gap(self.within, values.mean()))
-        yield self, None, 2 * min(within, float(values.std())) or 1.0
 
     def level(self, means: Doubles) -> Doubles:
         return np.asarray(self.low + (means[:, 0] * 2**HALF_BITS + means[:, 1]) * self._step)

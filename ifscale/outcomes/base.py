@@ -201,9 +201,9 @@ class Outcome(ABC):
         """The leads in sets, each with which of the values `theirs` can be set against it."""
         yield leads, np.ones(len(theirs), bool)
 
-    @abstractmethod
-    def compared(self) -> Iterator[tuple["Outcome", str | None, float]]:
-        """Each figure in which groups can differ, its class, and the size of a whole gap."""
+    def compared(self) -> Iterator[tuple["Outcome", str | None]]:
+        """Each figure in which groups can differ, and its class if it is the rate of one."""
+        yield self, None
 
     def level(self, means: Doubles) -> Doubles:
         """That figure, from means of its summands."""

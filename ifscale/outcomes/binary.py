@@ -67,8 +67,8 @@ class BinaryOutcome(ClassOutcome):
     def target(self, number: int) -> Array:
         return self.values
 
-    def compared(self) -> Iterator[tuple[Outcome, str | None, float]]:
-        yield self, None, 1.0
+    def compared(self) -> Iterator[tuple[Outcome, str | None]]:
+        yield self, None
 
     def summary(self) -> dict[str, Any]:
         return {"positive": self.labels[1], "negative": self.labels[0]}

@@ -113,9 +113,9 @@ class ClassOutcome(Outcome):
         for own in np.unique(self.values[leads]):
             yield leads[self.values[leads] == own], theirs != own
 
-    def compared(self) -> Iterator[tuple[Outcome, str | None, float]]:
+    def compared(self) -> Iterator[tuple[Outcome, str | None]]:
         for number, label in enumerate(self.labels):
-            yield OUTCOMES["binary"](self.values == number), label, 1.0
+            yield OUTCOMES["binary"](self.values == number), label
 
     def summary(self) -> dict[str, Any]:
         return {"classes": list(map(str, self.labels))}

@@ -52,13 +52,13 @@ def check_fit(scan: Scan, spec: Spec, workers: Workers, *, holds_rows: bool, kee
         storage.reserve(approx_memory(spec, rows), "Approx mode", fix)
     if spec.leads:
         storage.reserve(_TO_COUNT_LEADS * rows, "Finding leads", "leave out --leads")
-    if spec.reference or spec.drivers or (spec.leads and spec.against is None):
+    if spec.drivers or (spec.leads and spec.against is None):
         # The fit reserves anew, once it knows the rows.
         is_category = np.array([not is_quantity(scan.schema[name]) for name in spec.features])
         sampled, folds = sample_plan(rows, len(is_category))
         reserve_models(storage, min(rows, sampled), folds, is_category)
     if spec.reference and spec.mode.mode in ("exact", "auto"):
-        per_row = (450 if _has_wide_sums(spec) else 200) + 48 * len(spec.k)
+        per_row = 120
         storage.reserve(per_row * rows, "Comparing groups", "use --mode sample")
     _check_disk(storage, rows * bytes_a_row(scan.schema, spec), keeps, audit)
 

@@ -8,8 +8,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
+import numpy as np
+
 from ifscale.metrics.scores import Scores
-from ifscale.model.inputs import Inputs
+from ifscale.model.inputs import Inputs, Known
 from ifscale.model.sample import Sample, content_hashes
 from ifscale.outcomes.base import Expected, Outcome
 from ifscale.pipeline.cases import Case
@@ -30,12 +32,17 @@ from ifscale.table.table import Table
 T = TypeVar("T")
 
 
-class Target(NamedTuple):
-    """What a model predicts, and from which columns."""
+@dataclass(frozen=True, eq=False)
+class Target:
+    """What a model predicts, and from which columns. Without a decision, all rows are alike."""
 
     names: tuple[str, ...]
-    decision: int
+    decision: int | None
     number: int = 1  # of those that it has `modelled`
+    known: Mapping[str, Known] | None = None  # how to read the columns, if not as the session does
+
+    def inputs(self, session: Session) -> Inputs:
+        return Inputs.of(session.table, session.spec, self.names, self.known or session.whole)
 
 
 @dataclass(frozen=True)
@@ -48,11 +55,13 @@ class Piece:
     _hashed: dict[Target, Words] = field(default_factory=dict)  # the last one asked for
 
     def values(self, target: Target) -> Array:
+        if target.decision is None:
+            return np.ones(self.session.people.rows, bool)
         return self.session.people.outcomes[target.decision].target(target.number)
 
     def hashed(self, target: Target) -> tuple[Inputs, Words]:
         """The rows as a model reads them, and the hashes of their contents."""
-        inputs = self.session.inputs(target.names)
+        inputs = target.inputs(self.session)
         if target not in self._hashed:
             self._hashed.clear()
             self._hashed[target] = content_hashes(inputs, self.values(target), self.workers)

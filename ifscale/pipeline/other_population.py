@@ -64,6 +64,7 @@ class Fitted:
     notations: Notations = field(default_factory=dict)  # how its columns were read
     places: Longs | None = None
     hashes: Words | None = None  # of the rows, ascending, if they have no ids
+    history: Any = None
 
     @classmethod
     def of(cls, session: Session, workers: Workers, progress: Progress) -> Self:
@@ -165,6 +166,10 @@ class OtherPopulation(Reference):
     @property
     def models(self) -> Sequence[LeadModel]:
         return self.fitted.models
+
+    @property
+    def history(self) -> Any:
+        return self.fitted.history
 
     def decided(self, session: Session) -> Decided:
         return self.fitted

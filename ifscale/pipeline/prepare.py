@@ -85,6 +85,7 @@ class Reader(ABC):
 def prepare(reader: Reader, written: Spec, earlier: Screening = NO_GUESSES) -> Session:
     """A baseline's `earlier` guesses stand."""
     source, reference, progress = reader.source, reader.reference, reader.progress
+    named = {name for own in written.similarities for name in own.features}
     written = reference.adapted(written, source)
     spec, scan = open_scan(source, written, progress)
     reader.read(spec, scan)
@@ -118,11 +119,14 @@ def prepare(reader: Reader, written: Spec, earlier: Screening = NO_GUESSES) -> S
     for warning in [*warnings, *scan.warnings, *unused_settings(written, spec)]:
         progress.caution(warning)
     missing = {name: table.columns[name].missing for name in spec.features}
+    defaults = [name for name in spec.features if name not in named]
     notations = {**scan.notations, **quantities.notations}
     provenance = Provenance(
         session.provenance.fingerprints, source.columns, notations, missing, screening.left_out
     )
-    return replace(session, provenance=replace(provenance, against=against))
+    return replace(
+        session, provenance=replace(provenance, against=against, default_features=defaults)
+    )
 
 
 def _screen(reader: Reader, written: Spec, spec: Spec, earlier: Screening) -> Screening:

@@ -39,6 +39,7 @@ class Provenance:
     missing_values: dict[str, int] = field(default_factory=dict)  # by feature
     left_out: dict[str, str] = field(default_factory=dict)
     against: Against | None = None
+    default_features: Sequence[str] = ()  # those that nobody named
 
 
 class Decided(Protocol):
@@ -94,6 +95,11 @@ class Reference:
     def models(self) -> Sequence[LeadModel]:
         """Of its decisions, if they were fitted before the session began."""
         return ()
+
+    @property
+    def history(self) -> Any:
+        """What it has learned of its own decisions, to tell a shift from them."""
+        return None
 
     def own_rows(self, table: Table) -> Longs:
         """For each of the table's rows, another row of the reference that is the same, or -1."""

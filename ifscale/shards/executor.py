@@ -9,6 +9,7 @@ import numpy as np
 
 from ifscale.errors import DataError, SpecError
 from ifscale.insights import hot_spots
+from ifscale.insights.comparisons.shifts import fit_history
 from ifscale.insights.leads import Fits
 from ifscale.model.sample import Sample, check_amounts, check_counts
 from ifscale.outcomes.amount import AmountOutcome
@@ -181,7 +182,7 @@ class ShardedExecutor(Executor):
 
     def check_target(self, target: Target) -> None:
         roster = self.survey.roster
-        if isinstance(amounts := roster.labels[target.decision], AmountOutcome):
+        if isinstance(amounts := roster.labels[target.decision or 0], AmountOutcome):
             check_amounts(roster.pieces.rows, amounts.low, amounts.high)
         else:
             check_counts(roster.pieces.rows, sampling.positives(roster, target))
@@ -214,6 +215,7 @@ class ShardedExecutor(Executor):
             unknown = [[np.zeros(1, np.uint8)] * len(own) for own in fits.fits]
             fitted = replace(fitted, models=fits.as_data(session, unknown))
             self.folds = lambda files, number: fits.folds(piece(files, number))
+        fitted = replace(fitted, history=fit_history(self))
         return OtherPopulation.of(session, fitted, _no_rows, self.progress.cautions, noted)
 
     def keep_input(self, outputs: Delivery) -> None:

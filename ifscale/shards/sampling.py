@@ -11,7 +11,6 @@ from ifscale.runtime.arrays import Longs, Words
 from ifscale.shards.parcels import Parcel, part_of, post, unpack
 from ifscale.shards.pieces import Jobs
 from ifscale.shards.survey import Roster
-from ifscale.similarity.known import KnownColumn
 from ifscale.spark.cluster import Letters, Stage
 from ifscale.spark.shared_files import SharedFiles
 
@@ -22,21 +21,25 @@ def draw(
     jobs: Jobs,
     roster: Roster,
     piece_of: PieceOf,
-    whole: Mapping[str, KnownColumn],
+    whole: Mapping[str, Any],
     target: Target,
     size: int,
     folds: int,
 ) -> Sample:
-    rows, has_classes = roster.pieces.rows, bool(roster.labels[target.decision].labels)
-    ranks, weights = picked_ranks(rows, positives(roster, target) if has_classes else rows, size)
+    rows = roster.pieces.rows
+    ranks, weights = picked_ranks(rows, positives(roster, target), size)
     picked = _hashes_at(jobs, len(roster.pieces), piece_of, target, ranks)
     found = _rows_with(jobs, roster.pieces.starts, piece_of, target, picked)
-    sizes = np.array([whole[name].size for name in sorted(target.names)])
+    sizes = np.array([(target.known or whole)[name].size for name in sorted(target.names)])
     own = found["matrix"], found["row"], sizes, found.get("person")
-    return Sample(rows, picked, weights, folds, *own, None if has_classes else found["target"])
+    amounts = None if found["target"].dtype == bool else found["target"]
+    return Sample(rows, picked, weights, folds, *own, amounts)
 
 
 def positives(roster: Roster, target: Target) -> int:
+    """All rows count as such, unless the target is a class."""
+    if target.decision is None or not roster.labels[target.decision].labels:
+        return roster.pieces.rows
     return int(roster.blocks.counts[target.decision][target.number : target.number + 1].sum())
 
 

@@ -12,6 +12,7 @@ SIMILARITIES = 32
 DECISIONS = 100
 CLASSES = 50
 GROUP_VALUES = 10_000
+UNITS = 10_000  # of a carried column, to be benchmarked
 SHARES = 100  # columns of one group
 EXTRA_ROWS = 10_000  # above or below a table in a text file
 REVIEWED = 100_000  # leads, whose records then fit one sheet

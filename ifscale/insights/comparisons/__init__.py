@@ -1,8 +1,6 @@
-"""Sets each group against a reference group, among similar rows.
+"""Gaps between groups, units beside the typical one, and shifts from a population.
 
-Where groups differ in their features, the reference neighbours lie to one side of a row, and
-even a blind rule shows a gap. So the same gap is taken of a group-blind `surrogate` of the
-decisions, and only the difference counts. `gauges` has what a search adds up for that, `groups`
-runs the searches, `weighted` allows for row weights, and `shares` estimates the gaps of groups that
-are known only as probabilities.
+All three ask what is left of the decisions once the cases are allowed for. `rows` reads the table
+for that, `controls` says which columns to allow for, `adjustment` models them, and `estimates`
+turns sums of what is left into figures and statuses. `matched` gives a gap a second opinion.
 """

@@ -1,0 +1,293 @@
+"""Models the decisions and the groups from the controls, and gives what is left of each.
+
+The decisions' model has an offset for each group, so that it cannot learn unequal treatment as an
+effect of the controls. E[y | x] is then its mean over the groups, as likely as x makes them, and a
+gap is right if either model is.
+
+A model learns only part of the effect of a code that few rows have, such as a postcode. Where
+groups live apart, the rest would pass for a gap. So rows are compared within each such code.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ifscale.insights.comparisons.rows import Reading, Rows, Sampled, Totals, share_of
+from ifscale.model.basis import FEW_CATEGORIES, Basis, Places
+from ifscale.model.crossfit import CrossFit, Lesson, Prediction, cross_fit, everyone
+from ifscale.model.smooth import Problem, Smooth, tamed
+from ifscale.pipeline.executor import Executor
+from ifscale.runtime.arrays import Array, Doubles, Longs
+
+_MOST_CODES = 3
+_WITHOUT_TERM = 0.1  # the share of a category's rows beyond which it is a code
+_LEAST_AGREEMENT, _LEAST_Z = 0.01, 3.5  # of residuals that share a value, if that is a code
+_TIMES_THE_GROUP, _FEWEST_KEPT = 5, 1_000  # the reference's rows that a group's model learns from
+_TESTED_GROUPS = 5
+_LEAST_CHANCE = 1e-4
+_BYTES_A_TERM, _SCIKIT_LEARN = 48, 100_000_000
+
+ALL = slice(None)
+Whole = tuple[Problem, Smooth]  # a fit to all the sampled rows
+
+
+class Question(NamedTuple):
+    controls: tuple[str, ...]
+    grouping: int | None = None
+    reference: int | None = None
+    groups: tuple[int, ...] = ()  # to set against it
+    units: tuple[str, ...] = ()  # among the controls
+
+
+class Left(NamedTuple):
+    """What a model leaves of a column, in some of a batch's rows."""
+
+    values: Doubles
+    rows: Longs | slice = ALL
+    mass: Doubles | float = 1.0  # how far each row is in the group or in the reference
+    stretch: Doubles | float = 1.0
+
+
+@dataclass(frozen=True)
+class Means:
+    """Of a residual, for each value of a code."""
+
+    keys: Doubles
+    sums: Doubles  # [rows, weight or weighted residual, key]
+
+    @classmethod
+    def of(cls, keys: Doubles, parts: Iterable[Doubles]) -> Self:
+        keys, places = np.unique(keys, return_inverse=True)
+        return cls(keys, np.array([np.bincount(places, own, len(keys)) for own in parts], float))
+
+    def __add__(self, other: Self) -> Self:
+        return self.of(np.r_[self.keys, other.keys], np.hstack([self.sums, other.sums]))
+
+    def at(self, keys: Doubles) -> tuple[Doubles, Doubles]:
+        """The means, which are 0 for a new value, and their rows."""
+        places = self.keys.searchsorted(keys).clip(max=len(self.keys) - 1)
+        rows, weight, total = self.sums[:, places] * (self.keys[places] == keys)
+        return total / np.maximum(weight, 1e-300), rows
+
+
+class Code(NamedTuple):
+    column: int
+    means: Mapping[str, Means]  # by residual
+
+
+@dataclass(frozen=True)
+class Adjustment:
+    question: Question
+    columns: Longs  # of the rows' matrix
+    names: list[str]  # the control of each of them
+    basis: Basis
+    figures: list[CrossFit]
+    groups: dict[int, CrossFit] = field(default_factory=dict)
+    noises: Sequence[float] = ()  # for each figure: the variance that is left
+    codes: Sequence[Code] = ()
+
+    def typical(self, figure: int, column: int) -> float:
+        """The median effect of a column's categories."""
+        start, stop = self.basis.starts[column : column + 2]
+        effects = self.figures[figure].effects[:, start : stop - 1].mean(axis=0)
+        return float(np.median(effects)) if len(effects) else 0.0
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some rows under an adjustment."""
+
+    model: Adjustment
+    rows: Rows
+
+    @cached_property
+    def matrix(self) -> Doubles:
+        return self.rows.matrix[:, self.model.columns]
+
+    @cached_property
+    def places(self) -> Places:
+        return self.model.basis.locate(self.matrix)
+
+    @cached_property
+    def members(self) -> Any:
+        grouping = self.model.question.grouping
+        return everyone(len(self.matrix)) if grouping is None else self.rows.members[grouping]
+
+    @cached_property
+    def predictions(self) -> list[Prediction]:
+        basis, fits = self.model.basis, self.rows.fits
+        return [own.predict(basis, self.places, fits) for own in self.model.figures]
+
+    @cached_property
+    def offsets(self) -> list[Doubles]:
+        return [own.own_offset(self.rows.fits, self.members) for own in self.model.figures]
+
+    def fitted(self, figure: int, group: int | None = None, change: Doubles | float = 0) -> Doubles:
+        """For each row as it is, or as if it were in the group."""
+        model, predicted = self.model.figures[figure], self.predictions[figure]
+        offset = self.offsets[figure] if group is None else model.offset(self.rows.fits, group)
+        return model.link(predicted.index + offset + change) + predicted.rest
+
+    def variances(self, figure: int, expected: Doubles) -> Doubles | float:
+        if not self.model.figures[figure].is_logistic:
+            return self.model.noises[figure]
+        chances = expected.clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE)
+        return chances * (1 - chances)
+
+    def of_figure(self, figure: int) -> Left:
+        return self._within(
+            f"figure {figure}", Left(self.rows.values[figure] - self.fitted(figure))
+        )
+
+    def of_unit(self, figure: int, name: str) -> Left:
+        """Beside what a unit with the typical effect would give."""
+        column = self.model.names.index(name)
+        change = self.model.typical(figure, column) - self.predictions[figure].terms[column]
+        left = Left(self.rows.values[figure] - self.fitted(figure, change=change))
+        return self._within(f"unit {figure} {name}", left)
+
+    def of_group(self, group: int) -> Left:
+        model, reference = self.model.groups[group], self.model.question.reference or 0
+        own = share_of(self.members, group)
+        rows = np.flatnonzero(mass := own + share_of(self.members, reference))
+        fits = self.rows.fits[:, rows]
+        predicted = model.predict(self.model.basis, self.places.of_rows(rows), fits)
+        chances = (model.link(predicted.index + model.offset(fits)) + predicted.rest).clip(0, 1)
+        return self._within(
+            f"group {group}", Left(own[rows] - mass[rows] * chances, rows, mass[rows])
+        )
+
+    def keys(self, column: int) -> Doubles:
+        return np.nan_to_num(self.matrix[:, column], nan=np.inf)
+
+    def _within(self, key: str, left: Left) -> Left:
+        for column, means in self.model.codes:
+            if key in means and len(left.values):
+                mean, rows = means[key].at(self.keys(column)[left.rows])
+                stretch = left.stretch * np.sqrt(np.maximum(rows, 2) / np.maximum(rows - 1, 1))
+                left = left._replace(values=left.values - left.mass * mean, stretch=stretch)
+        return left
+
+
+def _means(model: Adjustment, column: int, rows: Rows) -> Totals:
+    batch, question, figures = Batch(model, rows), model.question, range(len(model.figures))
+
+    def residuals() -> Iterator[tuple[str, Left]]:
+        yield from ((f"figure {at}", batch.of_figure(at)) for at in figures)
+        yield from ((f"group {group}", batch.of_group(group)) for group in model.groups)
+        for name in () if model.names[column] in question.units else question.units:
+            yield from ((f"unit {at} {name}", batch.of_unit(at, name)) for at in figures)
+
+    keys, found = batch.keys(column), {}
+    for key, (values, own, mass, _) in residuals():
+        weights = rows.weights[own]
+        found[key] = Means.of(keys[own], [np.ones(len(values)), weights * mass, weights * values])
+    return found
+
+
+def adjust(
+    executor: Executor, reading: Reading, sampled: Sampled, question: Question
+) -> tuple[Adjustment, list[Whole], dict[int, Smooth]]:
+    """Also gives each figure's fit to the whole sample, and each group's."""
+    from ifscale.model.folds import fitting
+
+    rows, places = sampled.rows, sampled.inputs.places
+    pairs = [
+        (at, name)
+        for name in question.controls
+        for at in range(places[name].start, places[name].stop)
+    ]
+    columns, names = np.array([at for at, _ in pairs], np.int64), [name for _, name in pairs]
+    with (
+        executor.progress.stage("compare", "Modelling the decisions"),
+        fitting(executor.workers) as each,
+    ):
+        basis = Basis.of(rows.matrix[:, columns], sampled.inputs.sizes[columns])
+        terms = len(basis.column_of_term)
+        needed = _SCIKIT_LEARN + _BYTES_A_TERM * terms * (len(rows.matrix) + terms)
+        executor.workers.storage.reserve(needed, "Modelling the decisions", "use fewer features")
+        batch = Batch(Adjustment(question, columns, names, basis, []), rows)
+        parts = batch.places, basis.design(batch.places), batch.members, rows.weights
+        lesson = Lesson(*parts, rows.fits, reading.folds)
+        fit = partial(cross_fit, basis, each=each)
+        is_seen, figures, wholes = ~np.isin(names, question.units), [], []
+        for figure, values in zip(reading.figures, rows.values, strict=True):
+            target = values if figure.is_rate else tamed(values)
+            own, *whole = fit(
+                lesson, target, is_logistic=figure.is_rate, shrinks=False, is_seen=is_seen
+            )
+            figures.append(own)
+            wholes.append((whole[0], whole[1]))
+        groups = {
+            at: _fit_group(fit, lesson, at, question.reference or 0) for at in question.groups
+        }
+        model = replace(
+            batch.model, figures=figures, groups={at: own for at, (own, _) in groups.items()}
+        )
+        batch = Batch(model, rows)
+        noises = [float(np.mean(batch.of_figure(at).values ** 2)) for at in range(len(figures))]
+        model, codes = replace(model, noises=noises), _codes(batch, sampled.independent)
+    for column in codes:
+        means = reading.total(
+            executor, f"Allowing for {names[column]}", partial(_means, model, column)
+        )
+        model = replace(model, codes=[*model.codes, Code(column, means)])
+    return model, wholes, {at: whole for at, (_, whole) in groups.items()}
+
+
+def _fit_group(
+    fit: Callable[..., Any], lesson: Lesson, group: int, reference: int
+) -> tuple[CrossFit, Smooth]:
+    own = share_of(lesson.members, group)
+    mass = own + share_of(lesson.members, reference)
+    members, others = np.flatnonzero(own), np.flatnonzero((own == 0) & (mass > 0))
+    step = max(1, len(others) // max(_FEWEST_KEPT, _TIMES_THE_GROUP * len(members)))
+    rows = np.sort(np.r_[members, others[::step]])
+    weights = (lesson.weights * mass * np.where(own, 1, step))[rows]
+    is_seen, target = np.ones(len(lesson.places.at), bool), own[rows] / mass[rows]
+    model, _, whole = fit(
+        lesson.of_rows(rows, weights), target, is_logistic=True, shrinks=True, is_seen=is_seen
+    )
+    return model, whole
+
+
+def _codes(batch: Batch, independent: Longs) -> list[int]:
+    """The large categories, and the numbers and dates that behave like one. Units come last."""
+    model, basis, found = batch.model, batch.model.basis, []
+    residuals = [[batch.of_figure(at) for at in range(len(model.figures))]]
+    if model.groups:
+        residuals.append(list(map(batch.of_group, list(model.groups)[:_TESTED_GROUPS])))
+    is_independent = np.zeros(len(batch.matrix), bool)
+    is_independent[independent] = True
+    for column in np.flatnonzero((basis.sizes == 0) | (basis.sizes > FEW_CATEGORIES)).tolist():
+        is_category = basis.sizes[column] > 0
+        if (
+            is_category
+            and np.mean(batch.places.at[column] == basis.starts[column + 1] - 1) < _WITHOUT_TERM
+        ):
+            continue
+        levels = np.unique(batch.keys(column), return_inverse=True)[1]
+        agree = [max(_agreement(levels, is_independent, own) for own in some) for some in residuals]
+        is_shared = np.mean(np.bincount(levels[independent])[levels[independent]] > 1) > 0.5
+        if all(agree) or (is_shared and (is_category or any(agree))):
+            found.append((-sum(agree), column))
+    columns = [column for _, column in sorted(found)[:_MOST_CODES]]
+    return sorted(columns, key=lambda column: model.names[column] in model.question.units)
+
+
+def _agreement(levels: Array, is_independent: Array, left: Left) -> float:
+    """The correlation of residuals that share a level, if it is beyond doubt. Otherwise 0."""
+    levels, values = (
+        levels[left.rows][is_independent[left.rows]],
+        left.values[is_independent[left.rows]],
+    )
+    counts, sums, squares = (np.bincount(levels, own) for own in (None, values, values**2))
+    covariances = (sums**2 - squares)[counts > 1] / (counts * (counts - 1))[counts > 1]
+    if len(covariances) <= FEW_CATEGORIES or not values.any():
+        return 0.0
+    doubt = _LEAST_Z * covariances.std() / np.sqrt(len(covariances))
+    agreement = float(covariances.mean() / np.mean(values**2))
+    return agreement if covariances.mean() > doubt and agreement > _LEAST_AGREEMENT else 0.0
