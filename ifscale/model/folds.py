@@ -17,6 +17,7 @@ from sklearn.metrics import roc_auc_score
 from threadpoolctl import ThreadpoolController
 
 from ifscale.model.amounts import fit_amounts
+from ifscale.model.calibration import calibrate, log_loss
 from ifscale.model.inputs import Inputs
 from ifscale.model.learners import fit_additive, fit_trees, of_rows
 from ifscale.model.predictors import (
@@ -160,7 +161,7 @@ def fit_sample(sample: Sample, each: Each, storage: Storage) -> Fit:
         sample.picked,
         dealt,
         chances,
-        1 - _loss(chances, decided, weights) / _loss(blind, decided, weights),
+        1 - log_loss(chances, decided, weights) / log_loss(blind, decided, weights),
         float(np.average((chances >= 0.5) == decided, weights=weights)),
         float(roc_auc_score(decided, chances)),
     )
@@ -182,7 +183,10 @@ def _fit(sample: Sample, dealt: Longs, sizes: Longs, each: Each) -> tuple[list[P
     additive = list(each(partial(learn, fit_additive), range(folds)))
 
     def with_trees(fold: int, most: int = _MOST_TREES) -> list[Any]:
-        return [additive[fold], learn(fit_trees, fold, additive[fold], most)]
+        return [
+            additive[fold],
+            learn(partial(fit_trees, is_quick=True), fold, additive[fold], most),
+        ]
 
     def trees_pay(fold: int) -> bool:
         own = held[fold]
@@ -197,17 +201,16 @@ def _fit(sample: Sample, dealt: Longs, sizes: Longs, each: Each) -> tuple[list[P
     for own, some in zip(held, found, strict=True):
         logits[own] = some - oversampling
 
-    def predictor(fold: int) -> Predictor:
+    def blended(fold: int) -> Blend:
         own = held[fold]
         blend, _ = _fit_blend(logits[~own], positive[~own], weights[~own])
         chances[own] = blend.chances(logits[own])
-        return Predictor(learners[fold], oversampling, blend)
+        return blend
 
-    return list(each(predictor, range(folds))), chances
-
-
-def _loss(chances: Doubles, positive: Array, weights: Doubles) -> float:
-    return float(-(weights * np.log(np.where(positive, chances, 1 - chances))).sum())
+    blends = list(each(blended, range(folds)))
+    calibrations, chances = calibrate(chances, positive, weights, held)
+    parts = zip(learners, blends, calibrations, strict=True)
+    return [Predictor(own, oversampling, blend, curve) for own, blend, curve in parts], chances
 
 
 def _fit_blend(logits: Doubles, positive: Array, weights: Doubles) -> tuple[Blend, float]:
@@ -217,7 +220,7 @@ def _fit_blend(logits: Doubles, positive: Array, weights: Doubles) -> tuple[Blen
     stiffness = np.r_[np.ones(learners), 0.1]  # keeps a few rows from saying too much
 
     def penalised(parameters: Doubles) -> float:
-        loss = _loss(Blend(parameters).chances(logits), positive, weights)
+        loss = log_loss(Blend(parameters).chances(logits), positive, weights)
         return loss + float(stiffness @ np.square(parameters - start))
 
     bounds = [*[(0, None)] * learners, (-16, 0)]

@@ -110,15 +110,21 @@ def _logistic(logits: Any) -> Any:
     return np.asarray(1 / (1 + np.exp(-np.maximum(logits, -700))))
 
 
+def calibrated(chances: Doubles, calibration: Curve) -> Doubles:
+    return np.asarray(_logistic(calibration.at(np.log(chances / (1 - chances)))))
+
+
 class Predictor(NamedTuple):
     """The model of one fold."""
 
     learners: list[Additive | Trees]
     oversampling: float  # the log-odds that the sample added to the positive rows
     blend: Blend
+    calibration: Curve  # from the blend's log-odds to those that held-out rows bear out
 
     def predict(self, matrix: Doubles) -> Doubles:
-        return self.blend.chances(logits_of(self.learners, matrix) - self.oversampling)
+        chances = self.blend.chances(logits_of(self.learners, matrix) - self.oversampling)
+        return calibrated(chances, self.calibration)
 
 
 class Regressor(NamedTuple):
