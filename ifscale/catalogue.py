@@ -74,9 +74,13 @@ _PAIR = Need(
     lambda keys: len(keys["similarity"]) > 1,
     "compares two similarities. Add a second with --similarity.",
 )
-_REFERENCE = Need(
-    lambda keys: keys["reference"],
-    "compares groups with a reference. Give --reference COLUMN=VALUE.",
+REFERENCE = Need(
+    lambda keys: keys.get("reference"), "compares groups with a reference. Give --reference COLUMN."
+)
+CARRY = Need(lambda keys: keys.get("carry"), "is on units, such as officers. Give --carry COLUMN.")
+AGAINST = Need(
+    lambda keys: keys.get("against") is not None,
+    "is on a shift from a population. Name one with --against.",
 )
 WEIGHTS = Need(lambda keys: keys.get("row_weight"), "is on weights. Give --row-weight COLUMN.")
 AMOUNTS = Need(_some_type_has("mean_amount"), "is on amounts. Give --decision-type amount.")
@@ -93,7 +97,10 @@ class Metric(NamedTuple):
     uses: Use = Use.GATE
     direction: int = 0  # 1 if more is better, -1 if less is
     needs: Need = NOTHING
-    section: Literal["metrics", "robustness", "comparisons"] = "metrics"
+    section: Literal["metrics", "robustness", "comparisons", "units", "shifts"] = "metrics"
+    key: str = ""  # its field in those records, if that has another name
+    counts_found: bool = False  # it is the number of those records whose status is found
+    of_neighbours: bool = False  # a gap that only the rows searched enter, and no group_shares
     by_group: bool = True
     of_scored: bool = False  # it is 0 or perfect if nobody is scored, which must not pass a gate
     counts_flags: bool = False  # it grows with the table, so its change cannot be gated
@@ -107,7 +114,10 @@ _MAIN = _SHOWN | Use.HISTORY | Use.SCORER
 _OF_FLAGS: dict[str, Any] = {"direction": -1, "of_scored": True, "counts_flags": True}
 _OF_SEARCH: dict[str, Any] = {"needs": _APPROX, "of_scored": True}
 _OF_PAIRS: dict[str, Any] = {"needs": _PAIR, "section": "robustness", "by_group": False}
-_OF_GAPS: dict[str, Any] = {"needs": _REFERENCE, "section": "comparisons"}
+_OF_GAPS: dict[str, Any] = {"needs": REFERENCE, "section": "comparisons"}
+_OF_NEIGHBOURS: dict[str, Any] = _OF_GAPS | {"of_neighbours": True}
+_OF_SHIFTS: dict[str, Any] = {"needs": AGAINST, "section": "shifts"}
+_FOUND: dict[str, Any] = {"key": "status", "counts_found": True}
 
 _ALL = (
     Metric("flag_rate", "Flag rate", "share", _RATE | Use.REPORT, -1),
@@ -144,9 +154,19 @@ _ALL = (
     Metric("sric", "Flag changes (SRIC)", "share", **_OF_PAIRS),
     Metric("prop_change", "Score changes", "share", **_OF_PAIRS),
     Metric("max_change", "Largest change", "score", **_OF_PAIRS),
-    Metric("gap", "Raw gap", "points", **_OF_GAPS),
-    Metric("blind_gap", "Blind gap", "points", **_OF_GAPS),
+    Metric("gap", "Gap among neighbours", "points", **_OF_NEIGHBOURS),
+    Metric("blind_gap", "Blind gap", "points", **_OF_NEIGHBOURS),
+    Metric("matched_gap", "Matched gap", "points", **_OF_NEIGHBOURS),
+    Metric("raw_gap", "Raw gap", "points", **_OF_GAPS),
+    Metric("raw_ratio", "Raw ratio", "amount", **_OF_GAPS),
     Metric("adjusted_gap", "Adjusted gap", "points", **_OF_GAPS),
+    Metric("adjusted_ratio", "Adjusted ratio", "amount", **_OF_GAPS),
+    Metric("affected", "Affected", "amount", counts_flags=True, **_OF_GAPS),
+    Metric("overlap", "Overlap", "score", **_OF_GAPS),
+    Metric("detectable", "Smallest detectable gap", "points", **_OF_GAPS),
+    Metric("units_found", "Units found", "count", needs=CARRY, section="units", **_FOUND),
+    Metric("shifts_found", "Shifts found", "count", by_group=False, **_OF_SHIFTS, **_FOUND),
+    Metric("shift", "Shift", "points", key="difference", **_OF_SHIFTS),
 )  # fmt: skip
 METRICS = {metric.name: metric for metric in _ALL}
 

@@ -15,7 +15,7 @@ def fields(section):
 
 @pytest.mark.parametrize("metric", METRICS.values(), ids=METRICS)
 def test_each_metric_is_a_field_of_its_section(metric):
-    assert metric.name in fields(metric.section)
+    assert (metric.key or metric.name) in fields(metric.section)
     if metric.section == "metrics":
         assert (metric.name in fields("groups")) == metric.by_group
     assert bool(metric.caption) == (Use.HISTORY in metric.uses)

@@ -81,6 +81,21 @@ class Result:
         return records_frame(self.summary, "comparisons")
 
     @property
+    def contributions(self) -> pl.DataFrame:
+        """What accounts for each comparison's `raw_gap` less its `adjusted_gap`."""
+        return records_frame(self.summary, "contributions")
+
+    @property
+    def units(self) -> pl.DataFrame:
+        """Each value of a carried column, such as an officer, beside the typical one."""
+        return records_frame(self.summary, "units")
+
+    @property
+    def shifts(self) -> pl.DataFrame:
+        """With `against`, the audited decisions beside those that the population would give."""
+        return records_frame(self.summary, "shifts")
+
+    @property
     def hot_spots(self) -> pl.DataFrame:
         """The segments in which flags concentrate."""
         return records_frame(self.summary, "hot_spots")

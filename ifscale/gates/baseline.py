@@ -185,6 +185,14 @@ class Baseline:
                 "count, so part of any change is due to size alone."
             )
 
+    def gate_warnings(self, gates: Sequence[Gate]) -> Iterator[str]:
+        is_gated = any(gate.is_change and gate.metric == "adjusted_gap" for gate in gates)
+        if is_gated and any("status" not in gap for gap in self._summary["comparisons"]):
+            yield (
+                "The baseline's adjusted gaps come from an earlier method, so a change in them "
+                "may be due to that alone. Make a new baseline."
+            )
+
     def reading(self, gate: Gate, record: Gated) -> Reading | None:
         """The gate's metric in the record that is about the same thing as `record`."""
         earlier = self._records.get(_identity(gate.section, record))
@@ -233,6 +241,7 @@ def _identity(section: str, record: Gated) -> tuple[object, ...]:
         section,
         pair,
         record.get("reference"),
+        record.get("counted_by"),
         about["decision_column"],
         about["k"],
         about["group"],

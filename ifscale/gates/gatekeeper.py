@@ -16,7 +16,7 @@ from ifscale.similarity.screening import NO_GUESSES, Screening
 from ifscale.spec.gates import Gate
 from ifscale.spec.model import Resources, Spec
 from ifscale.summary.types import Summary, Verdict
-from ifscale.summary.verdicts import alerts, tripped
+from ifscale.summary.verdicts import alerts, idle_gates, tripped
 
 
 class Gatekeeper:
@@ -76,8 +76,10 @@ class Gatekeeper:
                 if self._baseline and gate.is_change:
                     self._baseline.check_covers(gate, groups)
         problems.raise_any()
-        baseline = self._baseline
-        return list(baseline.warnings(resolved, rows, summed, compared)) if baseline else []
+        if not self._baseline:
+            return []
+        warnings = self._baseline.warnings(resolved, rows, summed, compared)
+        return [*warnings, *self._baseline.gate_warnings(self._gates)]
 
     def judge(self, summary: Summary) -> None:
         """Add the verdicts to the summary."""
@@ -111,5 +113,5 @@ class Gatekeeper:
         """Called once the other outputs are written."""
         if self._junit:
             self._junit.write(junit_document(summary))
-        for alert in alerts(summary["gates"], "warn"):
+        for alert in [*alerts(summary["gates"], "warn"), *idle_gates(summary["gates"])]:
             self._progress.warn(alert)

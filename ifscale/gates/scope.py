@@ -1,7 +1,7 @@
 """Finds the records that a gate applies to, and refuses a gate that would match none."""
 
-from collections.abc import Mapping, Sequence
-from typing import final
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypedDict, final
 
 from ifscale.catalogue import DECISION_TYPES, METRICS
 from ifscale.errors import SpecError
@@ -10,6 +10,7 @@ from ifscale.spec.gates import Gate, Section, check_fraction
 from ifscale.spec.model import Spec
 from ifscale.spec.resolve import as_keys, split_reference
 from ifscale.summary.types import (
+    Benchmark,
     Comparison,
     Group,
     Metrics,
@@ -31,8 +32,19 @@ class Grouping(Setting):
     members: list[Group]
 
 
-Gated = Metrics | Group | Robustness | Comparison | Grouping
+@final
+class Tally(TypedDict):
+    """The records whose statuses a metric counts."""
+
+    decision_column: str
+    counted_by: str
+    carried: str | None  # the column, for units
+    records: list[Benchmark]
+
+
+Gated = Metrics | Group | Robustness | Comparison | Grouping | Benchmark | Tally
 Labels = Mapping[str, Sequence[str | None]]  # of each grouping
+_NO_MODEL = "the population has no model of this decision"
 
 
 def refusal(gate: Gate, problem: str) -> SpecError:
@@ -72,6 +84,11 @@ def check_settings(gate: Gate, spec: Spec) -> None:
 
 
 def check_groups(gate: Gate, spec: Spec, labels: Labels) -> None:
+    if METRICS[gate.metric].section == "units":
+        if gate.group not in (None, *spec.carry):
+            hint = suggestion(str(gate.group), spec.carry, "The carried columns are")
+            raise refusal(gate, f"is for {gate.group!r}, which is not a carried column. {hint}")
+        return
     column, value = _split_group(gate, labels)
     if gate.disparity and value is not None:
         raise refusal(gate, f"compares all the groups of a column. Write group = {column!r}.")
@@ -80,6 +97,8 @@ def check_groups(gate: Gate, spec: Spec, labels: Labels) -> None:
         if not (own := [pair for pair in references if column in (None, pair[0])]):
             compared = quoted(dict(references))
             raise refusal(gate, f"is for {column!r}, but the reference is in {compared}.")
+        if METRICS[gate.metric].of_neighbours and all(name in spec.group_shares for name, _ in own):
+            raise refusal(gate, "is on neighbours of a known group. With shares, use adjusted_gap.")
         if all(value == reference or len(labels[name]) < 2 for name, reference in own):
             raise refusal(gate, f"needs a group other than the reference, {own[0][1]!r}.")
     if column is not None and value is not None:
@@ -90,26 +109,63 @@ def check_groups(gate: Gate, spec: Spec, labels: Labels) -> None:
 
 
 def selected(gate: Gate, summary: Summary, labels: Labels) -> list[Gated]:
-    column, value = _split_group(gate, labels)
+    metric = METRICS[gate.metric]
+    column, value = (gate.group, None) if metric.counts_found else _split_group(gate, labels)
+    shares = summary["spec"].get("group_shares", ()) if metric.of_neighbours else ()
+
+    def is_of_group(record: Gated) -> bool:
+        group = _group(record)
+        if gate.section == "shifts" and group[0] is None:
+            return column is None or field(record, "reason") is _NO_MODEL
+        if gate.section == "shifts" and column is None:
+            return False
+        return column in (None, group[0]) and value in (None, group[1]) and group[0] not in shares
 
     def applies(record: Gated) -> bool:
         about = subject(record)
-        group = _group(record)
+        is_of_setting = about["k"] is None or (
+            gate.k in (None, about["k"])
+            and gate.similarity in (None, about["similarity"], about["against"])
+        )
         return (
             DECISION_TYPES[decision_type(summary, about)].has(gate.metric)
+            and field(record, "counted_by") in (None, gate.metric)
             and gate.decision in (None, about["decision_column"])
-            and gate.k in (None, about["k"])
-            and gate.similarity in (None, about["similarity"], about["against"])
-            and column in (None, group[0])
-            and value in (None, group[1])
+            and is_of_setting
+            and is_of_group(record)
         )
 
     return list(filter(applies, records_of(gate.section, summary)))
 
 
 def records_of(section: Section, summary: Summary) -> Sequence[Gated]:
-    if section != "disparities":
-        return summary[section]
+    if section == "disparities":
+        return _groupings(summary)
+    if section == "tallies":
+        return list(_tallies(summary))
+    if section == "shifts":
+        return [shift for name in summary["spec"]["decisions"] for shift in _shifts(summary, name)]
+    return summary[section]
+
+
+def _shifts(summary: Summary, decision: str) -> list[Benchmark]:
+    """Where there are none, one that is withheld stands in, so that no gate passes unseen."""
+    own = [shift for shift in summary.get("shifts", []) if shift["decision_column"] == decision]
+    absent: Any = {"decision_column": decision, "status": "withheld", "reason": _NO_MODEL}
+    return own or [dict.fromkeys(Benchmark.__required_keys__) | absent]
+
+
+def _tallies(summary: Summary) -> Iterator[Tally]:
+    for name in summary["spec"]["decisions"]:
+        shifts = _shifts(summary, name)
+        yield Tally(decision_column=name, counted_by="shifts_found", carried=None, records=shifts)
+        units = [unit for unit in summary.get("units", []) if unit["decision_column"] == name]
+        for column in summary["spec"].get("carry", ()):
+            own = [unit for unit in units if unit["column"] == column]
+            yield Tally(decision_column=name, counted_by="units_found", carried=column, records=own)
+
+
+def _groupings(summary: Summary) -> list[Grouping]:
     members: dict[tuple[str, str, int, str], list[Group]] = {}
     for one in summary["groups"]:
         key = one["decision_column"], one["similarity"], one["k"], one["column"]
@@ -125,20 +181,20 @@ def subject(record: Gated) -> Subject:
     column, value = _group(record)
     group = column if value is None else f"{column}={value}"
     if (part := field(record, "decision_class")) is not None:
-        group = f"{group} ({part})"
+        group = f"{group or 'everybody'} ({part})"
     return {
         "decision_column": record["decision_column"],
-        "similarity": record["a"] if "a" in record else record["similarity"],
-        "against": record["b"] if "a" in record else None,
-        "k": record["k"],
+        "similarity": field(record, "a" if "a" in record else "similarity"),
+        "against": field(record, "b"),
+        "k": field(record, "k"),
         "group": group,
     }
 
 
 def _group(record: Gated) -> tuple[str | None, str | None]:
-    if "grouping" in record:
-        return record["grouping"], None
-    return (record["column"], label(record["value"])) if "column" in record else (None, None)
+    if (column := field(record, "column")) is not None:
+        return column, label(field(record, "value"))
+    return field(record, "grouping" if "grouping" in record else "carried"), None
 
 
 def label(value: str | None) -> str:

@@ -1,16 +1,28 @@
 """Gives a gate's verdict on one record."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Any, Literal, Self, cast
 
 from ifscale.catalogue import METRICS
-from ifscale.gates.scope import Gated, Grouping, label, subject
+from ifscale.gates.scope import Gated, Grouping, Tally, label, subject
 from ifscale.metrics.disparities import between, disparity_intervals
-from ifscale.phrases import counted, quoted
+from ifscale.phrases import counted, listed, quoted
 from ifscale.spec.gates import Gate
-from ifscale.summary.types import Comparison, Summary, Verdict, decision_labels, field
+from ifscale.summary.types import (
+    Benchmark,
+    Comparison,
+    Group,
+    Metrics,
+    Robustness,
+    Summary,
+    Verdict,
+    decision_labels,
+    field,
+)
 
+Searched = Metrics | Group | Robustness | Comparison
 _DIGITS = 12  # of a derived value, so that 0.89 - 0.90 is not below -0.01
 
 
@@ -21,6 +33,7 @@ class Reading:
     value: float | None  # None if the sample missed the rows that it is about
     interval: tuple[float, float] | None
     groups: frozenset[str] = frozenset()  # that a disparity is between
+    excuse: str = ""  # why there is too little to judge by, which neither fails nor passes
 
     @property
     def ends(self) -> tuple[float, float]:
@@ -42,7 +55,38 @@ def read(gate: Gate, record: Gated, summary: Summary) -> Reading | None:
     """None if the record does not define what the gate measures."""
     if "grouping" in record:
         return _read_disparity(gate, record, summary)
-    return _read_metric(gate.metric, record, summary)
+    if "counted_by" in record:
+        return _read_tally(record)
+    metric = METRICS[gate.metric]
+    value = field(record, metric.key or metric.name)
+    if value is None and _is_unjudged(record):
+        return Reading(None, None, excuse=_reason(record) or "it is too small to judge")
+    if metric.section in ("comparisons", "shifts") and not metric.of_neighbours:
+        return None if value is None else Reading(value, None)  # every row counts in every mode
+    return _read_metric(gate.metric, cast(Searched, record), summary)
+
+
+def _is_unjudged(record: Mapping[str, Any]) -> bool:
+    return record.get("status") == "unclear" and record["interval"] is None
+
+
+def _reason(record: Mapping[str, Any]) -> str:
+    """The record's own, as a part of a sentence."""
+    reason: str = (record.get("reason") or "").removesuffix(".")
+    return reason[0].lower() + reason[1:] if reason[1:2].islower() else reason
+
+
+def _having(status: str, tally: Tally) -> list[Benchmark]:
+    return [record for record in tally["records"] if record["status"] == status]
+
+
+def _read_tally(tally: Tally) -> Reading | None:
+    if _having("withheld", tally):
+        return None
+    if all(map(_is_unjudged, tally["records"])):
+        excuse = next(map(_reason, tally["records"]), "")
+        return Reading(None, None, excuse=excuse or "none is large enough to judge")
+    return Reading(len(_having("found", tally)), None)
 
 
 def _read_disparity(gate: Gate, record: Grouping, summary: Summary) -> Reading | None:
@@ -74,8 +118,8 @@ def _members(gate: Gate, record: Grouping, summary: Summary) -> list[tuple[str, 
     ]
 
 
-def _read_metric(metric: str, record: Gated, summary: Summary) -> Reading | None:
-    if not summary["rows"] and METRICS[metric].kind == "count":
+def _read_metric(metric: str, record: Searched, summary: Summary) -> Reading | None:
+    if METRICS[metric].kind == "count" and not summary["rows"]:
         return Reading(0, None)
     if METRICS[metric].of_scored and not _has_scores(record):
         return None
@@ -87,37 +131,36 @@ def _read_metric(metric: str, record: Gated, summary: Summary) -> Reading | None
         interval = _interval(metric, record)
         if metric == "chance_consistency" and summary["mode"] == "sample" and "rows" in record:
             interval = _any_mean_interval(value, 0, record["sampled"] or 0, record["rows"])
-    elif metric == "adjusted_gap":
-        interval = record["interval"]
     else:
-        most, counts = _widest_gap(record, summary), (record["compared"] or 0, record["rows"])
+        most = _widest_gap(metric, record, summary)
+        counts = record["compared"] or 0, record["rows"]
         interval = [most * end for end in _any_mean_interval(value / most, -1, *counts)]
     if interval and None in interval:
         return None
     return Reading(value, (interval[0], interval[1]) if interval else None)
 
 
-def _widest_gap(record: Comparison, summary: Summary) -> float:
+def _widest_gap(metric: str, record: Comparison, summary: Summary) -> float:
     low, high = decision_labels(summary, record["decision_column"]).get("range", (0, 1))
-    return high - low or 1
+    return (high - low or 1) * (2 if metric == "matched_gap" else 1)  # that is of two gaps
 
 
-def _interval(metric: str, record: Gated) -> list[float] | None:
+def _interval(metric: str, record: Searched) -> list[float] | None:
     return (record["intervals"] or {}).get(metric) if "intervals" in record else None
 
 
-def _has_scores(record: Gated) -> bool:
+def _has_scores(record: Searched) -> bool:
     """A sample may miss a group whose rows are sure to have neighbours."""
     return "scored" in record and bool(record["scored"] or (_interval("scored", record) or [0])[0])
 
 
-def _unsampled(metric: str, record: Gated, summary: Summary) -> Reading | None:
+def _unsampled(metric: str, record: Searched, summary: Summary) -> Reading | None:
     """What is known of a metric that only the sample may have left without a value."""
     is_partial = summary["mode"] == "sample" and (summary["sample_size"] or 0) < summary["rows"]
     if not is_partial or _is_too_small(record, summary):
         return None
     if "gap" in record:
-        most = _widest_gap(record, summary) * (1 + (metric == "adjusted_gap"))  # of two gaps
+        most = _widest_gap(metric, record, summary)
         return Reading(None, (-most, most))
     if "sampled" in record and (record["sampled"] or 0) >= record["rows"]:
         return None
@@ -138,11 +181,18 @@ def _any_mean_interval(mean: float, least: float, sampled: int, rows: int) -> li
 def verdict(gate: Gate, record: Gated, summary: Summary, earlier: Reading | None = None) -> Verdict:
     """`earlier` is the baseline's reading, for a gate on a change."""
     reading = now = read(gate, record, summary)
-    if gate.is_change:
+    outcome: Literal["pass", "fail", "inconclusive", "skipped"]
+    excuse = now.excuse if now else ""
+    if now and not excuse and earlier and earlier.excuse:
+        excuse = f"in the baseline, {earlier.excuse}"
+    if excuse:
+        reading = None
+    elif gate.is_change:
         reading = now.since(earlier) if now and earlier and now.groups == earlier.groups else None
-    if reading:
-        detail = _extremes(gate, record, summary) if "grouping" in record else ""
-        outcome, reason = _compare(gate, reading, detail)
+    if excuse:
+        outcome, reason = "skipped", excuse
+    elif reading:
+        outcome, reason = _compare(gate, reading, _detail(gate, record, summary))
     elif now and earlier:
         others = quoted(sorted(now.groups ^ earlier.groups))
         outcome, reason = "fail", f"only one of this audit and the baseline compares {others}"
@@ -181,6 +231,26 @@ def _compare(
     return "fail" if gate.trips(low) else "pass", found + detail
 
 
+def _detail(gate: Gate, record: Gated, summary: Summary) -> str:
+    """What the value alone would hide. To pass a gate is not to be cleared."""
+    if "grouping" in record:
+        return _extremes(gate, record, summary)
+    if "counted_by" in record:
+        found = list(dict.fromkeys(map(_named, _having("found", record))))
+        detail = f": {listed(found, 5)}" if found else ""
+        unclear = len(_having("unclear", record))
+        return (
+            f"{detail}; unclear: {unclear:,} of {len(record['records']):,}" if unclear else detail
+        )
+    status = field(record, "status")
+    return f"; the status is {status}" if status else ""
+
+
+def _named(record: Benchmark) -> str:
+    name = subject(record)["group"] or "everybody"
+    return f"{name!r} towards {record['group']!r}" if record["group"] else repr(name)
+
+
 def _extremes(gate: Gate, record: Grouping, summary: Summary) -> str:
     """Who is behind a disparity, and who takes no part in it."""
     members, detail = _members(gate, record, summary), ""
@@ -212,8 +282,14 @@ def _why_undefined(gate: Gate, record: Gated, summary: Summary) -> str:
         if lacking := [name for name, one in members if one is None]:
             return f"there is no {gate.metric} for {quoted(lacking)}"
         return f"{gate.metric} is 0 in every group. Use difference({gate.metric})"
+    if "counted_by" in record:
+        return _reason(_having("withheld", record)[0])
+    if reason := _reason(record):
+        return reason
     if _is_too_small(record, summary):
         return f"the group is smaller than min_group_size, {least:,}"
+    if gate.metric in ("raw_ratio", "adjusted_ratio"):
+        return f"the means allow no ratio. Use {gate.metric.replace('ratio', 'gap')}"
     if "gap" in record and record["gap"] is not None:
-        return "no surrogate of the decisions could be fitted"
+        return "no model of the decisions could be fitted"
     return "too few of the rows that it is about were scored"

@@ -7,6 +7,7 @@ from typing import Any, cast
 from ifscale.summary.types import Summary
 
 _WITHHELD = "(withheld)"
+_OF_MEMBERS = ("concentrations", "groups", "disparities", "comparisons", "units", "shifts")
 _VALUES = ("value", "reference", "lowest", "highest")  # of a record's column
 _TEXTS = ("group", "reason", "where", "against_where", "query", "reference")
 _QUOTED = re.compile(r"""(?<!\w)(?:'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)")(?!\w)""")
@@ -16,10 +17,13 @@ def anonymous(summary: Summary) -> Summary:
     """With labels for small groups and for the values of the carried, id and person columns."""
     spec: Mapping[str, Any] = summary["spec"]
     columns = list(_strings([spec.get(key) for key in ("carry", "id", "person")]))
-    mask = _Mask(columns, spec["min_group_size"])
+    least = spec["min_group_size"]
+    rare = {(g["column"], g["value"]) for g in summary["groups"] if g["rows"] < least}
+    mask = _Mask(columns, least, rare)
     shown: dict[str, Any] = {**summary, "spec": mask.settings(spec)}
-    for section in ("concentrations", "groups", "disparities", "comparisons"):
+    for section in _OF_MEMBERS:
         shown[section] = [mask.record(record) for record in shown.get(section, [])]
+    shown["contributions"] = list(map(mask.contribution, summary.get("contributions", [])))
     shown["hot_spots"] = [mask.hot_spot(spot) for spot in summary["hot_spots"]]
     shown["gates"] = [mask.texts(gate) for gate in summary["gates"]]
     shown["inputs"] = [mask.texts(record) for record in summary["inputs"]]
@@ -34,18 +38,42 @@ def anonymous(summary: Summary) -> Summary:
 class _Mask:
     """A value has the same label wherever it is shown."""
 
-    def __init__(self, columns: list[str], min_group_size: int) -> None:
-        self._columns, self._min_group_size = columns, min_group_size
+    def __init__(
+        self, columns: list[str], min_group_size: int, rare: set[tuple[str, str | None]]
+    ) -> None:
+        self._columns, self._min_group_size, self._rare = columns, min_group_size, rare
         self._labels: dict[str, dict[str, str]] = {}
 
     def record(self, record: Mapping[str, Any]) -> dict[str, Any]:
         column = record["column"]
+        if column is None:
+            return {**record}
         is_rare = record.get("rows", self._min_group_size) < self._min_group_size
-        return {**record} | {
+        shown = {**record} | {
             key: self._label(column, record[key], is_rare=is_rare and key == "value")
             for key in _VALUES
             if key in record
         }
+        if record.get("group"):
+            shown["group"] = self._member(record["group"])
+        return shown
+
+    def contribution(self, record: Mapping[str, Any]) -> dict[str, Any]:
+        """The mean of a column that names people may be one person's number."""
+        shown = self.record(record)
+        is_rare = any((record["column"], record[k]) in self._rare for k in ("value", "reference"))
+        if is_rare or record["feature"] in self._columns:
+            shown |= {"group_mean": None, "reference_mean": None}
+        return shown
+
+    def _member(self, text: str) -> str:
+        """COLUMN=VALUE, where either may hold an equals sign, and a class may follow."""
+        for sign in re.finditer("=", text):
+            column, rest = text[: sign.start()], text[sign.end() :]
+            for value in (rest, *(rest[: at.start()] for at in re.finditer(r" \(", rest))):
+                if (label := self._label(column, value)) != value:
+                    return f"{column}={label}{rest.removeprefix(value)}"
+        return text
 
     def hot_spot(self, spot: Mapping[str, Any]) -> dict[str, Any]:
         segment = spot["segment"]
@@ -76,7 +104,11 @@ class _Mask:
         patterns = [rf"(?<!\w){re.escape(name)}(?!\w)" for name in self._columns]
         if any(re.search(pattern, text, re.IGNORECASE) for text in texts for pattern in patterns):
             return {**record} | dict.fromkeys(keys, _WITHHELD)
-        return {**record}
+        shown = {**record}
+        for key in {"group", "reference"}.intersection(keys):
+            own = record[key]
+            shown[key] = self._member(own) if isinstance(own, str) else list(map(self._member, own))
+        return shown
 
     def note(self, note: str, names: set[str]) -> str:
         for column in self._columns:
@@ -85,6 +117,7 @@ class _Mask:
         return _QUOTED.sub(lambda text: text[0] if (text[1] or text[2]) in names else "'…'", note)
 
     def _label(self, column: str, value: str | None, *, is_rare: bool = False) -> str | None:
+        is_rare = is_rare or (column, value) in self._rare
         is_hidden = is_rare or not {column, *column.split("+")}.isdisjoint(self._columns)
         if value is None or not is_hidden:
             return value

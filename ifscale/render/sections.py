@@ -273,8 +273,10 @@ def gates(view: View) -> Blocks:
 def _tally(verdicts: list[Verdict]) -> str:
     failed, warned = (len(tripped(verdicts, severity)) for severity in ("fail", "warn"))
     unsettled = sum(gate["verdict"] == "inconclusive" for gate in verdicts)
+    passed, skipped = (sum(g["verdict"] == word for g in verdicts) for word in ("pass", "skipped"))
     return joined(
-        f"Gates: {len(verdicts) - failed - warned:,} passed, {warned:,} warned, {failed:,} failed.",
+        f"Gates: {passed:,} passed, {warned:,} warned, {failed:,} failed.",
+        skipped and f"Skipped, with too little to judge by: {skipped:,}.",
         unsettled and f"Inconclusive, and so not passed: {unsettled:,}.",
     )
 

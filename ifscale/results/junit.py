@@ -17,12 +17,15 @@ def junit_document(summary: Summary) -> bytes:
         "time": str(summary["timings"]["total"]),
     }
     root = Element("testsuites", totals)
-    suite = SubElement(root, "testsuite", totals, skipped="0", timestamp=summary["created"])
+    skipped = str(sum(verdict["verdict"] == "skipped" for verdict in verdicts))
+    suite = SubElement(root, "testsuite", totals, skipped=skipped, timestamp=summary["created"])
     for verdict in verdicts:
         name, reason = inert(f"{verdict['when']} ({scope(verdict)})"), inert(verdict["reason"])
         case = SubElement(suite, "testcase", classname=f"{verdict['severity']}_if", name=name)
         if tripped([verdict], "fail"):
             SubElement(case, "failure", type=verdict["verdict"], message=reason).text = reason
+        elif verdict["verdict"] == "skipped":
+            SubElement(case, "skipped", message=reason)
         else:
             prefix = "Warning: " if tripped([verdict], "warn") else ""
             SubElement(case, "system-out").text = prefix + reason

@@ -26,7 +26,9 @@ _DISPARITIES = {
     "Write, say, 'difference({}) > 0.05'.",
 }
 
-Section = Literal["metrics", "groups", "robustness", "comparisons", "disparities"]
+Section = Literal[
+    "metrics", "groups", "robustness", "comparisons", "disparities", "shifts", "tallies"
+]
 
 
 @dataclass(frozen=True)
@@ -50,10 +52,12 @@ class Gate:
 
     @property
     def section(self) -> Section:
-        """The list in the summary that holds the gate's metric."""
+        """The list that holds the gate's metric. Tallies are made from the summary's lists."""
         if self.disparity:
             return "disparities"
         section = METRICS[self.metric].section
+        if METRICS[self.metric].counts_found or section == "units":
+            return "tallies"
         return "groups" if section == "metrics" and self.group is not None else section
 
     def trips(self, value: float) -> bool:

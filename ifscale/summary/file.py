@@ -4,14 +4,14 @@ import json
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from types import UnionType
-from typing import Any, Union, get_args, get_origin, get_type_hints, is_typeddict
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints, is_typeddict
 
 import msgspec
 import polars as pl
 
 from ifscale.catalogue import LEADS, METRICS
 from ifscale.errors import OutputError
-from ifscale.summary.types import Summary, field
+from ifscale.summary.types import Comparison, Summary, field
 
 FORMAT = 1
 SUMMARY = "summary.json"
@@ -29,6 +29,8 @@ def polars_schema(record: type, **by_name: Any) -> dict[str, Any]:
             return pl.Struct(polars_schema(hint, **by_name))
         if get_origin(hint) in (Union, UnionType):
             return kind(get_args(hint)[0])
+        if get_origin(hint) is Literal:
+            return pl.String()
         return (
             pl.List(kind(*get_args(hint))) if get_origin(hint) is list else _POLARS_TYPES.get(hint)
         )
@@ -36,11 +38,17 @@ def polars_schema(record: type, **by_name: Any) -> dict[str, Any]:
     return {name: by_name.get(name, kind(hint)) for name, hint in get_type_hints(record).items()}
 
 
+def record_type(name: str) -> Any:
+    """That of the records in one of the summary's lists."""
+    return get_args(get_type_hints(Summary)[name])[0]
+
+
 def records_frame(summary: Summary, name: str) -> pl.DataFrame:
     """One of the summary's lists. Its columns have their types even if all are null."""
-    (shape,) = get_args(get_type_hints(Summary)[name])
+    shape = record_type(name)
     records, types = field(summary, name) or [], polars_schema(shape)
-    usual = (key for key in types if key in shape.__required_keys__ or key in OF_LEADS)
+    always = types.keys() if shape is Comparison else shape.__required_keys__ | OF_LEADS
+    usual = (key for key in types if key in always)
     names = dict.fromkeys([*usual, *(key for record in records for key in record)])
     names.pop("conditions", None)  # its records have no one shape
     return pl.DataFrame(

@@ -204,6 +204,7 @@ class Contribution(_Member):
     stands_in: Annotated[Share, _doc("How much the control alone says of the group, up to 1.")]
 
 
+@final
 class Benchmark(TypedDict):
     """A unit beside the typical one, or the audited rows beside their population."""
 
@@ -301,9 +302,12 @@ class Approximation(TypedDict, total=False):
     thoroughness: float
 
 
-class Subject(Setting):
+class Subject(TypedDict):
+    decision_column: str
+    similarity: Annotated[str | None, _doc("Null if the metric owes nothing to neighbours.")]
+    k: Count | None
     against: Annotated[str | None, _doc("The second similarity, for a robustness metric.")]
-    group: Annotated[str | None, _doc("COLUMN=VALUE, or the column of a disparity.")]
+    group: Annotated[str | None, _doc("COLUMN=VALUE, or the column of a disparity or of units.")]
 
 
 class Verdict(Subject):
@@ -311,7 +315,7 @@ class Verdict(Subject):
 
     when: Annotated[str, _doc("The condition.")]
     severity: Literal["fail", "warn"]
-    verdict: Literal["pass", "fail", "inconclusive"]
+    verdict: Literal["pass", "fail", "inconclusive", "skipped"]
     reason: Annotated[str, _doc("Why, in words.")]
     metric: str
     value: Annotated[float | None, _doc("The metric, or its change from the baseline.")]
@@ -454,6 +458,6 @@ def decision_labels(summary: Summary, column: str) -> DecisionLabels:
     return next(labels for labels in summary["decisions"] if labels["decision_column"] == column)
 
 
-def decision_type(summary: Summary, record: Setting) -> str:
+def decision_type(summary: Summary, record: Setting | Subject) -> str:
     keys = summary["spec"]["decisions"][record["decision_column"]]
     return str(keys.get("decision_type", "binary"))

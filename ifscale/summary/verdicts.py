@@ -1,6 +1,6 @@
 """Reads and words the verdicts of gates."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # --help loads this module
@@ -9,12 +9,22 @@ if TYPE_CHECKING:  # --help loads this module
 
 def tripped(verdicts: Iterable["Verdict"], severity: str) -> list["Verdict"]:
     """An inconclusive verdict counts: a gate that cannot vouch for a result must not pass it."""
-    return [one for one in verdicts if one["severity"] == severity and one["verdict"] != "pass"]
+    judged = (one for one in verdicts if one["verdict"] != "skipped")
+    return [one for one in judged if one["severity"] == severity and one["verdict"] != "pass"]
+
+
+def idle_gates(verdicts: Sequence["Verdict"]) -> Iterator[str]:
+    """A warning for each gate that skipped all that it applies to."""
+    judged = {verdict["when"] for verdict in verdicts if verdict["verdict"] != "skipped"}
+    for when, reason in {verdict["when"]: verdict["reason"] for verdict in verdicts}.items():
+        if when not in judged:
+            yield f"The gate {when!r} judged nothing: {reason}."
 
 
 def scope(verdict: "Verdict", shown: Callable[[str], str] = str) -> str:
     similarity = " against ".join(filter(None, [verdict["similarity"], verdict["against"]]))
-    parts = [verdict["decision_column"], similarity, f"k = {verdict['k']}", verdict["group"]]
+    k = f"k = {verdict['k']}" if verdict["k"] else None
+    parts = [verdict["decision_column"], similarity, k, verdict["group"]]
     return ", ".join(map(shown, filter(None, parts)))
 
 

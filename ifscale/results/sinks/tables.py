@@ -9,13 +9,25 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Self
+from types import NoneType
+from typing import Any, Self, get_args, get_type_hints
 
 import polars as pl
 
-from ifscale.catalogue import AMOUNTS, CLASSES, LEADS, METRICS, Need, Use, names_for
-from ifscale.summary.file import polars_schema, records_frame
-from ifscale.summary.types import Figures, Summary
+from ifscale.catalogue import (
+    AGAINST,
+    AMOUNTS,
+    CARRY,
+    CLASSES,
+    LEADS,
+    METRICS,
+    REFERENCE,
+    Need,
+    Use,
+    names_for,
+)
+from ifscale.summary.file import polars_schema, record_type, records_frame
+from ifscale.summary.types import Comparison, Figures, Summary
 from ifscale.table.literals import as_text
 
 TEXT, INTEGER, FLOAT, BOOLEAN = pl.String(), pl.Int64(), pl.Float64(), pl.Boolean()
@@ -82,18 +94,34 @@ def _metric_rows(section: str, summary: Summary) -> pl.DataFrame:
     )
 
 
-def _concentration_rows(summary: Summary) -> pl.DataFrame:
-    names = {"rows": "row_count", "column": "column_name", "value": "column_value"}
-    return records_frame(summary, "concentrations").rename(names)
-
-
-def _interval_rows(section: str, names: Mapping[str, str], summary: Summary) -> pl.DataFrame:
+def _list_rows(section: str, names: Mapping[str, str], summary: Summary) -> pl.DataFrame:
+    records = records_frame(summary, section).rename(names, strict=False)
+    if "interval" not in records:
+        return records
     ends = pl.col("interval").list
-    return (
-        records_frame(summary, section)
-        .rename(names)
-        .with_columns(interval_low=ends.first(), interval_high=ends.last())
-    )
+    return records.with_columns(interval_low=ends.first(), interval_high=ends.last())
+
+
+def _verdict_rows(summary: Summary) -> pl.DataFrame:
+    # These columns were released as NOT NULL, before any gate did without them.
+    blanks = pl.col("similarity").fill_null(""), pl.col("k").fill_null(0)
+    return _list_rows("gates", _VERDICT_NAMES, summary).with_columns(blanks)
+
+
+def _list_table(section: str, needs: Need, **renamed: str) -> Table:
+    """One of the summary's lists, with a column for each field. Added fields are later columns."""
+    shape, names = record_type(section), _RESERVED | renamed
+    columns: dict[str, pl.DataType] = {"run_id": TEXT, "decision_column": TEXT}
+    optional, later, hints = set[str](), dict[str, Need](), get_type_hints(shape)
+    for key, dtype in polars_schema(shape).items():
+        own = _ENDS if key == "interval" else {names.get(key, key): dtype}
+        columns |= own
+        if NoneType in get_args(hints[key]):
+            optional.update(own)
+        if key not in shape.__required_keys__:
+            later |= dict.fromkeys(own, needs)
+    rows, name = partial(_list_rows, section, names), f"ifscale_{section}"
+    return Table(name, columns, frozenset(optional), None, rows, needs, later, is_dispensable=True)
 
 
 def _metric_table(name: str, section: str, **group: pl.DataType) -> Table:
@@ -106,6 +134,14 @@ def _metric_table(name: str, section: str, **group: pl.DataType) -> Table:
 
 
 _RENAMED = {"rows": "row_count", "column": "group_column", "value": "group_value"}
+_RESERVED = {
+    "rows": "row_count",
+    "column": "column_name",
+    "value": "column_value",
+    "group": "group_name",
+}
+_OF_GROUP = _RENAMED | {"reference": "reference_value"}
+_ENDS: dict[str, pl.DataType] = {"interval_low": FLOAT, "interval_high": FLOAT}
 _CASE = {"run_id": TEXT, "decision_column": TEXT, "similarity": TEXT, "k": INTEGER}
 _MEASURES = {
     "delta": FLOAT,
@@ -167,22 +203,20 @@ LEAD_ROWS = Table(
     later=_OF_OUTCOME,
     needs=LEADS,
 )
-CONCENTRATIONS = Table(
-    "ifscale_concentrations",
-    {
-        **dict.fromkeys(["run_id", "decision_column", "column_name", "column_value"], TEXT),
-        **dict.fromkeys(["row_count", "leads"], INTEGER),
-        **dict.fromkeys(["expected_leads", "p_value"], FLOAT),
-    },
-    frozenset(["column_value"]),
-    rows=_concentration_rows,
-    needs=LEADS,
-)
+CONCENTRATIONS = _list_table("concentrations", LEADS)
+CONTRIBUTIONS = _list_table("contributions", REFERENCE, **_OF_GROUP)
+UNITS = _list_table("units", CARRY)
+SHIFTS = _list_table("shifts", AGAINST)
 _GAPS = {
     "compared": INTEGER,
     **dict.fromkeys(["gap", "blind_gap", "adjusted_gap", "interval_low", "interval_high"], FLOAT),
     **dict.fromkeys(["own_rate", "reference_rate", "own_distance", "reference_distance"], FLOAT),
     "disparity": BOOLEAN,
+}
+_ADDED_TO_GAPS = {
+    name: dtype
+    for name, dtype in polars_schema(Comparison).items()
+    if name not in Comparison.__required_keys__
 }
 COMPARISONS = Table(
     "ifscale_comparisons",
@@ -191,12 +225,12 @@ COMPARISONS = Table(
         **dict.fromkeys(["group_column", "group_value", "reference_value"], TEXT),
         "row_count": INTEGER,
         **_GAPS,
-        "decision_class": TEXT,
+        **_ADDED_TO_GAPS,
     },
     frozenset(["group_value", "reference_value", *_GAPS]),
-    rows=partial(_interval_rows, "comparisons", _RENAMED | {"reference": "reference_value"}),
-    needs=Need(lambda keys: keys.get("reference")),
-    later={"decision_class": CLASSES},
+    rows=partial(_list_rows, "comparisons", _OF_GROUP),
+    needs=REFERENCE,
+    later=dict.fromkeys(_ADDED_TO_GAPS, REFERENCE) | {"decision_class": CLASSES},
     is_dispensable=True,
 )
 _JUDGED = {
@@ -217,13 +251,14 @@ VERDICTS = Table(
         **_JUDGED,
     },
     frozenset(_JUDGED),
-    rows=partial(_interval_rows, "gates", _VERDICT_NAMES),
+    rows=_verdict_rows,
     needs=Need(lambda keys: keys.get("gate")),
     is_dispensable=True,
 )
 TABLES: tuple[Table, ...] = (
     *(RUNS, RUN_METRICS, GROUP_METRICS, FLAGGED_ROWS),
     *(LEAD_ROWS, CONCENTRATIONS, COMPARISONS, VERDICTS, CLASS_METRICS),
+    *(CONTRIBUTIONS, UNITS, SHIFTS),
 )
 
 
