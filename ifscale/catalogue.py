@@ -82,6 +82,13 @@ AGAINST = Need(
     lambda keys: keys.get("against") is not None,
     "is on a shift from a population. Name one with --against.",
 )
+FINDINGS = Need(
+    lambda keys: (
+        any(need.is_met(keys) for need in (REFERENCE, CARRY, AGAINST))
+        or (keys.get("leads") and keys.get("groups"))
+    ),
+    "would have nothing to judge. Give --reference COLUMN, --carry COLUMN or --against.",
+)
 WEIGHTS = Need(lambda keys: keys.get("row_weight"), "is on weights. Give --row-weight COLUMN.")
 AMOUNTS = Need(_some_type_has("mean_amount"), "is on amounts. Give --decision-type amount.")
 CLASSES = Need(_some_type_has("neighbour_shares"))
@@ -164,6 +171,7 @@ _ALL = (
     Metric("affected", "Affected", "amount", counts_flags=True, **_OF_GAPS),
     Metric("overlap", "Overlap", "score", **_OF_GAPS),
     Metric("detectable", "Smallest detectable gap", "points", **_OF_GAPS),
+    Metric("findings", "Findings", "count", needs=FINDINGS, by_group=False, **_FOUND),
     Metric("units_found", "Units found", "count", needs=CARRY, section="units", **_FOUND),
     Metric("shifts_found", "Shifts found", "count", by_group=False, **_OF_SHIFTS, **_FOUND),
     Metric("shift", "Shift", "points", key="difference", **_OF_SHIFTS),

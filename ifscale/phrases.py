@@ -1,5 +1,6 @@
 """Phrases shared by messages."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 
@@ -10,6 +11,19 @@ def counted(number: int, noun: str, plural: str | None = None) -> str:
 def listed(items: Sequence[str], most: int = 8, separator: str = ", ") -> str:
     shown = separator.join(items[:most])
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def in_words(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def joined(*parts: object) -> str:
+    """Joins the parts that apply, so that a caller may pass `condition and text`."""
+    return " ".join(str(part) for part in parts if part)
+
+
+def decimals(size: float, significant: int) -> int:
+    return min(12, max(0, significant - 1 - math.floor(math.log10(abs(size) or 1))))
 
 
 def quoted(values: Iterable[object], most: int = 8) -> str:

@@ -10,6 +10,7 @@ import polars as pl
 
 from ifscale.errors import OutputError, SpecError
 from ifscale.escaping import inert
+from ifscale.phrases import listed
 from ifscale.results.access import Access
 from ifscale.results.cases import CASES, Explanation, worst_first
 from ifscale.results.destinations import open_destination, open_stored, stored_access
@@ -54,6 +55,11 @@ class Result:
     @property
     def _files(self) -> dict[str, Content]:
         return self._stamped.unchanged()
+
+    @property
+    def findings(self) -> pl.DataFrame:
+        """The audit's answer: what was found, withheld, left unclear and cleared, in that order."""
+        return records_frame(self.summary, "findings")
 
     @property
     def metrics(self) -> pl.DataFrame:
@@ -230,7 +236,10 @@ class Result:
     def __repr__(self) -> str:
         shown = self.metrics.select("decision_column", "similarity", "k", "consistency", "licc")
         shown = shown.with_columns(pl.col(pl.String).map_elements(inert, pl.String))
-        return f"ifscale result for {self.summary['rows']:,} rows\n{shown}"
+        findings = self.summary.get("findings", [])
+        lines = [f"{own['status'].upper()}: {inert(own['headline'])}" for own in findings]
+        title = f"ifscale result for {self.summary['rows']:,} rows"
+        return "\n".join([title, *filter(None, [listed(lines, 5, "\n")]), str(shown)])
 
     def _repr_html_(self) -> str:
         from ifscale.render.html import render_notebook

@@ -8,6 +8,7 @@ import click
 from ifscale.cli.options import (
     OF_TABLES,
     Command,
+    Flag,
     debug_option,
     json_option,
     keys_from,
@@ -20,6 +21,7 @@ from ifscale.phrases import counted
 from ifscale.spec.model import Resources, Spec
 
 _GATE_FAILED = 3
+SCREEN = 38  # lines, which leaves room for the command and the prompt
 
 
 @settings(
@@ -27,19 +29,27 @@ _GATE_FAILED = 3
 )
 @spec_options
 @click.command(cls=Command)
+@click.option("--verbose", cls=Flag, is_flag=True, help="Print all findings, evidence and tables.")
 @json_option
 @debug_option
-def audit(as_json: bool, quiet: bool, **flags: Any) -> None:
+def audit(as_json: bool, quiet: bool, verbose: bool, **flags: Any) -> None:
     """Audit the decisions in INPUT: files, folders, patterns, or a store or database URI."""
     from ifscale.spec import rules
 
     spec, resources = settings_from(flags)
     rules.check("command", spec, resources)
-    audit_and_print(spec, resources, as_json=as_json, quiet=quiet)
+    audit_and_print(
+        spec, resources, as_json=as_json, quiet=quiet, lines=None if verbose else SCREEN
+    )
 
 
 def audit_and_print(
-    spec: Spec, resources: Resources, *, as_json: bool = False, quiet: bool = False
+    spec: Spec,
+    resources: Resources,
+    *,
+    as_json: bool = False,
+    quiet: bool = False,
+    lines: int | None,
 ) -> None:
     from ifscale.driver.audit import Given, run_audit
     from ifscale.summary.file import to_json
@@ -50,7 +60,7 @@ def audit_and_print(
     if as_json:
         click.echo(to_json(result.summary), nl=False)
     else:
-        show_result(result.summary, resources.out, resources.sink)
+        show_result(result.summary, resources.out, resources.sink, lines)
     if not result.summary["passed"]:
         for alert in alerts(result.summary["gates"], "fail"):
             say_error(alert, _GATE_FAILED)

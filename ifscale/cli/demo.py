@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from ifscale.cli.commands import audit_and_print
+from ifscale.cli.commands import SCREEN, audit_and_print
 from ifscale.cli.options import Command, debug_option, settings_from
 from ifscale.cli.terminal import say, show, shown_progress
 from ifscale.errors import OutputError
@@ -18,7 +18,7 @@ decision = "approved"
 favourable = "positive"
 id = "application_id"
 groups = ["sex", "ethnicity"]
-reference = "sex=male"
+reference = {{reference}}
 report = true
 {{leads}}
 [similarity.gower]
@@ -30,8 +30,10 @@ _LEADS = """leads = true
 carry = ["branch"]
 better = { credit_score = "high", income = "high", loan_amount = "low" }
 """
-_SETTINGS = _TEMPLATE.format(leads=_LEADS).encode()
-_UNEDITED = {_SETTINGS, _TEMPLATE.format(leads="").encode()}  # the second is that of 0.1.0
+_SETTINGS = _TEMPLATE.format(leads=_LEADS, reference='["sex=male", "ethnicity=White"]').encode()
+_OF_0_1_0 = {_TEMPLATE.format(leads=own, reference='"sex=male"').encode() for own in (_LEADS, "")}
+_UNEDITED = {_SETTINGS, *_OF_0_1_0}
+_OWN_LINES = 6
 
 
 @click.command(cls=Command)
@@ -43,8 +45,8 @@ _UNEDITED = {_SETTINGS, _TEMPLATE.format(leads="").encode()}  # the second is th
 def demo(out: str, size: int) -> None:
     """Make a synthetic table of loan applications, audit it, and write a review list."""
     from ifscale.api.report import write_review
-    from ifscale.results.rows import REPORT, write_content
-    from ifscale.sources.demo import branch_applications
+    from ifscale.results.rows import write_content
+    from ifscale.sources.demo import HARSH_BRANCH, branch_applications, planted_gaps
 
     folder = Path(out)
     spec = folder / _SPEC
@@ -57,11 +59,14 @@ def demo(out: str, size: int) -> None:
     say(f"Making {size:,} synthetic loan applications")
     spec.write_bytes(_SETTINGS)
     write_content(branch_applications(size), folder / _TABLE)
-    audit_and_print(*settings_from({"spec": spec}))
-    with shown_progress(quiet=False) as progress:
-        reviewed = write_review(str(folder / _RESULT), str(folder / _REVIEW), progress)
+    women, branch = planted_gaps(size)
+    show(
+        f"The truth: this lender marks women down, by {100 * women:.1f} points of approval. Branch "
+        f"{HARSH_BRANCH} refuses good applicants, by {100 * branch:.1f} points. Ethnicity plays no "
+        "part."
+    )
     show()
-    show(reviewed, style="bold")
-    show(f"Open {folder / _RESULT / REPORT} in a browser.", style="bold")
-    show(f"The table is {folder / _TABLE}. To try other settings, edit {spec} and run:")
-    show(f"  ifscale audit --spec {spec}")
+    audit_and_print(*settings_from({"spec": spec}), lines=SCREEN - _OWN_LINES)
+    with shown_progress(quiet=False) as progress:
+        show(write_review(str(folder / _RESULT), str(folder / _REVIEW), progress))
+    show(f"To try other settings, edit the spec and run: ifscale audit --spec {spec}")

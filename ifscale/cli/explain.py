@@ -24,8 +24,8 @@ def explain(
 
     from ifscale.api.result import load
     from ifscale.render import people, sentences
-    from ifscale.render.blocks import Medium
-    from ifscale.render.sections import View, lead_headline
+    from ifscale.render.blocks import Medium, View
+    from ifscale.render.sections import lead_headline
     from ifscale.render.terminal import UNLIMITED
     from ifscale.results.cases import case_heading
     from ifscale.spec.saved import saved_folder

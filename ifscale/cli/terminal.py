@@ -64,10 +64,10 @@ def show_blocks(blocks: Iterable["Block"]) -> None:
     print_blocks(console(stderr=False), blocks)
 
 
-def show_result(summary: "Summary", out: str | None, sink: str | None) -> None:
+def show_result(summary: "Summary", out: str | None, sink: str | None, lines: int | None) -> None:
     from ifscale.render.terminal import print_result
 
-    print_result(console(stderr=False), summary, out, sink)
+    print_result(console(stderr=False), summary, out, sink, lines)
 
 
 class _Spoken(Progress):
@@ -116,13 +116,20 @@ class _Bar(_Spoken):
         )
 
     def begin(self, description: str, total: int | None) -> None:
-        self._task = self.bar.add_task(inert(description), total=total)
+        self._show_last(False)  # a stage within a stage takes its line
+        self.bar.add_task(inert(description), total=total)
 
     def advance(self, amount: int) -> None:
-        self.bar.advance(self._task, amount)
+        for task in self.bar.task_ids[-1:]:
+            self.bar.advance(task, amount)
 
     def end(self) -> None:
-        self.bar.remove_task(self._task)
+        self.bar.remove_task(self.bar.task_ids[-1])
+        self._show_last(True)
+
+    def _show_last(self, is_shown: bool) -> None:
+        for task in self.bar.task_ids[-1:]:
+            self.bar.update(task, visible=is_shown)
 
 
 @contextmanager

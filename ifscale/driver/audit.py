@@ -28,6 +28,7 @@ from ifscale.spark.choice import chosen_engine, source_for
 from ifscale.spec.model import Resources, Spec
 from ifscale.summary.cases import ExplainedCase
 from ifscale.summary.cohorts import joined
+from ifscale.summary.findings import find
 from ifscale.summary.types import Summary
 
 
@@ -55,6 +56,7 @@ def run_audit(
     except EmptyInputError as empty:
         with delivery(spec, resources, [], progress, in_memory=in_memory) as outputs:
             summary = _of_no_rows(spec, empty, outputs)
+            summary["findings"] = []
             gatekeeper.judge_empty(summary)
             outputs.finish(summary, [])
         audited = Audited(summary, outputs.files, [])
@@ -105,6 +107,7 @@ def _audit(
             kept.append(outputs.names_in(KEPT_INPUT))
         summary = joined(parts, kept, rows) if parts[1:] else parts[0]
         summary = cast(Summary, summary | opener.described())
+        summary["findings"] = find(summary)
         gatekeeper.judge(summary)
         outputs.finish(summary, cases)
     return Audited(summary, outputs.files, sessions)

@@ -12,6 +12,7 @@ from ifscale.spec.resolve import as_keys, split_reference
 from ifscale.summary.types import (
     Benchmark,
     Comparison,
+    Finding,
     Group,
     Metrics,
     Robustness,
@@ -39,7 +40,7 @@ class Tally(TypedDict):
     decision_column: str
     counted_by: str
     carried: str | None  # the column, for units
-    records: list[Benchmark]
+    records: Sequence[Benchmark | Finding]
 
 
 Gated = Metrics | Group | Robustness | Comparison | Grouping | Benchmark | Tally
@@ -159,6 +160,11 @@ def _tallies(summary: Summary) -> Iterator[Tally]:
     for name in summary["spec"]["decisions"]:
         shifts = _shifts(summary, name)
         yield Tally(decision_column=name, counted_by="shifts_found", carried=None, records=shifts)
+        unasked = [own for own in shifts if summary.get("against") and own["reason"] is _NO_MODEL]
+        asked = [own for own in summary.get("findings", []) if own["decision_column"] == name]
+        yield Tally(
+            decision_column=name, counted_by="findings", carried=None, records=[*asked, *unasked]
+        )
         units = [unit for unit in summary.get("units", []) if unit["decision_column"] == name]
         for column in summary["spec"].get("carry", ()):
             own = [unit for unit in units if unit["column"] == column]

@@ -13,6 +13,7 @@ from ifscale.spec.gates import Gate
 from ifscale.summary.types import (
     Benchmark,
     Comparison,
+    Finding,
     Group,
     Metrics,
     Robustness,
@@ -72,18 +73,18 @@ def _is_unjudged(record: Mapping[str, Any]) -> bool:
 
 def _reason(record: Mapping[str, Any]) -> str:
     """The record's own, as a part of a sentence."""
-    reason: str = (record.get("reason") or "").removesuffix(".")
+    reason: str = (record.get("reason") or record.get("headline") or "").removesuffix(".")
     return reason[0].lower() + reason[1:] if reason[1:2].islower() else reason
 
 
-def _having(status: str, tally: Tally) -> list[Benchmark]:
+def _having(status: str, tally: Tally) -> list[Benchmark | Finding]:
     return [record for record in tally["records"] if record["status"] == status]
 
 
 def _read_tally(tally: Tally) -> Reading | None:
     if _having("withheld", tally):
         return None
-    if all(map(_is_unjudged, tally["records"])):
+    if tally["counted_by"] != "findings" and all(map(_is_unjudged, tally["records"])):
         excuse = next(map(_reason, tally["records"]), "")
         return Reading(None, None, excuse=excuse or "none is large enough to judge")
     return Reading(len(_having("found", tally)), None)
@@ -246,8 +247,8 @@ def _detail(gate: Gate, record: Gated, summary: Summary) -> str:
     return f"; the status is {status}" if status else ""
 
 
-def _named(record: Benchmark) -> str:
-    name = subject(record)["group"] or "everybody"
+def _named(record: Benchmark | Finding) -> str:
+    name = subject(cast(Benchmark, record))["group"] or "everybody"
     return f"{name!r} towards {record['group']!r}" if record["group"] else repr(name)
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, cast
 
+from ifscale.summary.findings import find
 from ifscale.summary.types import Summary
 
 _WITHHELD = "(withheld)"
@@ -32,6 +33,8 @@ def anonymous(summary: Summary) -> Summary:
     names = {*_strings(shown["spec"]), *_strings(summary["decisions"])}
     for section in ("warnings", "guesses"):
         shown[section] = [mask.note(note, names) for note in shown[section]]
+    # An id is a hash of what its finding is about, and so would confirm a guess.
+    shown["findings"] = [own | {"id": ""} for own in find(cast(Summary, shown))]
     return cast(Summary, shown)
 
 

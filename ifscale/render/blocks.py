@@ -5,9 +5,14 @@ from enum import Flag, auto
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 from ifscale.phrases import counted
+from ifscale.results.history import HistoryRecord
+from ifscale.summary.cases import ExplainedCase
+from ifscale.summary.records import grouped
+from ifscale.summary.types import Metrics, Summary
 
 
 class Medium(Flag):
+    BRIEF = auto()  # the terminal, without --verbose
     TERMINAL = auto()
     NOTEBOOK = auto()
     PAGE = auto()
@@ -16,6 +21,7 @@ class Medium(Flag):
 class Limits(NamedTuple):
     """The most of each kind of thing that is shown."""
 
+    findings: int = 4  # at the top
     decisions: int = 4
     groupings: int = 6
     rows: int = 40
@@ -32,7 +38,9 @@ class Limits(NamedTuple):
 
 class Text(NamedTuple):
     text: str
-    style: Literal["plain", "headline", "strong", "alarm", "note", "caution", "command"] = "plain"
+    style: Literal["plain", "headline", "strong", "alarm", "note", "caution", "command", "step"] = (
+        "plain"
+    )
 
 
 class Help(NamedTuple):
@@ -108,6 +116,42 @@ class Charts(NamedTuple):
     charts: Sequence[Chart]
 
 
+class Entry(NamedTuple):
+    number: int
+    status: str
+    headline: str
+    notes: Sequence[str]
+
+
+class Findings(NamedTuple):
+    entries: Sequence[Entry]
+
+
+class Strip(NamedTuple):
+    """A row of a plot: a bar between its ends, or with a point, a line through that."""
+
+    label: str
+    figure: str
+    look: str  # a status, "total" or "step"
+    ends: Sequence[float] = ()
+    point: float | None = None
+    margin: float = 0
+
+
+class Plot(NamedTuple):
+    """Rows along one axis, each with a label that stays text."""
+
+    strips: Sequence[Strip]
+    title: str
+    caption: str
+    ticks: Mapping[float, str]
+    low: float
+    high: float
+
+    def at(self, value: float) -> str:
+        return f"{(value - self.low) / (self.high - self.low):.2%}"
+
+
 class LeftOut(NamedTuple):
     """Says that a list was cut short, if the number is above zero."""
 
@@ -122,13 +166,42 @@ class Card(NamedTuple):
     blocks: Sequence["Block"]
 
 
-Block: TypeAlias = (
-    Text | Help | Heading | Bullets | Definitions | Fields | Tiles | Table | Charts | LeftOut | Card
-)
+_Words: TypeAlias = Text | Help | Heading | Bullets | Definitions | Fields | Findings | LeftOut
+Block: TypeAlias = _Words | Tiles | Table | Charts | Plot | Card
 Blocks: TypeAlias = Iterator[Block]
+
+
+class View(NamedTuple):
+    """What a section is given: the summary, and where it is to be shown."""
+
+    summary: Summary
+    medium: Medium
+    limits: Limits = Limits()
+    cases: Sequence[ExplainedCase] = ()
+    history: Sequence[HistoryRecord] = ()
+    out: str | None = None
+    sink: str | None = None
+
+    def firsts(self) -> list[Metrics]:
+        """For each decision column, the record of its first setting that scores anybody."""
+        return [
+            next((record for record in records if record["scored"]), records[0])
+            for records in grouped(self.summary["metrics"], "decision_column")
+        ][: self.limits.decisions]
+
+    def has_several_decisions(self) -> bool:
+        return len(self.summary["decisions"]) > 1
+
+    def heading(self, text: str, first: Metrics, *, by_similarity: bool = True) -> Heading:
+        """One that names the setting of the figures below it."""
+        decision = self.has_several_decisions() and first["decision_column"]
+        parts = [decision, by_similarity and first["similarity"], f"k = {first['k']}"]
+        return Heading(text, ", ".join(part for part in parts if part))
+
 
 _PLURALS = {"class": "classes", "person": "people", "similarity": "similarities"}
 _SUMMARY_IN = {
+    Medium.BRIEF: "--verbose",
     Medium.TERMINAL: "--json",
     Medium.NOTEBOOK: "result.summary",
     Medium.PAGE: "summary.json",
@@ -142,6 +215,8 @@ def fit(blocks: Iterable[Block], medium: Medium, limits: Limits) -> Blocks:
         rest = LeftOut(0, "")
         match block:
             case Help() | Tiles() | Charts() if not is_page:
+                continue
+            case Plot() if medium not in Medium.PAGE | Medium.NOTEBOOK:
                 continue
             case Table(records, columns, noun, most, where):
                 most = limits.rows if most is None else most

@@ -8,10 +8,10 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ifscale.phrases import counted, listed
+from ifscale.phrases import counted, joined, listed
 from ifscale.render.blocks import Chart
-from ifscale.render.formats import joined, matching
 from ifscale.render.wording import wording
+from ifscale.summary.records import matching
 from ifscale.summary.types import Metrics, Scalar, Summary, field
 
 # From Okabe and Ito's colour-blind-safe set. Shapes tell the series apart in grey print.
@@ -119,6 +119,29 @@ def _histogram(starts: Sequence[float], counts: Sequence[int], delta: float) -> 
         _layer(values, {"type": "bar"}, x=x, y=y, color={"type": "nominal", "scale": None}),
         _layer(values, label, x=x, y=y, text={"field": "y", "type": y["type"], "format": ".3~s"}),
     )
+
+
+def funnel(points: Sequence[tuple[int, float, int | None]], spread: float) -> Spec:
+    """Each point is a size, a difference and any number. `spread` is the 95% limit at size 1."""
+    sizes = [size for size, _, _ in points]
+    least, most = 0.8 * min(sizes), 1.1 * max(sizes)
+    along = [least * (most / least) ** (step / 30) for step in range(31)]
+    x = axis("Cases", scale={"domain": [least, most], "nice": False}, format=",d")
+    y = axis("Difference")
+    limits = [
+        _layer(
+            [{"x": size, "y": times * spread / size**0.5} for size in along],
+            {"type": "line", "color": _GREY, "strokeWidth": 1, "strokeDash": dash},
+            x=x,
+            y=y,
+        )
+        for times, dash in ((0, []), (1, [4, 3]), (-1, [4, 3]), (1.58, []), (-1.58, []))
+    ]
+    dots = [[(size, at) for size, at, n in points if bool(n) == is_named] for is_named in (0, 1)]
+    named = [{"x": size, "y": at, "text": number} for size, at, number in points if number]
+    mark = {"type": "text", "dx": 7, "align": "left", "fontWeight": "bold", "color": _INK}
+    numbers = _layer(named, mark, x=x, y=y, text={"type": "quantitative"})
+    return _plot(*limits, _markers(dots, x, y), numbers)
 
 
 def not_drawn(count: int) -> str:

@@ -1,15 +1,15 @@
 """Writes a summary's numbers for people to read, alone or as the columns of a table."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from ifscale.catalogue import METRICS, Use, shown_in
-from ifscale.phrases import value_text
+from ifscale.phrases import decimals, value_text
 from ifscale.render.blocks import Cell, Column
-from ifscale.summary.types import field
+from ifscale.summary.records import R, grouped
+from ifscale.summary.types import Group, field
 
-R = TypeVar("R", bound=Mapping[str, object])  # a kind of record
+_Z = 1.96
 Format = Callable[[float | None], str]
 
 
@@ -34,7 +34,9 @@ def rare_percent(value: float | None) -> str:
     return "under 0.01%" if 0 < value < 0.0001 else f"{value:.2%}"
 
 
-def p_value(value: float) -> str:
+def p_value(value: float | None) -> str:
+    if value is None:
+        return "-"
     return "< 0.001" if value < 0.001 else f"{value:.3f}"
 
 
@@ -46,17 +48,8 @@ def amount(value: float | None, significant: int = 4) -> str:
     return text.rstrip("0").rstrip(".") if "." in text else text
 
 
-def decimals(size: float, significant: int) -> int:
-    return min(12, max(0, significant - 1 - math.floor(math.log10(abs(size) or 1))))
-
-
 def span(ends: Sequence[float] | None, shown: Format = number) -> str:
     return f"{shown(ends[0])} to {shown(ends[1])}" if ends else "-"
-
-
-def joined(*parts: object) -> str:
-    """Joins the parts that apply, so that a caller may pass `condition and text`."""
-    return " ".join(str(part) for part in parts if part)
 
 
 def words(heading: str, key: str | Callable[[Any], str], **looks: Any) -> Column:
@@ -86,6 +79,22 @@ def metric(key: str, heading: str = "", short: str = "", *, page_only: bool = Fa
     return figure(heading or METRICS[key].label, key, shown, short=short, page_only=page_only)
 
 
+def with_rate_intervals(group: Group) -> Group:
+    """Wilson's 95% intervals, which show how far chance alone moves the rates of a small group."""
+    scored, positive = group["scored"] or 0, group["positive_rate"] or 0
+    counts: dict[str, float] = {"positive_rate": scored}
+    for rate, size in (("flag_rate", scored), ("lead_rate", group["rows"])):
+        sides = {f"{rate}_positive": size * positive, f"{rate}_negative": size * (1 - positive)}
+        counts |= {rate: size, **sides}
+    intervals = {}
+    for key, count in counts.items():
+        if count and (share := field(group, key)) is not None:
+            pull = _Z**2 / count
+            half = (pull * share * (1 - share) + pull**2 / 4) ** 0.5
+            intervals[key] = [(share + pull / 2 + way * half) / (1 + pull) for way in (-1, 1)]
+    return group | {"intervals": intervals}
+
+
 def counts_first(use: Use, records: Sequence[R]) -> list[str]:
     """The metrics to show. A reader looks first for how many people are concerned."""
     return sorted(shown_in(use, records), key=lambda key: METRICS[key].kind != "count")
@@ -99,16 +108,3 @@ def setting_columns(records: Sequence[R], *always: str) -> list[Column]:
         "k": figure("k", "k"),
     }
     return [columns[key] for key in columns if key in always or len(grouped(records, key)) > 1]
-
-
-def matching(records: Sequence[R], model: Mapping[str, object], *keys: str) -> list[R]:
-    """The records that agree with `model` in `keys`; by default, those of the same setting."""
-    keys = keys or ("decision_column", "similarity", "k")
-    return [record for record in records if all(record.get(key) == model.get(key) for key in keys)]
-
-
-def grouped(records: Sequence[R], *keys: str) -> list[list[R]]:
-    groups: dict[tuple[object, ...], list[R]] = {}
-    for record in records:
-        groups.setdefault(tuple(record.get(key) for key in keys), []).append(record)
-    return list(groups.values())

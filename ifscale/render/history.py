@@ -4,11 +4,12 @@ import datetime as dt
 from collections.abc import Sequence
 
 from ifscale.catalogue import METRICS, Use
-from ifscale.phrases import counted
+from ifscale.phrases import counted, joined
 from ifscale.render import charts
 from ifscale.render.blocks import Blocks, Chart, Charts, Help, Limits, Table
-from ifscale.render.formats import counts_first, grouped, joined, metric, setting_columns, words
+from ifscale.render.formats import counts_first, metric, setting_columns, words
 from ifscale.results.history import CASE, HistoryRecord
+from ifscale.summary.records import grouped
 from ifscale.summary.types import field
 
 _MOST_RUNS_DRAWN = 400

@@ -12,20 +12,21 @@ import polars as pl
 from markupsafe import Markup
 
 from ifscale.escaping import escaped
-from ifscale.phrases import counted, listed
+from ifscale.phrases import counted, joined, listed
 from ifscale.redaction import redact_message
 from ifscale.render.anonymous import anonymous
-from ifscale.render.blocks import Block, Limits, Medium, Text, fit
+from ifscale.render.blocks import Block, Limits, Medium, Text, View, fit
+from ifscale.render.findings import scope
 from ifscale.render.history import over_time, utc
 from ifscale.render.method import input_name
-from ifscale.render.sections import View, shown_sections
+from ifscale.render.sections import shown_sections
 from ifscale.results.history import HistoryRecord
 from ifscale.results.page_checksum import with_checksum
 from ifscale.summary.cases import ExplainedCase
 from ifscale.summary.types import Summary
 
 MOST_BYTES = 2_000_000
-_NOTEBOOK_LIMITS = Limits(decisions=24, groupings=3, rows=24, notes=5)
+_NOTEBOOK_LIMITS = Limits(findings=8, decisions=24, groupings=3, rows=24, notes=5)
 
 Sections = Iterable[tuple[str, str, list[Block]]]
 
@@ -43,14 +44,17 @@ def render_report(
     cases = cast(list[ExplainedCase], [] if people is None else people.to_dicts())
     facts = [
         source := listed([input_name(record) for record in summary["inputs"]], 2),
-        counted(summary["rows"], "row"),
         f"{summary['mode']} mode",
         f"{utc(summary['created'])} UTC",
         f"ifscale {summary['versions']['ifscale']}",
         summary.get("as_of") and f"data as of {summary['as_of']}",
     ]
+    decisions = listed(summary["spec"]["decision"])
+    question = (
+        f"Did similar people fare alike in {decisions}, over {counted(summary['rows'], 'row')}?"
+    )
     header = [
-        Text("Did similar people get the same decision?"),
+        Text(joined(question, scope(summary, 12))),
         Text(" · ".join(filter(None, facts)), "note"),
     ]
     return _page(

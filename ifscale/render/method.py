@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ifscale.phrases import counted, listed, value_text
+from ifscale.phrases import counted, joined, listed, value_text
 from ifscale.render.blocks import Blocks, Bullets, Cell, Column, Definitions, Heading, Table, Text
-from ifscale.render.formats import joined, words
+from ifscale.render.formats import words
 from ifscale.render.sentences import has_leads, of_each_type
 from ifscale.spec.model import keys_with
 from ifscale.spec.options import Trait

@@ -17,6 +17,7 @@ from ifscale.results.targets import Kind, Target
 from ifscale.runtime.progress import Progress
 from ifscale.summary.types import Summary
 
+_MOST_FINDINGS = 200
 _FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r\n])"
 
 
@@ -99,6 +100,12 @@ def guide(selection: Selection) -> Blocks:
             "Comparators from": reference,
             "Counted as better": listed(better, 30),
             "Note": selection.gap(),
+        },
+        "Findings of the audit": {
+            f"{number}. {own['status'].capitalize()}": " ".join(
+                [own["headline"], *own["detail"].split("\n")]
+            )
+            for number, own in enumerate(summary.get("findings", [])[:_MOST_FINDINGS], 1)
         },
         "How to read a case": {
             "id": _meaning_of_id(summary),

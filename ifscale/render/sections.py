@@ -1,12 +1,12 @@
 """The sections of a result. Each is a function that yields blocks, and `SECTIONS` orders them."""
 
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from ifscale.catalogue import METRICS, Use
-from ifscale.phrases import counted, duration, listed, value_text
-from ifscale.render import charts, method, people
+from ifscale.phrases import counted, duration, joined, listed, value_text
+from ifscale.render import charts, findings, method, people
 from ifscale.render import sentences as say
 from ifscale.render.blocks import (
     Block,
@@ -19,19 +19,16 @@ from ifscale.render.blocks import (
     Heading,
     Help,
     LeftOut,
-    Limits,
     Medium,
     Table,
     Text,
     Tiles,
+    View,
     fit,
 )
 from ifscale.render.formats import (
     counts_first,
     figure,
-    grouped,
-    joined,
-    matching,
     metric,
     number,
     p_value,
@@ -39,14 +36,15 @@ from ifscale.render.formats import (
     setting_columns,
     span,
     whole,
+    with_rate_intervals,
     words,
 )
 from ifscale.render.history import over_time
 from ifscale.render.wording import wording
-from ifscale.results.history import HistoryRecord
+from ifscale.results.rows import REPORT
 from ifscale.summary.cases import ExplainedCase, row_name
+from ifscale.summary.records import grouped, matching
 from ifscale.summary.types import (
-    Comparison,
     DecisionClass,
     Disparity,
     Group,
@@ -54,45 +52,19 @@ from ifscale.summary.types import (
     Summary,
     Verdict,
     decision_labels,
-    field,
 )
 from ifscale.summary.verdicts import scope, tripped
-
-_OPENING_COMPARISONS = 3  # or more, if more show a disparity
-
-
-class View(NamedTuple):
-    """What a section is given: the summary, and where it is to be shown."""
-
-    summary: Summary
-    medium: Medium
-    limits: Limits = Limits()
-    cases: Sequence[ExplainedCase] = ()
-    history: Sequence[HistoryRecord] = ()
-    out: str | None = None
-    sink: str | None = None
-
-    def firsts(self) -> list[Metrics]:
-        """For each decision column, the record of its first setting that scores anybody."""
-        return [
-            next((record for record in records if record["scored"]), records[0])
-            for records in grouped(self.summary["metrics"], "decision_column")
-        ][: self.limits.decisions]
-
-    def has_several_decisions(self) -> bool:
-        return len(self.summary["decisions"]) > 1
-
-    def heading(self, text: str, first: Metrics, *, by_similarity: bool = True) -> Heading:
-        """One that names the setting of the figures below it."""
-        decision = self.has_several_decisions() and first["decision_column"]
-        parts = [decision, by_similarity and first["similarity"], f"k = {first['k']}"]
-        return Heading(text, ", ".join(part for part in parts if part))
 
 
 def overview(view: View) -> Blocks:
     summary, spec = view.summary, view.summary["spec"]
     rows, took = counted(summary["rows"], "row"), duration(summary["timings"]["total"])
-    yield Text(f"Audited {', '.join(spec['decision'])} in {rows} ({took}).")
+    audited = f"Audited {', '.join(spec['decision'])} in {rows} ({took})."
+    yield Text(joined(audited, view.medium is not Medium.TERMINAL and findings.scope(summary, 8)))
+
+
+def similarities(view: View) -> Blocks:
+    spec = view.summary["spec"]
     users: dict[str, list[str]] = {}
     for name, similarity in spec["similarity"].items():
         users.setdefault(", ".join(similarity["features"]), []).append(name)
@@ -107,7 +79,34 @@ def overview(view: View) -> Blocks:
         yield Text(f"Neighbours must differ in: {spec['person']}")
 
 
-def finding(view: View) -> Blocks:
+def opening(view: View) -> Blocks:
+    summary = view.summary
+    yield from findings.opening(view)
+    if summary["gates"]:
+        yield Help(_tally(summary["gates"]), link="gates")
+    if summary["warnings"]:
+        warnings = counted(len(summary["warnings"]), "warning")
+        yield Help(f"The audit raised {warnings}, which may bear on these figures.", "warnings")
+
+
+def flags_in_brief(view: View) -> Blocks:
+    summary = view.summary
+    for first in view.firsts():
+        if view.has_several_decisions():
+            yield Heading(first["decision_column"])
+        leads = first.get("leads")
+        yield Text(
+            joined(
+                say.flags(summary, first),
+                first["licc"] and "A flag is no proof of discrimination.",
+                leads is not None and f"Improbable decisions (leads): {leads:,}.",
+            )
+        )
+        yield Bullets(list(say.flag_notes(first)) if first["scored"] else [])
+    yield Text(joined(say.against_note(summary), say.estimates_note(summary)))
+
+
+def flags(view: View) -> Blocks:
     summary, firsts = view.summary, view.firsts()
     for first in firsts:
         if view.has_several_decisions():
@@ -117,9 +116,8 @@ def finding(view: View) -> Blocks:
         yield Text(say.flags(summary, first), "strong" if say.has_leads(summary) else "headline")
         if not first["scored"]:
             continue
-        yield Bullets(list(say.flag_notes(summary, first)))
+        yield Bullets([say.flag_direction(summary, first), *say.flag_notes(first)])
         yield _tiles(summary, first)
-        yield from _clearest_comparisons(summary, first)
         if spots := matching(summary["hot_spots"], first):
             yield Help(
                 "Flags concentrate where {segment}: {flag_rate:.1%} of about {rows:,} people, "
@@ -130,11 +128,6 @@ def finding(view: View) -> Blocks:
     yield LeftOut(len(summary["decisions"]) - len(firsts), "decision column")
     yield Text(say.against_note(summary))
     yield Text(say.estimates_note(summary))
-    if summary["gates"]:
-        yield Help(_tally(summary["gates"]), link="gates")
-    if summary["warnings"]:
-        warnings = counted(len(summary["warnings"]), "warning")
-        yield Help(f"The audit raised {warnings}, which may bear on these figures.", "warnings")
     if summary["rows"] and not say.has_leads(summary):
         option = "leads=True" if view.medium is Medium.NOTEBOOK else "--leads"
         yield Text(say.leads_hint(option))
@@ -155,32 +148,18 @@ def _tiles(summary: Summary, first: Metrics) -> Tiles:
     return Tiles([*tiles, (number(first["consistency"]), caption)])
 
 
-def _clearest_comparisons(summary: Summary, first: Metrics) -> Blocks:
-    """Those of the first setting, and whether the other settings agree."""
-    keys = ("column", "value", "reference", "decision_class")
-    ranked = [
-        (own, [bool(record["disparity"]) for record in tried])
-        for tried in grouped(matching(summary["comparisons"], first, "decision_column"), *keys)
-        for own in matching(tried, first)
-    ]
-    ranked.sort(key=lambda pair: (not pair[0]["disparity"], -abs(pair[0]["adjusted_gap"] or 0)))
-    most = max(_OPENING_COMPARISONS, sum(bool(own["disparity"]) for own, _ in ranked))
-    texts = [
-        joined(
-            say.comparison(summary, own),
-            len(found) > 1
-            and any(found)
-            and f"A disparity shows under {sum(found)} of the {len(found)} settings tried.",
-        )
-        for own, found in ranked[:most]
-    ]
-    yield Bullets(texts, "comparison")
-
-
 def _groupings(view: View, first: Metrics) -> list[list[Group]]:
     """The groups of each column, the largest first."""
-    by_column = grouped(matching(view.summary["groups"], first), "column")
-    return [sorted(records, key=lambda group: -group["rows"]) for records in by_column]
+    summary, records = view.summary, matching(view.summary["groups"], first)
+    if _has_rate_intervals(summary):
+        records = list(map(with_rate_intervals, records))
+    return [sorted(own, key=lambda group: -group["rows"]) for own in grouped(records, "column")]
+
+
+def _has_rate_intervals(summary: Summary) -> bool:
+    """Estimates have intervals of their own, and weighted rates are no shares of a count."""
+    spec = summary["spec"]
+    return summary["mode"] == "exact" and not (spec.get("row_weight") or spec.get("group_shares"))
 
 
 def _group_column(heading: str) -> Column:
@@ -242,7 +221,7 @@ def leads(view: View) -> Blocks:
 def _review_command(view: View, folder: str) -> Blocks:
     column = next(own["decision_column"] for own in view.summary["metrics"] if own.get("leads"))
     choice = ["--decision", column] if view.has_several_decisions() else []
-    yield Text("To set each lead beside similar people who fared otherwise, run:")
+    yield Text("Next, set each lead beside similar people who fared otherwise:")
     yield Text(
         shlex.join(["ifscale", "review", folder, *choice, "--out", "review.xlsx"]), "command"
     )
@@ -266,7 +245,8 @@ def gates(view: View) -> Blocks:
         verdicts, key=lambda gate: (gate["verdict"] == "pass", gate["severity"], gate["verdict"])
     )
     yield Help("Limits set for this audit. An inconclusive gate does not pass.")
-    yield Table(worst_first, columns, "verdict")
+    if view.medium is not Medium.BRIEF:
+        yield Table(worst_first, columns, "verdict")
     yield Text(_tally(verdicts), "alarm" if tripped(verdicts, "fail") else "strong")
 
 
@@ -296,12 +276,13 @@ def scores(view: View) -> Blocks:
     columns = setting_columns(records, "similarity", "k")
     for key in counts_first(Use.REPORT, records):
         columns.append(metric(key, page_only=Use.TERMINAL not in METRICS[key].uses))
-    if view.medium is not Medium.PAGE:  # which has a section on ties
+    if view.medium in Medium.TERMINAL | Medium.NOTEBOOK:  # the others tell of ties elsewhere
         columns.append(figure("licc_bounds", "licc_bounds", span))
     yield Table(records, columns)
     yield Help("The method defines the other scores.", "method")
     for first in view.firsts():
-        yield from _by_class(view, first)
+        if view.medium is not Medium.BRIEF:
+            yield from _by_class(view, first)
         if view.medium is Medium.PAGE and (drawn := charts.score_charts(summary, first)):
             yield view.heading("Distribution and thresholds", first, by_similarity=False)
             yield Charts(drawn)
@@ -444,6 +425,7 @@ def groups(view: View) -> Blocks:
             say.of_each_type(summary, lambda kind: kind.groups_help),
             "The differences below come with no test of significance, and small groups vary more "
             "by chance. The ratio is the lowest value over the highest.",
+            _has_rate_intervals(summary) and "Small print is a rate's 95% interval.",
             spec.get("group_shares")
             and "Where groups are probabilities, each person counts toward each by their share, "
             "which blurs the differences between them.",
@@ -481,58 +463,6 @@ def _extremes(records: list[Disparity]) -> Table:
         figure("Ratio", "ratio", lambda ratio: number(ratio, 2)),
     ]
     return Table(records, columns, most=len(records))
-
-
-def comparisons(view: View) -> Blocks:
-    def reference(record: Comparison) -> str:
-        return f"{record['column']} = {value_text(record['reference'])}"
-
-    def verdict(record: Comparison) -> Cell:
-        if record["adjusted_gap"] is None:
-            return Cell("too few to say" if record["gap"] is None else "cannot be judged")
-        return Cell("disparity", stressed=True) if record["disparity"] else Cell("not clear")
-
-    def gap(key: str) -> Callable[[Comparison], str]:
-        return lambda record: wording(summary, record).gap_format(record)(field(record, key))
-
-    def interval(record: Comparison) -> str:
-        return span(record["interval"], wording(summary, record).gap_format(record))
-
-    def distances(record: Comparison) -> str:
-        return f"{number(record['own_distance'], 2)} / {number(record['reference_distance'], 2)}"
-
-    summary = view.summary
-    if not (records := sorted(summary["comparisons"], key=lambda own: not own["disparity"])):
-        return
-    references = list(dict.fromkeys(map(reference, records)))
-    has_classes = any(record.get("decision_class") is not None for record in records)
-    columns = [
-        words("Group", "value"),
-        *([words("Against", reference)] if references[1:] else []),
-        *setting_columns(records),
-        *([words("Class", lambda own: own.get("decision_class") or "-")] if has_classes else []),
-        Column("Finding", verdict, numeric=False),
-        Column("Adjusted gap", gap("adjusted_gap")),
-        Column("95% interval", interval),
-        *(Column(METRICS[key].label, gap(key), page_only=True) for key in ("gap", "blind_gap")),
-        figure("People compared", "compared", whole, page_only=True),
-        Column("Distance, own / reference", distances, page_only=True),
-    ]
-    yield Heading(f"Comparison with {listed(references)}")
-    yield Help(
-        "Each person is set beside similar people in their own group, and similar people in the "
-        f"reference group. {say.of_each_type(summary, lambda kind: kind.gap_help)}"
-    )
-    yield Help(
-        "Groups that differ in their features show a gap even under a rule that ignores the group; "
-        "the blind gap estimates that part. Only the rest, the adjusted gap, can support a claim "
-        "of disparity, and features missing from the audit could still explain it."
-    )
-    yield Table(records, columns, "comparison")
-    yield Help(
-        f"{say.of_each_type(summary, lambda kind: kind.margin_help)} Distances are means over the "
-        "neighbours on each side; the more they differ, the less alike are the people compared."
-    )
 
 
 def hot_spots(view: View) -> Blocks:
@@ -607,22 +537,25 @@ def method_and_settings(view: View) -> Blocks:
 
 
 def next_steps(view: View) -> Blocks:
-    summary = view.summary
-    if view.out:
-        folders = dict.fromkeys("".join(name.partition("/")[:2]) for name in summary["files"])
-        yield Text(f"Wrote {', '.join(folders)} to {view.out}")
+    summary, out = view.summary, view.out
+    has_report, keeps_rows = REPORT in summary["files"], summary["spec"].get("rows") != "none"
     if view.sink:
         yield Text(f"Wrote the run {summary['run_id']} to {view.sink}")
-    elif not view.out and summary["rows"]:
-        yield Text("Add --out DIR to save each person's score.")
-    if not any(record.get("leads") for record in summary["metrics"]):
+    if not out:
+        if summary["rows"]:
+            yield Text("Next, for the evidence and each person's score, add: --out audit --report")
         return
-    if view.out and summary["spec"].get("rows") != "none":
-        yield from _review_command(view, view.out)
-    else:
-        yield Text(
-            "For a list of the leads to review, audit with --out DIR and without --rows none."
-        )
+    yield Text(
+        joined(f"Wrote {out}.", has_report and f"Open {out.rstrip('/')}/{REPORT} for the evidence.")
+    )
+    if keeps_rows and any(record.get("leads") for record in summary["metrics"]):
+        yield from _review_command(view, out)
+    elif not has_report:
+        yield Text("Next, draw the report, which has the evidence:")
+        yield Text(shlex.join(["ifscale", "report", out]), "command")
+    elif keeps_rows and any(record["licc"] for record in summary["metrics"]):
+        yield Text("Next, see the least consistent decisions beside their neighbours:")
+        yield Text(shlex.join(["ifscale", "explain", out, "--worst", "5"]), "command")
 
 
 class Section(NamedTuple):
@@ -632,25 +565,31 @@ class Section(NamedTuple):
     media: Medium = Medium.TERMINAL | Medium.PAGE
 
 
-_EVERYWHERE = Medium.TERMINAL | Medium.NOTEBOOK | Medium.PAGE
+_TERMINALS = Medium.BRIEF | Medium.TERMINAL
+_RICH = Medium.NOTEBOOK | Medium.PAGE
 SECTIONS = [
-    Section("overview", "Overview", overview, Medium.TERMINAL),
-    Section("finding", "Finding", finding, _EVERYWHERE),
-    Section("leads", "Leads", leads, _EVERYWHERE),
-    Section("scores", "Scores", scores, _EVERYWHERE),
-    Section("drivers", "Drivers", drivers),
+    Section("overview", "Overview", overview, _TERMINALS | Medium.NOTEBOOK),
+    Section("findings", "Findings", opening, _TERMINALS | _RICH),
+    Section("evidence", "Evidence", findings.details, _RICH),
+    Section("figures", "Gaps in figures", findings.figures),
+    Section("coverage", "What was left out", findings.coverage, Medium.TERMINAL | _RICH),
+    Section("similarities", "Similarities", similarities, Medium.TERMINAL),
+    Section("flags", "Consistency", flags_in_brief, Medium.BRIEF),
+    Section("flags", "Consistency", flags, Medium.TERMINAL | _RICH),
+    Section("scores", "Scores", scores, _TERMINALS | _RICH),
+    Section("leads", "Leads", leads, Medium.TERMINAL | _RICH),
+    Section("drivers", "Drivers", drivers, _TERMINALS | Medium.PAGE),
     Section("scales", "Scales", scales, Medium.PAGE),
-    Section("robustness", "Sensitivity to the similarity", robustness),
+    Section("robustness", "Sensitivity to the similarity", robustness, _TERMINALS | Medium.PAGE),
     Section("ties", "Ties", ties, Medium.PAGE),
     Section("groups", "Groups", groups),
-    Section("comparisons", "Comparisons", comparisons),
     Section("hot-spots", "Hot spots", hot_spots),
-    Section("gates", "Gates", gates),
+    Section("gates", "Gates", gates, _TERMINALS | Medium.PAGE),
     Section("cases", "Worst cases", cases, Medium.PAGE),
     Section("history", "Over time", history, Medium.PAGE),
-    Section("warnings", "Warnings", warnings, Medium.NOTEBOOK | Medium.PAGE),
+    Section("warnings", "Warnings", warnings, _RICH),
     Section("method", "Method and settings", method_and_settings, Medium.PAGE),
-    Section("next", "Next steps", next_steps, Medium.TERMINAL),
+    Section("next", "Next steps", next_steps, _TERMINALS),
 ]
 
 

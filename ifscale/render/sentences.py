@@ -3,14 +3,14 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 
-from ifscale.phrases import counted, listed, quoted, value_text
-from ifscale.render.formats import joined, matching, percent, rare_percent, span
+from ifscale.phrases import counted, joined, listed, quoted
+from ifscale.render.formats import percent, rare_percent, span
 from ifscale.render.wording import WORDINGS, Wording, wording
 from ifscale.spec.model import Decision
 from ifscale.summary.cases import ExplainedCase
+from ifscale.summary.records import matching
 from ifscale.summary.types import (
     POOR_MODEL,
-    Comparison,
     Driver,
     Metrics,
     Model,
@@ -126,10 +126,13 @@ def _fall_on(things: str, rates: list[tuple[str, float]], shown: Callable[[float
     return f"{things} fall {', '.join(first)}, and {last}."
 
 
-def flag_notes(summary: Summary, record: Metrics) -> Iterator[str]:
-    """Which decision the flags fall on, and what qualifies their count."""
-    if record["licc"]:
-        yield _fall_on("Flags", rates_by_decision(summary, record, "flag_rate"), percent)
+def flag_direction(summary: Summary, record: Metrics) -> str:
+    rates = rates_by_decision(summary, record, "flag_rate")
+    return _fall_on("Flags", rates, percent) if record["licc"] else ""
+
+
+def flag_notes(record: Metrics) -> Iterator[str]:
+    """What qualifies the count of flags."""
     if intervals := record.get("intervals"):
         yield (
             f"The exact count is from {span(intervals['licc'])}, and the exact consistency from "
@@ -167,16 +170,9 @@ def settings_note(summary: Summary, first: Metrics) -> str:
 
 
 def headline(summary: Summary, record: Metrics) -> str:
-    """The flags, the leads and their strongest concentration, in an audit that has leads."""
+    """The flags and the leads, in an audit that has leads."""
     leads = record.get("leads")
-    parts = [_explained(summary, record), counted(leads, "lead") if leads else "no leads"]
-    for source in matching(summary.get("concentrations", []), record, "decision_column")[:1]:
-        due = source["expected_leads"]
-        parts.append(
-            f"{source['column']} = {value_text(source['value'])} has {source['leads']:,} of them, "
-            f"where {f'about {due:,.0f}' if due >= 1 else 'less than one'} would be expected"
-        )
-    return f"{'; '.join(parts)}."
+    return f"{_explained(summary, record)}; {counted(leads, 'lead') if leads else 'no leads'}."
 
 
 def _explained(summary: Summary, record: Metrics) -> str:
@@ -237,31 +233,6 @@ def no_concentration(summary: Summary) -> str:
 def nobody_to_show(summary: Summary) -> str:
     nobody = "Nobody in the sample" if summary["mode"] == "sample" else "Nobody"
     return f"{nobody} is flagged{', and there are no leads' if has_leads(summary) else ''}."
-
-
-def comparison(summary: Summary, record: Comparison) -> str:
-    """What one record of `comparisons` shows. Only the adjusted gap supports a claim."""
-    group, reference = (
-        f"{record['column']} = {value_text(value)}"
-        for value in (record["value"], record["reference"])
-    )
-    words, against = wording(summary, record), reference
-    if (part := record.get("decision_class")) is not None:
-        against += f" in {words.got(part)}"
-    if (gap := record["adjusted_gap"]) is None or record["interval"] is None:
-        if record["gap"] is None:
-            return f"{group} has too few comparable rows to set against {against}."
-        return f"{group} cannot be judged against {against}: see the warnings."
-    shown = words.gap_format(record)
-    interval = f"95% interval {span(record['interval'], shown)}"
-    if not record["disparity"]:
-        size = f"{shown(gap)} {words.gap_unit()}"
-        return f"{group} shows no clear disparity against {against}: {size}, {interval}."
-    got = words.gap_words(record, shown(abs(gap)).lstrip("+"), "less" if gap < 0 else "more")
-    return (
-        f"People with {group} got {got} than similar people with {reference}, beyond what their "
-        f"features explain ({interval})."
-    )
 
 
 def driver_shares(record: Driver) -> tuple[float, float]:

@@ -1,5 +1,6 @@
 """Prints blocks. Users' text is never markup, and never starts a line."""
 
+import io
 import sys
 from collections.abc import Iterable
 from itertools import pairwise
@@ -11,30 +12,52 @@ from ifscale.render.blocks import (
     Bullets,
     Card,
     Definitions,
+    Entry,
     Fields,
+    Findings,
     Heading,
     Limits,
     Medium,
     Table,
     Text,
+    View,
     fit,
 )
+from ifscale.summary.types import Summary
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from ifscale.summary.types import Summary
-
 UNLIMITED = Limits._make([sys.maxsize] * len(Limits()))
+_STATUS_STYLES = {"found": "bold red", "withheld": "bold red", "unclear": "yellow", "cleared": ""}
 _STYLES = {"headline": "bold", "strong": "bold", "command": "bold", "alarm": "bold red"}
 
 
-def print_result(console: "Console", summary: "Summary", out: str | None, sink: str | None) -> None:
-    from ifscale.render.sections import View, shown_sections
+def print_result(
+    console: "Console", summary: Summary, out: str | None, sink: str | None, lines: int | None
+) -> None:
+    """With as many findings as fit in so many `lines` for each decision. None shows all."""
+    if lines is None:
+        limits = UNLIMITED._replace(rows=Limits().rows, notes=Limits().notes)
+        _print_sections(console, View(summary, Medium.TERMINAL, limits, out=out, sink=sink))
+        return
+    for most in (20, 12, 8, 6, 4, 3, 2):
+        limits = UNLIMITED._replace(findings=most, rows=most * len(summary["decisions"]))
+        text = io.StringIO()
+        trial = type(console)(
+            file=text, width=console.width, force_terminal=console.is_terminal, markup=False
+        )
+        view = View(summary, Medium.BRIEF, limits, out=out, sink=sink)
+        _print_sections(trial, view)
+        if text.getvalue().count("\n") <= lines * len(summary["decisions"]):
+            break
+    _print_sections(console, view)
 
-    limits = UNLIMITED._replace(rows=Limits().rows, notes=Limits().notes)
-    sections = shown_sections(View(summary, Medium.TERMINAL, limits, out=out, sink=sink))
-    for place, (_, title, blocks) in enumerate(sections):
+
+def _print_sections(console: "Console", view: View) -> None:
+    from ifscale.render.sections import shown_sections
+
+    for place, (_, title, blocks) in enumerate(shown_sections(view)):
         if place:
             print_line(console, "")
         # Text says by itself what it is about.
@@ -60,6 +83,9 @@ def print_blocks(console: "Console", blocks: Iterable[Block]) -> None:
             case Definitions(texts):
                 for term in filter(texts.get, texts):
                     print_line(console, f"{term}: {texts[term]}")
+            case Findings(entries):
+                for entry in entries:
+                    _print_finding(console, entry)
             case Table():
                 _print_table(console, block)
             case Card(inner):
@@ -71,6 +97,26 @@ def print_line(console: "Console", text: str, style: str | None = None) -> None:
         console.print(inert(text), style=style)
     else:  # Rich takes a hundred times as long
         console.file.write(f"{inert(text)}\n")
+
+
+def _print_finding(console: "Console", entry: Entry) -> None:
+    status = f"{entry.number:>2} {entry.status.upper():<9}"
+    if not console.is_terminal:
+        print_line(console, status + entry.headline)
+        for note in entry.notes:
+            print_line(console, " " * len(status) + note)
+        return
+    import rich.table
+    import rich.text
+
+    grid = rich.table.Table.grid(
+        rich.table.Column(width=len(status), no_wrap=True), rich.table.Column(overflow="fold")
+    )
+    look = _STATUS_STYLES[entry.status]
+    grid.add_row(rich.text.Text(status, look), rich.text.Text(inert(entry.headline), "bold"))
+    for note in entry.notes:
+        grid.add_row("", rich.text.Text(inert(note)))
+    console.print(grid)
 
 
 def _print_table(console: "Console", table: Table) -> None:

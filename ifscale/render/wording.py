@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from ifscale.render.blocks import Cell, Column
-from ifscale.render.formats import Format, amount, decimals, matching, metric
+from ifscale.render.formats import amount, metric
 from ifscale.spec.scales import allowed_gap
 from ifscale.summary.cases import ExplainedCase
-from ifscale.summary.types import Comparison, Figures, Model, Summary, decision_labels, field
+from ifscale.summary.records import matching
+from ifscale.summary.types import Figures, Model, Summary, decision_labels, field
 
 Rates = list[tuple[str, float | None]]
 
@@ -35,8 +36,6 @@ class Wording:
         "At 1, all of a person's neighbours got the same decision as they did; at 0, none did."
     )
     groups_help = "An overall flag rate also depends on which decisions a group gets."
-    gap_help = ""
-    margin_help = "A disparity is claimed only when the whole interval is over 1 point from 0."
     no_ties_help = "Nobody is scored, so there are no tie bounds."
     expected_help = (
         "The probability of the row's own decision, to a model that was not fitted on that row."
@@ -97,18 +96,6 @@ class Wording:
         right = f"got {model['accuracy']:.1%} of the decisions right"
         return f"{right}, and {removed} them (AUC {model['auc']:.2f})"
 
-    def gap_format(self, record: Comparison) -> Format:
-        return lambda gap: "-" if gap is None else f"{100 * gap:+z.1f}"
-
-    def gap_unit(self) -> str:
-        return "points"
-
-    def gap_words(self, record: Comparison, size: str, more_or_less: str) -> str:
-        return f"{self._compared(record)} {size} percentage points {more_or_less} often"
-
-    def _compared(self, record: Comparison) -> str:
-        return self.got(record.get("decision_class") or "")
-
     def beside_neighbours(self, case: ExplainedCase, count: int, them: str, usual: float) -> str:
         agreeing = (case["consistency"] or 0) * count
         if abs(agreeing - round(agreeing)) > 1e-9:
@@ -127,10 +114,6 @@ class Wording:
 
 class Binary(Wording):
     groups_help = f"Compare groups among people who got the same decision. {Wording.groups_help}"
-    gap_help = (
-        "The raw gap is how much more often the former got the positive decision, in percentage "
-        "points."
-    )
 
     def side(self, positive: bool, *, judged: bool = True) -> str:
         label = (self.positive or "positive") if positive else (self.negative or "negative")
@@ -162,18 +145,11 @@ class Binary(Wording):
     def lead_columns(self) -> list[Column]:
         return [*super().lead_columns(), *self._among("lead_rate", "Lead rate among")]
 
-    def _compared(self, record: Comparison) -> str:
-        return self.side(True)
-
     def neighbours_got(self, them: str, commonest: str | None, usual: float) -> str:
         return f"Of {them}, {usual:.0%} got the positive one in {self.column}."
 
 
 class Classes(Wording):
-    gap_help = (
-        "For a class, the raw gap is how much more often the former got it, in percentage points."
-    )
-
     def rates(self, summary: Summary, record: Figures, key: str) -> Rates:
         classes = matching(summary.get("classes", []), record)
         return [(self.got(own["decision_class"]), field(own, key)) for own in classes]
@@ -189,11 +165,6 @@ class Amount(Wording):
         "At 1, a person's amount is the mean of their neighbours'; at 0, it is far from it."
     )
     groups_help = ""
-    gap_help = "For an amount, the raw gap is how much more the former got, in its own unit."
-    margin_help = (
-        "For an amount, a disparity is claimed only when the whole interval is further from 0 "
-        "than 2% of 'within' or of its standard deviation, whichever is less."
-    )
     no_ties_help = "An amount has no tie bounds."
     expected_help = "The share of all amounts that the model misses by as much as this one."
 
@@ -241,18 +212,6 @@ class Amount(Wording):
     def model_quality(self, model: Model) -> str:
         removed = f"removed {max(0, model['explained']):.1%} of the variance"
         return f"typically missed by {amount(model['median_error'], 2)}, and {removed}"
-
-    def gap_format(self, record: Comparison) -> Format:
-        """To the digits that its interval supports."""
-        low, high = record["interval"] or (0, abs(record["gap"] or 0) / 10)
-        digits = decimals(high - low, 1)
-        return lambda gap: "-" if gap is None else f"{gap:+z,.{digits}f}"
-
-    def gap_unit(self) -> str:
-        return f"in {self.column}"
-
-    def gap_words(self, record: Comparison, size: str, more_or_less: str) -> str:
-        return f"{size} {more_or_less} in {self.column}"
 
     def beside_neighbours(self, case: ExplainedCase, count: int, them: str, usual: float) -> str:
         average = f"{them} on average ({amount(usual)})"

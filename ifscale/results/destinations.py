@@ -14,6 +14,7 @@ from ifscale.results.folder import Staging, finish_interrupted, staged
 from ifscale.results.prefix import Prefix, StoredFile
 from ifscale.results.retries import Run, check_retry
 from ifscale.results.rows import REPORT, Content, write_content
+from ifscale.results.upgrade import add_findings
 from ifscale.results.upload import plain_name, uploading
 from ifscale.summary.file import SUMMARY, check_format, read_summary
 from ifscale.summary.types import Summary
@@ -105,7 +106,8 @@ def _open_prefix(prefix: Prefix) -> tuple[Summary, dict[str, Content]]:
 
 
 def _listed_files(summary: Summary, where: str, exists: Callable[[str], bool]) -> list[str]:
-    names = [name for name in check_format(summary, where)["files"] if name != SUMMARY]
+    add_findings(check_format(summary, where))
+    names = [name for name in summary["files"] if name != SUMMARY]
     # The report can be drawn again from the rest.
     names = [name for name in names if plain_name(name) != REPORT or exists(name)]
     if lost := [name for name in names if not exists(name)]:

@@ -8,8 +8,21 @@ from typing import Any
 from ifscale.sources.files.formats import kind_by_name
 from ifscale.sources.text.notation import Notation, Notations
 from ifscale.spec.model import Reading, Spec
+from ifscale.summary.findings import find
+from ifscale.summary.types import Summary
 
 Stored = Mapping[str, Any]  # a summary, or a population's manifest
+
+
+def add_findings(summary: Summary) -> None:
+    """0.1.0 had no statuses. Where it saw no disparity, it had not ruled one out."""
+    if "findings" in summary:
+        return
+    for record in summary["comparisons"]:
+        record.setdefault("status", "found" if record["disparity"] else "unclear")
+        if (gap := record["adjusted_gap"]) is not None:
+            record.setdefault("affected", abs(gap) * record["rows"])
+    summary["findings"] = find(summary)
 
 
 def is_literal(summary: Stored) -> bool:

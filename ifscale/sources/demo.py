@@ -54,7 +54,7 @@ _EMPLOYMENTS = {
 }
 
 
-def loan_applications(rows: int, seed: int = 0) -> pl.DataFrame:
+def loan_applications(rows: int, seed: int = 0, penalty: float = _PENALTY) -> pl.DataFrame:
     """Applications and the lender's decisions; the same table for the same rows and seed.
 
     `sex` and `ethnicity` are the groups, `approved` is the decision, and every other column but
@@ -62,19 +62,34 @@ def loan_applications(rows: int, seed: int = 0) -> pl.DataFrame:
     """
     rng = np.random.default_rng(seed)
     applications = _with_loans(_applicants(rng, rows), rng)
-    decided = applications.with_columns(approved=_decisions(applications, rng))
+    decided = applications.with_columns(approved=_decisions(applications, rng, penalty))
     return decided.with_columns(
         _sometimes_missing("income", 0.015, rng, rows),
         _sometimes_missing("housing", 0.01, rng, rows),
     )
 
 
-def branch_applications(rows: int, seed: int = 0) -> pl.DataFrame:
+def branch_applications(rows: int, seed: int = 0, penalty: float = _PENALTY) -> pl.DataFrame:
     """The same applications, each with the `branch` that decided it, which is not a feature."""
     rng = np.random.default_rng([seed, 1])
     branch = pl.Series(_BRANCHES).gather(rng.integers(len(_BRANCHES), size=rows))
     wronged = (branch == HARSH_BRANCH) & pl.Series(rng.random(rows) < _WRONGLY_REFUSED)
-    return loan_applications(rows, seed).with_columns(pl.col("approved") & ~wronged, branch=branch)
+    return loan_applications(rows, seed, penalty).with_columns(
+        pl.col("approved") & ~wronged, branch=branch
+    )
+
+
+def planted_gaps(rows: int, seed: int = 0) -> tuple[float, float]:
+    """The shares of women, and of the harsh branch's applicants, whom each fault gets refused."""
+    table = branch_applications(rows, seed)
+
+    def lost(without: pl.DataFrame, members: pl.Series) -> float:
+        return float((without["approved"] & ~table["approved"] & members).sum() / members.sum())
+
+    return (
+        lost(branch_applications(rows, seed, penalty=0), table["sex"] == PENALISED_SEX),
+        lost(loan_applications(rows, seed), table["branch"] == HARSH_BRANCH),
+    )
 
 
 def _applicants(rng: np.random.Generator, rows: int) -> pl.DataFrame:
@@ -126,7 +141,7 @@ def _with_loans(applicants: pl.DataFrame, rng: np.random.Generator) -> pl.DataFr
     )
 
 
-def _decisions(applications: pl.DataFrame, rng: np.random.Generator) -> pl.Series:
+def _decisions(applications: pl.DataFrame, rng: np.random.Generator, penalty: float) -> pl.Series:
     rows = applications.height
     yearly_repayment = 12 * pl.col("loan_amount") / pl.col("term_months")
     merit = (
@@ -136,7 +151,7 @@ def _decisions(applications: pl.DataFrame, rng: np.random.Generator) -> pl.Serie
         + pl.col("employment").replace_strict({n: job.merit for n, job in _EMPLOYMENTS.items()})
         + pl.col("purpose").replace_strict({n: kind.merit for n, kind in _PURPOSES.items()})
         - 0.6 * (pl.col("housing") == "rent")
-        - _PENALTY * (pl.col("sex") == PENALISED_SEX)
+        - penalty * (pl.col("sex") == PENALISED_SEX)
         + pl.Series(rng.normal(0, _NOISE, rows))
     )
     erratic = (pl.col("region") == ERRATIC_REGION) & (pl.col("purpose") == ERRATIC_PURPOSE)

@@ -224,6 +224,27 @@ class Benchmark(TypedDict):
     reason: str | None
 
 
+class Finding(TypedDict):
+    """The answer to one question. Those found come first, with the most affected at the top."""
+
+    id: Annotated[str, _doc("The same in every run that asks the same question.")]
+    kind: Literal["gap", "unit", "shift", "concentration"]
+    status: Status
+    decision_column: str
+    decision_class: str | None
+    column: Annotated[str | None, _doc("Null for the shift of everybody.")]
+    value: Annotated[str | None, _doc("Also null if it is about all the units of a column.")]
+    group: Annotated[str | None, _doc("COL=VALUE, if it is about that group's gap in a unit.")]
+    reference: Annotated[str | None, _doc("The value that a gap is measured from.")]
+    similarity: Annotated[str | None, _doc("Whose columns a gap allows for.")]
+    estimate: Annotated[Figure, _doc("The gap or difference, or the excess rate of leads.")]
+    interval: Annotated[Span | None, _doc("The 95% interval of estimate.")]
+    margin: Figure
+    affected: Annotated[Figure, _doc("The estimate's size times the rows: decisions, or a sum.")]
+    headline: Annotated[str, _doc("One sentence.")]
+    detail: Annotated[str, _doc("The evidence, doubts and next step, with a paragraph a line.")]
+
+
 class Distribution(Setting):
     deltas: Annotated[list[float], _doc("From 0 to 1, in steps of 0.1.")]
     counts: Annotated[list[Count], _doc("Rows with a consistency from each step to the next.")]
@@ -435,6 +456,7 @@ class Summary(TypedDict):
     as_of: NotRequired[Annotated[str | None, _doc("The date that the data stands for.")]]
     against: NotRequired[Annotated[Against | None, _doc("With --against.")]]
     classes: NotRequired[Annotated[list[DecisionClass], _doc("The metrics of each class.")]]
+    findings: NotRequired[Annotated[list[Finding], _doc("The audit's answer.")]]
     contributions: NotRequired[list[Contribution]]
     units: NotRequired[Annotated[list[Benchmark], _doc("Each value of a carried column.")]]
     shifts: NotRequired[Annotated[list[Benchmark], _doc("Everybody and each group, --against.")]]
