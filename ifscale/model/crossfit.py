@@ -12,7 +12,16 @@ from scipy import sparse
 
 from ifscale.model.basis import Basis, Places
 from ifscale.model.predictors import Additive, Trees
-from ifscale.model.smooth import FREE, Problem, Smooth, fit_smooth, link, refit
+from ifscale.model.smooth import (
+    FREE,
+    Problem,
+    Smooth,
+    fit_smooth,
+    less_means,
+    link,
+    refit,
+    within_levels,
+)
 from ifscale.runtime.arrays import Array, Doubles, Longs
 
 _MOST_OFFSETS = 100  # smaller groups share one
@@ -29,11 +38,13 @@ class Lesson(NamedTuple):
     weights: Doubles
     fits: Longs  # [dealing, row]: the fit that must not see it
     folds: int
+    levels: Longs | None = None  # of a code, within which rows will be compared
 
     def of_rows(self, rows: Longs, weights: Doubles) -> "Lesson":
         """As one group."""
         parts = self.places.of_rows(rows), self.design[rows], everyone(len(rows))
-        return Lesson(*parts, weights, self.fits[:, rows], self.folds)
+        levels = None if self.levels is None else self.levels[rows]
+        return Lesson(*parts, weights, self.fits[:, rows], self.folds, levels)
 
 
 def everyone(rows: int) -> Any:
@@ -112,9 +123,15 @@ def cross_fit(
         whole.penalties[:terms][basis.sizes[columns] < 0] /= 10
     count = len(lesson.fits) * lesson.folds
     held = [lesson.fits[fit // lesson.folds] == fit for fit in range(count)]
-    found = np.array(
-        list(each(lambda fit: refit(problem.of_rows(~held[fit]), whole), range(count)))
-    )
+
+    def learned(fit: int) -> Doubles:
+        seen = problem.of_rows(~held[fit])
+        own = whole._replace(coefficients=refit(seen, whole))
+        if lesson.levels is None:
+            return own.coefficients
+        return within_levels(seen, own, lesson.levels[~held[fit]])
+
+    found = np.array(list(each(learned, range(count))))
     offsets = np.repeat(found[:, -1:], groups, axis=1)
     offsets[:, largest] += found[:, terms:-1]
     model = CrossFit(basis.effects(found[:, :terms]), offsets, is_logistic, is_seen, [])
@@ -124,6 +141,8 @@ def cross_fit(
         from ifscale.model.learners import fit_trees
 
         left, seen = target - model.link(design @ found[fit]), ~held[fit]
+        if lesson.levels is not None:
+            left = less_means(left, lesson.levels, lesson.weights)
         own = lesson.places.terms(model.effects, np.full(len(target), fit))
         matrix, kinds = model.tree_inputs(basis, lesson.places, own)
         weights = lesson.weights[seen] if np.ptp(lesson.weights) else None

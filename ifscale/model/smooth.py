@@ -9,7 +9,8 @@ from scipy.special import expit
 from ifscale.runtime.arrays import Array, Doubles, Longs
 
 FREE = -1  # the block of the terms that are hardly shrunk
-_ROUNDS, _STEPS = 12, 8
+LEAST_SLOPE = 0.01  # of the link, where levels' effects are taken as straight
+_ROUNDS, _STEPS, _STEPS_WITHIN = 12, 8, 3
 _PENALTIES = 0.003, 1e5
 _TAIL = 0.005
 _SETTLED = 0.05  # a step that lowers the loss by less
@@ -79,6 +80,30 @@ def refit(problem: Problem, fit: Smooth) -> Doubles:
         if gain < _SETTLED:
             break
     return fit.coefficients
+
+
+def within_levels(problem: Problem, fit: Smooth, levels: Longs) -> Doubles:
+    """The coefficients as they would be if each level had an effect of its own."""
+    design, target, weights, is_logistic = problem
+    found, weights = fit.coefficients.copy(), weights / fit.noise
+    for _ in range(_STEPS_WITHIN if is_logistic else 1):
+        index = design @ found
+        masses = weights * np.maximum(slope(index, is_logistic), LEAST_SLOPE)
+        centred = np.column_stack([less_means(term, levels, masses) for term in design.T])
+        hessian = centred.T @ (centred * masses[:, None])
+        hessian += np.diag(fit.penalties + 1e-11 * hessian.diagonal())
+        gradient = centred.T @ (weights * (target - link(index, is_logistic)))
+        step = linalg.solve(
+            hessian, gradient - fit.penalties * (found - fit.coefficients), assume_a="pos"
+        )
+        step[-1] -= masses @ (design @ step) / max(masses.sum(), 1e-300)
+        found += step
+    return found
+
+
+def less_means(values: Doubles, levels: Longs, weights: Doubles) -> Doubles:
+    means = np.bincount(levels, values * weights) / np.maximum(np.bincount(levels, weights), 1e-300)
+    return np.asarray(values - means[levels])
 
 
 def _step(problem: Problem, fit: Smooth) -> tuple[Doubles, tuple[Doubles, bool], float]:

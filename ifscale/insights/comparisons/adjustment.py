@@ -15,10 +15,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ifscale.insights.comparisons.rows import Reading, Rows, Sampled, Totals, share_of
+from ifscale.insights.comparisons.rows import Figure, Reading, Rows, Sampled, Totals, share_of
 from ifscale.model.basis import FEW_CATEGORIES, Basis, Places
 from ifscale.model.crossfit import CrossFit, Lesson, Prediction, cross_fit, everyone
-from ifscale.model.smooth import Problem, Smooth, tamed
+from ifscale.model.smooth import LEAST_SLOPE, Problem, Smooth, less_means, tamed
 from ifscale.pipeline.executor import Executor
 from ifscale.runtime.arrays import Array, Doubles, Longs
 
@@ -49,6 +49,7 @@ class Left(NamedTuple):
     rows: Longs | slice = ALL
     mass: Doubles | float = 1.0  # how far each row is in the group or in the reference
     stretch: Doubles | float = 1.0
+    slope: Doubles | float = 1.0  # how far it moves with the effect of a code
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,14 @@ class Adjustment:
         return float(np.median(effects)) if len(effects) else 0.0
 
 
+class Fitted(NamedTuple):
+    """An adjustment, and the fits to the whole sample that it started from."""
+
+    model: Adjustment
+    figures: list[Whole]
+    groups: dict[int, Smooth]
+
+
 @dataclass(frozen=True)
 class Batch:
     """Some rows under an adjustment."""
@@ -138,16 +147,19 @@ class Batch:
         return chances * (1 - chances)
 
     def of_figure(self, figure: int) -> Left:
-        return self._within(
-            f"figure {figure}", Left(self.rows.values[figure] - self.fitted(figure))
-        )
+        return self._within(f"figure {figure}", self._left(figure, self.fitted(figure)))
 
     def of_unit(self, figure: int, name: str) -> Left:
         """Beside what a unit with the typical effect would give."""
         column = self.model.names.index(name)
         change = self.model.typical(figure, column) - self.predictions[figure].terms[column]
-        left = Left(self.rows.values[figure] - self.fitted(figure, change=change))
+        left = self._left(figure, self.fitted(figure, change=change))
         return self._within(f"unit {figure} {name}", left)
+
+    def _left(self, figure: int, fitted: Doubles) -> Left:
+        is_rate = self.model.figures[figure].is_logistic
+        slopes = np.maximum(fitted * (1 - fitted), LEAST_SLOPE) if is_rate else 1.0
+        return Left(self.rows.values[figure] - fitted, slope=slopes)
 
     def of_group(self, group: int) -> Left:
         model, reference = self.model.groups[group], self.model.question.reference or 0
@@ -156,9 +168,9 @@ class Batch:
         fits = self.rows.fits[:, rows]
         predicted = model.predict(self.model.basis, self.places.of_rows(rows), fits)
         chances = (model.link(predicted.index + model.offset(fits)) + predicted.rest).clip(0, 1)
-        return self._within(
-            f"group {group}", Left(own[rows] - mass[rows] * chances, rows, mass[rows])
-        )
+        slopes = mass[rows] * np.maximum(chances * (1 - chances), LEAST_SLOPE)
+        left = Left(own[rows] - mass[rows] * chances, rows, mass[rows], slope=slopes)
+        return self._within(f"group {group}", left)
 
     def keys(self, column: int) -> Doubles:
         return np.nan_to_num(self.matrix[:, column], nan=np.inf)
@@ -168,7 +180,7 @@ class Batch:
             if key in means and len(left.values):
                 mean, rows = means[key].at(self.keys(column)[left.rows])
                 stretch = left.stretch * np.sqrt(np.maximum(rows, 2) / np.maximum(rows - 1, 1))
-                left = left._replace(values=left.values - left.mass * mean, stretch=stretch)
+                left = left._replace(values=left.values - left.slope * mean, stretch=stretch)
         return left
 
 
@@ -182,16 +194,13 @@ def _means(model: Adjustment, column: int, rows: Rows) -> Totals:
             yield from ((f"unit {at} {name}", batch.of_unit(at, name)) for at in figures)
 
     keys, found = batch.keys(column), {}
-    for key, (values, own, mass, _) in residuals():
+    for key, (values, own, *_, slope) in residuals():
         weights = rows.weights[own]
-        found[key] = Means.of(keys[own], [np.ones(len(values)), weights * mass, weights * values])
+        found[key] = Means.of(keys[own], [np.ones(len(values)), weights * slope, weights * values])
     return found
 
 
-def adjust(
-    executor: Executor, reading: Reading, sampled: Sampled, question: Question
-) -> tuple[Adjustment, list[Whole], dict[int, Smooth]]:
-    """Also gives each figure's fit to the whole sample, and each group's."""
+def adjust(executor: Executor, reading: Reading, sampled: Sampled, question: Question) -> Fitted:
     from ifscale.model.folds import fitting
 
     rows, places = sampled.rows, sampled.inputs.places
@@ -211,31 +220,43 @@ def adjust(
         executor.workers.storage.reserve(needed, "Modelling the decisions", "use fewer features")
         batch = Batch(Adjustment(question, columns, names, basis, []), rows)
         parts = batch.places, basis.design(batch.places), batch.members, rows.weights
-        lesson = Lesson(*parts, rows.fits, reading.folds)
-        fit = partial(cross_fit, basis, each=each)
-        is_seen, figures, wholes = ~np.isin(names, question.units), [], []
-        for figure, values in zip(reading.figures, rows.values, strict=True):
-            target = values if figure.is_rate else tamed(values)
-            own, *whole = fit(
-                lesson, target, is_logistic=figure.is_rate, shrinks=False, is_seen=is_seen
-            )
-            figures.append(own)
-            wholes.append((whole[0], whole[1]))
-        groups = {
-            at: _fit_group(fit, lesson, at, question.reference or 0) for at in question.groups
-        }
-        model = replace(
-            batch.model, figures=figures, groups={at: own for at, (own, _) in groups.items()}
-        )
-        batch = Batch(model, rows)
-        noises = [float(np.mean(batch.of_figure(at).values ** 2)) for at in range(len(figures))]
-        model, codes = replace(model, noises=noises), _codes(batch, sampled.independent)
+        fit = partial(_fit, batch, reading.figures, partial(cross_fit, basis, each=each))
+        fitted = fit(lesson := Lesson(*parts, rows.fits, reading.folds))
+        if codes := _codes(Batch(fitted.model, rows), sampled.independent):
+            levels = np.unique(batch.keys(codes[0]), return_inverse=True)[1]
+            fitted = fit(lesson._replace(levels=levels))
+    model = fitted.model
     for column in codes:
         means = reading.total(
             executor, f"Allowing for {names[column]}", partial(_means, model, column)
         )
         model = replace(model, codes=[*model.codes, Code(column, means)])
-    return model, wholes, {at: whole for at, (_, whole) in groups.items()}
+    return fitted._replace(model=model)
+
+
+def _fit(
+    batch: Batch, figures: Sequence[Figure], fit: Callable[..., Any], lesson: Lesson
+) -> Fitted:
+    question, models, wholes = batch.model.question, [], []
+    is_seen = ~np.isin(batch.model.names, question.units)
+    for figure, values in zip(figures, batch.rows.values, strict=True):
+        target = values if figure.is_rate else tamed(values)
+        own, problem, whole = fit(
+            lesson, target, is_logistic=figure.is_rate, shrinks=False, is_seen=is_seen
+        )
+        models.append(own)
+        wholes.append((problem, whole))
+    groups = {at: _fit_group(fit, lesson, at, question.reference or 0) for at in question.groups}
+    model = replace(
+        batch.model, figures=models, groups={at: own for at, (own, _) in groups.items()}
+    )
+    batch, noises = Batch(model, batch.rows), []
+    for left in (batch.of_figure(at).values for at in range(len(figures))):
+        left = left if lesson.levels is None else less_means(left, lesson.levels, lesson.weights)
+        noises.append(float(np.mean(left**2)))
+    return Fitted(
+        replace(model, noises=noises), wholes, {at: own for at, (_, own) in groups.items()}
+    )
 
 
 def _fit_group(

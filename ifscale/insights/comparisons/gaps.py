@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -74,8 +75,9 @@ def tally_means(batch: Batch, centres: Sequence[Doubles]) -> Totals:
             own.link(middle + away) - own.link(middle), away, out=chord, where=np.abs(away) > 1e-6
         )
         terms *= chord
+        moved = batch.of_figure(figure).slope if model.codes else 0
         for column, means in model.codes:
-            terms[column] += means[f"figure {figure}"].at(batch.keys(column))[0]
+            terms[column] += moved * means[f"figure {figure}"].at(batch.keys(column))[0]
         found["parts", figure] = by_group @ terms.T
     return found
 
@@ -132,11 +134,16 @@ class Gap:
     def margin(self) -> float:
         return margin_of(self.session, self.figure, self.totals, self.at, self.reference)
 
-    @property
+    @cached_property
     def overlap(self) -> float:
         shares, mass, squares, products, masses = self.totals["shares", self.group]
         spread = squares - 2 * shares / mass * products + (shares / mass) ** 2 * masses
-        return float(min(1, self._sums.b / spread)) if spread > 1e-9 * mass else 0.0
+        # Within a code that gives the group away, all that is left of it is the model's noise.
+        most = min(
+            (1 - (self._stands_in(self.model.names[at]) or 0) for at, _ in self.model.codes),
+            default=1,
+        )
+        return float(min(most, self._sums.b / spread)) if spread > 1e-9 * mass else 0.0
 
     def _mean(self, group: int) -> float:
         mean = self.totals["values", self.at][group, 0] / self.totals["weight"][group]
