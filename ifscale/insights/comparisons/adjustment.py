@@ -147,19 +147,15 @@ class Batch:
         return chances * (1 - chances)
 
     def of_figure(self, figure: int) -> Left:
-        return self._within(f"figure {figure}", self._left(figure, self.fitted(figure)))
+        left = Left(self.rows.values[figure] - self.fitted(figure))
+        return self._within(f"figure {figure}", left)
 
     def of_unit(self, figure: int, name: str) -> Left:
         """Beside what a unit with the typical effect would give."""
         column = self.model.names.index(name)
         change = self.model.typical(figure, column) - self.predictions[figure].terms[column]
-        left = self._left(figure, self.fitted(figure, change=change))
+        left = Left(self.rows.values[figure] - self.fitted(figure, change=change))
         return self._within(f"unit {figure} {name}", left)
-
-    def _left(self, figure: int, fitted: Doubles) -> Left:
-        is_rate = self.model.figures[figure].is_logistic
-        slopes = np.maximum(fitted * (1 - fitted), LEAST_SLOPE) if is_rate else 1.0
-        return Left(self.rows.values[figure] - fitted, slope=slopes)
 
     def of_group(self, group: int) -> Left:
         model, reference = self.model.groups[group], self.model.question.reference or 0

@@ -75,9 +75,8 @@ def tally_means(batch: Batch, centres: Sequence[Doubles]) -> Totals:
             own.link(middle + away) - own.link(middle), away, out=chord, where=np.abs(away) > 1e-6
         )
         terms *= chord
-        moved = batch.of_figure(figure).slope if model.codes else 0
         for column, means in model.codes:
-            terms[column] += moved * means[f"figure {figure}"].at(batch.keys(column))[0]
+            terms[column] += means[f"figure {figure}"].at(batch.keys(column))[0]
         found["parts", figure] = by_group @ terms.T
     return found
 
