@@ -1,11 +1,15 @@
+import io
 import subprocess
 import sys
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import ifscale
+from ifscale.cli.main import _exit_code
+from ifscale.cli.terminal import console
 from tests.needs import require
 
 pytest_plugins = ["tests.people", "tests.servers", "tests.emulators"]
@@ -57,12 +61,31 @@ def loans_file(loans, tmp_path):
 
 
 @pytest.fixture
-def cli(tmp_path):
-    """Runs the real command in the test's folder, and checks its exit code."""
+def cli(tmp_path, monkeypatch):
+    """Runs the command in the test's folder, and checks its exit code.
 
-    def run(*arguments, code=0, **options):
+    It stays in this process, which spares seconds of imports.
+    """
+
+    def run(*arguments, code=0):
+        command, out, err = ["ifscale", *map(str, arguments)], io.StringIO(), io.StringIO()
+        monkeypatch.setattr(sys, "argv", command)
+        console.cache_clear()  # it has measured other streams
+        with chdir(tmp_path), redirect_stdout(out), redirect_stderr(err):
+            ending = _exit_code("--debug" in command)
+        assert ending == code, err.getvalue()
+        return subprocess.CompletedProcess(command, ending, out.getvalue(), err.getvalue())
+
+    return run
+
+
+@pytest.fixture
+def cli_process(tmp_path):
+    """As `cli`, in a process of its own: for the JSON log, and for all that libraries print."""
+
+    def run(*arguments, code=0):
         command = [sys.executable, "-m", "ifscale", *map(str, arguments)]
-        done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, **options)
+        done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
         assert done.returncode == code, done.stderr
         return done
 

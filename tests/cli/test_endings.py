@@ -106,7 +106,7 @@ def test_a_full_disk_that_is_the_output_folder(cli, loans_file, small_disk):
     assert snapshot(small_disk) == before
 
 
-def test_a_read_only_install_with_no_home(loans_file, tmp_path):
+def test_a_read_only_install_with_no_home_compiles_once(loans_file, tmp_path):
     install = tmp_path / "install"
     ignored = shutil.ignore_patterns("__pycache__")
     shutil.copytree(Path(ifscale.__file__).parent, install / "ifscale", ignore=ignored)
@@ -116,8 +116,10 @@ def test_a_read_only_install_with_no_home(loans_file, tmp_path):
     environment = {"HOME": nowhere, "NUMBA_CACHE_DIR": nowhere, "TMPDIR": str(tmp_path)}
     before = snapshot(install)
     command = [sys.executable, "-m", "ifscale", "audit", loans_file, *ROLES]
-    done = subprocess.run(command, cwd=install, env=environment, capture_output=True, text=True)
-    assert "of 600 people" in done.stdout, done.stderr
+    for is_first in (True, False):
+        done = subprocess.run(command, cwd=install, env=environment, capture_output=True, text=True)
+        assert "of 600 people" in done.stdout, done.stderr
+        assert ("Compiling" in done.stderr) == is_first
     assert snapshot(install) == before
     assert (tmp_path / f"ifscale-cache-{os.getuid()}").stat().st_mode & 0o077 == 0
 

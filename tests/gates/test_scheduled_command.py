@@ -15,10 +15,10 @@ def records(log):
     return [json.loads(line) for line in log.splitlines()]
 
 
-def test_a_failed_gate_exits_3_with_everything_written(cli, loans_file, tmp_path):
+def test_a_failed_gate_exits_3_with_everything_written(cli_process, loans_file, tmp_path):
     (tmp_path / "audit.toml").write_text('decision = "approved"\n[[gate]]\nwhen = "short > 0"\n')
     flags = ["--spec", "audit.toml", "--fail-if", "pcs<0.99", "--warn-if", "licc>0", *JSON_LOG]
-    done = cli("audit", loans_file, *flags, "--out", "out", "--junit", "gates.xml", code=3)
+    done = cli_process("audit", loans_file, *flags, "--out", "out", "--junit", "gates.xml", code=3)
     assert "Gates: 1 passed, 1 warned, 1 failed." in done.stdout
     result = ifscale.load(tmp_path / "out")
     assert (result.summary["passed"], result.rows.collect().height) == (False, 600)
@@ -35,8 +35,8 @@ def test_a_failed_gate_exits_3_with_everything_written(cli, loans_file, tmp_path
         (["compare", "--log-format=json", "--debug"], "No decision column"),
     ],
 )
-def test_errors_are_json(cli, arguments, message):
-    last = records(cli(*arguments, code=2).stderr)[-1]
+def test_errors_are_json(cli_process, arguments, message):
+    last = records(cli_process(*arguments, code=2).stderr)[-1]
     assert (last["level"], last["exit_code"]) == ("error", 2)
     assert message in last["message"]
 

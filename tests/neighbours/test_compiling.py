@@ -44,17 +44,6 @@ def test_one_compilation_serves_every_table_shape():
     assert printed.split() == ["1"] * 6
 
 
-def test_compiling_is_announced_and_then_cached(loans_file, tmp_path):
-    command = [sys.executable, "-m", "ifscale", "audit", loans_file, "--decision", "approved"]
-    environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-    first, second = (
-        subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
-        for _ in range(2)
-    )
-    assert "Compiling" in first.stderr
-    assert "Compiling" not in second.stderr
-
-
 def test_damaged_code_is_compiled_again(tmp_path, monkeypatch):
     monkeypatch.setattr(code_cache, "cache_folder", lambda: tmp_path)
 

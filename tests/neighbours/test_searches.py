@@ -12,8 +12,6 @@ from ifscale.neighbours import sieves, walk
 from tests import naive
 from tests.pipeline.test_against_naive import assert_matches
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.fixture
 def each_sieve(monkeypatch):
@@ -65,7 +63,10 @@ OPTIONS = {
 }
 
 
-@pytest.mark.parametrize("name", OPTIONS)
+@pytest.mark.parametrize(
+    "name",
+    [name if name == "plain" else pytest.param(name, marks=pytest.mark.slow) for name in OPTIONS],
+)
 def test_every_sieve_gives_the_references_rows(name, each_sieve):
     table, spec = coded_table(420), {"decision": "d", "features": FEATURES} | OPTIONS[name]
     spec["features"] = [one for one in FEATURES if one not in spec.get("match", [])]
@@ -74,8 +75,11 @@ def test_every_sieve_gives_the_references_rows(name, each_sieve):
         assert_matches(result, expected)
 
 
-@pytest.mark.parametrize("name", OPTIONS)
-@pytest.mark.parametrize("is_against", [False, True])
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "is_against"),
+    [("plain", False), ("limits", False), *((name, True) for name in OPTIONS)],
+)
 def test_every_sieve_agrees_with_the_tree_over_many_blocks(name, is_against, each_sieve):
     table, spec = coded_table(20_000), {"decision": "d", "features": FEATURES} | OPTIONS[name]
     spec["features"] = [one for one in FEATURES if one not in spec.get("match", [])]
@@ -100,6 +104,7 @@ def test_a_saved_population_keeps_its_sieve_and_its_answers(each_sieve, tmp_path
         assert_frame_equal(rows, plain, check_exact=True)
 
 
+@pytest.mark.slow
 def test_approx_mode_does_not_hang_on_the_choice_of_sieve(each_sieve):
     table, spec = coded_table(4_000), {"decision": "d", "features": FEATURES, "mode": "approx"}
     plain, *sifted = each_sieve(lambda: ifscale.audit(table, **spec, target_recall=0.5))
@@ -121,7 +126,11 @@ def precise_queries(monkeypatch):
 
 @pytest.mark.parametrize(
     "options",
-    [{"k": [1, 30]}, {"ties": "first"}, {"person": "who", "tolerance": {"x": "40%"}}],
+    [
+        {"k": [1, 30]},
+        pytest.param({"ties": "first"}, marks=pytest.mark.slow),
+        pytest.param({"person": "who", "tolerance": {"x": "40%"}}, marks=pytest.mark.slow),
+    ],
     ids=str,
 )
 def test_gaps_too_fine_for_float32(options, precise_queries):
@@ -134,6 +143,7 @@ def test_gaps_too_fine_for_float32(options, precise_queries):
     assert sum(precise_queries) > rows / 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", cliff_tables.SHAPES)
 @pytest.mark.parametrize("k", [5, 300])
 def test_awkward_shapes_match_brute_force(shape, k):

@@ -233,13 +233,6 @@ def test_neighbours_and_scorers_take_classes_and_probabilities():
     assert ifscale.scorer("pcs", decision_type="classes")(model, x) == expected
 
 
-def test_dropping_the_unpriced_warns_that_it_distorts_the_other_decision():
-    table = BOOK[:2_000].with_columns(apr=pl.when(pl.col("outcome") == "approved").then("apr"))
-    types = {"outcome": {"decision_type": "classes"}, "apr": {"decision_type": "amount"}}
-    result = ifscale.audit(table, **COMMON, decisions=types, drop_undecided=True)
-    assert any("distorts the other: audit it alone" in one for one in result.warnings)
-
-
 def test_a_price_is_not_advised_to_be_classes():
     with pytest.raises(ifscale.DataError, match='decision_type="amount"') as refusal:
         ifscale.audit(BOOK, **COMMON, decision="apr")

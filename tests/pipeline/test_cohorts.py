@@ -59,7 +59,8 @@ def test_figures_cases_and_review_lists_from_the_kept_input(book, tmp_path):
         alone = ifscale.audit(book, **roles(name), leads=True)
         assert_same_part(both, alone, name)
         assert cases_of(both, name, approved) == alone.explain(approved).cases
-        assert len(review := alone.review()) > 0
+        review = alone.review()
+        assert len(review) > 0
         assert_frame_equal(both.review(decision=name), review)
 
 

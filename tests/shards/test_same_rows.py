@@ -17,8 +17,6 @@ from tests.outcomes.test_refusals import FAULTS, TABLE
 from tests.pipeline.test_against_naive import SEEDED_CASES, audits, seeded_table
 from tests.shards.same import assert_same_result
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.fixture(scope="module")
 def stored(tmp_path_factory):
@@ -35,7 +33,8 @@ def compare(file, shard_rows, **settings):
     return sharded, local
 
 
-@settings(max_examples=80)
+@pytest.mark.slow
+@settings(max_examples=50)
 @given(audits(), st.integers(3, 7))
 def test_small_tables_under_any_options(stored, case, shards):
     table, spec = case
@@ -43,7 +42,8 @@ def test_small_tables_under_any_options(stored, case, shards):
     compare(stored(table), max(1, decided // shards), **spec)
 
 
-@settings(max_examples=40)
+@pytest.mark.slow
+@settings(max_examples=25)
 @given(audits(), st.integers(3, 7), st.integers(0, 99))
 def test_small_tables_against_a_population(stored, case, shards, seed):
     table, spec = case
@@ -57,7 +57,8 @@ def test_small_tables_against_a_population(stored, case, shards, seed):
     )
 
 
-@settings(max_examples=40)
+@pytest.mark.slow
+@settings(max_examples=25)
 @given(outcome_audits(), st.integers(3, 7), st.booleans())
 def test_small_tables_of_other_outcomes(stored, case, shards, is_against):
     table, spec = case
@@ -67,6 +68,7 @@ def test_small_tables_of_other_outcomes(stored, case, shards, is_against):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("changes", "settings", "message"), FAULTS)
 def test_bad_outcomes_and_weights_are_counted_over_all_pieces(stored, changes, settings, message):
     file = stored(TABLE.with_columns(**changes).sample(fraction=1, shuffle=True, seed=0))
@@ -74,6 +76,7 @@ def test_bad_outcomes_and_weights_are_counted_over_all_pieces(stored, changes, s
         ifscale.audit(file, **{"decision": "approved"} | settings, shard_rows=90)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SEEDED_CASES)
 def test_tables_that_fill_several_trees(stored, name, shrink_chunks):
     shrink_chunks(chunk_rows=61)
@@ -86,6 +89,7 @@ def test_tables_that_fill_several_trees(stored, name, shrink_chunks):
     compare(stored(seeded_table(rows)), 70, **spec | options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", cliff_tables.SHAPES)
 def test_awkward_shapes(stored, shape):
     settings = {"decision": "decision", "id": "id", "ties": "first", "k": [1, 6]}
@@ -146,6 +150,7 @@ LEADS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [

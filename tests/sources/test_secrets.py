@@ -30,13 +30,13 @@ def test_what_is_masked(text, shown):
     assert redact({"input": [text]}) == {"input": [shown or text]}
 
 
-def test_no_output_holds_the_password(database, people, cli, tmp_path, monkeypatch):
+def test_no_output_holds_the_password(database, people, cli_process, tmp_path, monkeypatch):
     uri = database("postgres", t=people)
-    proposed = cli("init", uri, "--table=t", "--where=age > :age", "--param=age=20")
+    proposed = cli_process("init", uri, "--table=t", "--where=age > :age", "--param=age=20")
     assert tomllib.loads(proposed.stdout)["param"] == {"age": "20"}
     (tmp_path / "a.toml").write_text(proposed.stdout.replace("***", "${DB_PASSWORD}"))
     monkeypatch.setenv("DB_PASSWORD", PASSWORD)
-    done = cli("audit", "--spec=a.toml", "--out=out", "--json", "--debug")
+    done = cli_process("audit", "--spec=a.toml", "--out=out", "--json", "--debug")
     assert "auditor:***@127.0.0.1" in done.stdout
     files = [file.read_bytes() for file in (tmp_path / "out").rglob("*") if file.is_file()]
     printed = proposed.stdout + proposed.stderr + done.stdout + done.stderr

@@ -68,7 +68,7 @@ def test_an_executors_error_and_repeated_ids_are_worded(spark, loans, tmp_path):
 
 def test_a_population_that_fits_one_shard_is_not_sharded(spark, loans_file):
     result = ifscale.audit(loans_file, **ROLES, spark=spark, shard_rows=600)
-    assert "encode" in result.summary["timings"]
+    assert result.summary["forecast"]  # shards make none
 
 
 @pytest.mark.parametrize("mark", ["done-*-1.*", "done-*-6.*"], ids=["searching", "writing"])
@@ -97,15 +97,15 @@ def test_a_killed_executor_changes_nothing(spark, tmp_path, mark):
     assert sorted(written) == sorted(sharded.summary["files"])
 
 
-def test_the_command_over_spark_connect(loans, tmp_path, cli):
+def test_the_command_over_spark_connect(loans, tmp_path, cli_process):
     require(shutil.which("java"), "Spark needs Java")
     loans.write_delta(tmp_path / "table")
     port = free_port()
     with connect_server(port, tmp_path):
         flags = ["--decision=approved", "--id=application_id", "--group=sex"]
         flags += [f"--spark-master=sc://127.0.0.1:{port}"]
-        done = cli("audit", "table", *flags, "--shard-rows=250", "--out=sharded")
-        cli("audit", "table", *flags, "--out=whole")
+        done = cli_process("audit", "table", *flags, "--shard-rows=250", "--out=sharded")
+        cli_process("audit", "table", *flags, "--out=whole")
     assert "shards" in done.stderr
     assert_same_result(ifscale.load(tmp_path / "sharded"), ifscale.load(tmp_path / "whole"))
 

@@ -152,7 +152,7 @@ def test_files_that_cannot_be_committed_undo_the_sink(audit, sink, contents, tmp
 
 
 @pytest.mark.parametrize("sink", ["postgres", *WAREHOUSES], indirect=True)
-def test_a_cut_during_the_write_changes_nothing(sink, contents, cli, loans, tmp_path):
+def test_a_cut_during_the_write_changes_nothing(sink, contents, cli_process, loans, tmp_path):
     loans = loans.with_columns(key=pl.int_range(600).hash())
     loans.write_parquet(file := tmp_path / "many.parquet")
     ifscale.audit(file, decision="approved", id="key", sink=sink, run_id="r", out=tmp_path / "out")
@@ -162,7 +162,7 @@ def test_a_cut_during_the_write_changes_nothing(sink, contents, cli, loans, tmp_
     many.write_parquet(file)
     flags = ["--decision", "approved", "--id", "key", "--run-id", "r", "--out", "out"]
     with cutting_proxy(sink, after_bytes=400_000) as uri:
-        done = cli("audit", "many.parquet", *flags, "--sink", uri, "--debug", code=1)
+        done = cli_process("audit", "many.parquet", *flags, "--sink", uri, "--debug", code=1)
     assert "Cannot write to the sink" in done.stderr
     assert "in replacing" in done.stderr  # the traceback shows that the write had begun
     assert (urlsplit(sink).password or SECRET) not in done.stdout + done.stderr
@@ -300,8 +300,10 @@ def test_a_misspelt_dataset_is_named(audit, bigquery):
         audit(sink=bigquery.replace("/test_", "/tset_"))
 
 
-def test_the_command_needs_no_out_and_keeps_no_password(postgres, contents, cli, loans_file):
-    done = cli("audit", loans_file, "--decision", "approved", "--sink", postgres, "--json")
+def test_the_command_needs_no_out_and_keeps_no_password(
+    postgres, contents, cli_process, loans_file
+):
+    done = cli_process("audit", loans_file, "--decision", "approved", "--sink", postgres, "--json")
     stored = contents(postgres)
     assert len(stored["ifscale_flagged_rows"]) == json.loads(done.stdout)["metrics"][0]["licc"]
     assert urlsplit(postgres).password not in f"{done.stdout}{done.stderr}{stored}"

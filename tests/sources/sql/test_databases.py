@@ -120,11 +120,13 @@ def test_postgres_streams_one_moment(database, opened, choice, monkeypatch):
 
 
 @pytest.mark.parametrize("kind", ["postgres", *DATABASES[3:]])
-def test_a_cut_connection_stops_the_audit(kind, database, cli, read, tmp_path):
+def test_a_cut_connection_stops_the_audit(kind, database, cli_process, read, tmp_path):
     number = pl.int_range(40_000)
     uri = database(kind, t=pl.select(id=number, age=number.hash() / 7, approved=number % 2))
     with cutting_proxy(uri, 500_000 if kind == "postgres" else 60_000, place=-1) as cut:
-        done = cli("audit", cut, "--table=t", "--decision=approved", "--out=out", "--debug", code=1)
+        done = cli_process(
+            "audit", cut, "--table=t", "--decision=approved", "--out=out", "--debug", code=1
+        )
         with pytest.raises(DataError, match="Cannot finish reading"):
             read(cut, table="t", where="id > :low", param={"low": 0})
     assert "Cannot finish reading" in done.stderr
