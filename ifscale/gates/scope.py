@@ -166,7 +166,7 @@ def _tallies(summary: Summary) -> Iterator[Tally]:
             decision_column=name, counted_by="findings", carried=None, records=[*asked, *unasked]
         )
         units = [unit for unit in summary.get("units", []) if unit["decision_column"] == name]
-        for column in summary["spec"].get("carry", ()):
+        for column in summary["spec"].get("carry", ()) if "units" in summary else ():
             own = [unit for unit in units if unit["column"] == column]
             yield Tally(decision_column=name, counted_by="units_found", carried=column, records=own)
 

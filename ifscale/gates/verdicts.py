@@ -24,6 +24,10 @@ from ifscale.summary.types import (
 )
 
 Searched = Metrics | Group | Robustness | Comparison
+_NO_UNITS = (
+    "the column has no units, since it holds times or amounts, follows the decision, or has too "
+    "few rows for each value"
+)
 _DIGITS = 12  # of a derived value, so that 0.89 - 0.90 is not below -0.01
 
 
@@ -85,8 +89,7 @@ def _read_tally(tally: Tally) -> Reading | None:
     if _having("withheld", tally):
         return None
     if tally["counted_by"] != "findings" and all(map(_is_unjudged, tally["records"])):
-        excuse = next(map(_reason, tally["records"]), "")
-        return Reading(None, None, excuse=excuse or "none is large enough to judge")
+        return Reading(None, None, excuse=next(map(_reason, tally["records"]), _NO_UNITS))
     return Reading(len(_having("found", tally)), None)
 
 

@@ -1,4 +1,4 @@
-"""Gates, sinks and pages on records with a status, which are written out by hand here."""
+"""Gates, sinks and pages on records with a status, most of them written out by hand."""
 
 import json
 import re
@@ -8,6 +8,7 @@ from contextlib import closing
 from pathlib import Path
 from xml.etree import ElementTree
 
+import polars as pl
 import pytest
 
 import ifscale
@@ -19,6 +20,7 @@ from ifscale.results.sinks.sink import Sink
 from ifscale.spec.gates import tables
 from ifscale.summary.types import Benchmark, Contribution
 from ifscale.summary.verdicts import idle_gates, tripped
+from tests.databases import run_sql
 
 FROZEN = Path(__file__).parents[1] / "fixtures" / "225e886"
 LABELS = {"sex": ["female", "male", "rare"]}
@@ -140,3 +142,21 @@ def test_no_cases_names_no_unit_and_no_small_group(summary):
     shown = anonymous(summary)
     assert not re.findall(r"\b(east|west|rare)\b", json.dumps(shown))
     assert [part["group_mean"] for part in shown["contributions"]] == [None, 7]
+
+
+def test_an_audit_fills_the_tables_and_a_small_group_fails_nothing(audit, loans, tmp_path):
+    table = loans.with_columns(
+        loans["sex"].cast(pl.String).scatter([0, 1, 2], "rare"), desk=pl.int_range(pl.len()) % 3
+    )
+    gates = ["adjusted_gap < -0.9", "units_found > 9"]
+    settings = {"reference": "sex+desk", "fail_if": gates[0]}
+    assert {gate["verdict"] for gate in audit(table, **settings)["gates"]} == {"pass", "skipped"}
+
+    sink = f"sqlite:///{tmp_path}/sink.db"
+    summary = audit(table, reference="sex", carry="desk", fail_if=gates, sink=sink)
+    assert summary["passed"]
+    for name, key in [("findings", "headline"), ("units", "p_value"), ("comparisons", "status")]:
+        stored = run_sql(sink, f"SELECT {key} FROM ifscale_{name}")
+        assert stored == [(record[key],) for record in summary[name]] != []
+    with pytest.raises(ifscale.SpecError, match="'sex', which is not a carried column"):
+        audit(table, carry="desk", gate={"when": "units_found > 0", "group": "sex"})

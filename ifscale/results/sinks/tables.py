@@ -19,6 +19,7 @@ from ifscale.catalogue import (
     AMOUNTS,
     CARRY,
     CLASSES,
+    FINDINGS,
     LEADS,
     METRICS,
     REFERENCE,
@@ -207,6 +208,7 @@ CONCENTRATIONS = _list_table("concentrations", LEADS)
 CONTRIBUTIONS = _list_table("contributions", REFERENCE, **_OF_GROUP)
 UNITS = _list_table("units", CARRY)
 SHIFTS = _list_table("shifts", AGAINST)
+FINDING_ROWS = _list_table("findings", FINDINGS, reference="reference_value")
 _GAPS = {
     "compared": INTEGER,
     **dict.fromkeys(["gap", "blind_gap", "adjusted_gap", "interval_low", "interval_high"], FLOAT),
@@ -258,7 +260,7 @@ VERDICTS = Table(
 TABLES: tuple[Table, ...] = (
     *(RUNS, RUN_METRICS, GROUP_METRICS, FLAGGED_ROWS),
     *(LEAD_ROWS, CONCENTRATIONS, COMPARISONS, VERDICTS, CLASS_METRICS),
-    *(CONTRIBUTIONS, UNITS, SHIFTS),
+    *(CONTRIBUTIONS, UNITS, SHIFTS, FINDING_ROWS),
 )
 
 

@@ -85,7 +85,8 @@ def test_a_released_sink_is_migrated_only_for_a_run_that_needs_it(audit, release
 def test_leads_migrate_a_released_sink(audit, released, sql):
     before, rows = shape(released), sql(released, "SELECT * FROM ifscale_metrics")
     audit(sink=released, run_id="new", leads=True)
-    assert shape(released).keys() - before.keys() == {"ifscale_leads", "ifscale_concentrations"}
+    added = {"ifscale_leads", "ifscale_concentrations", "ifscale_findings"}
+    assert shape(released).keys() - before.keys() == added
     earlier = sql(released, "SELECT * FROM ifscale_metrics WHERE run_id <> 'new'")
     assert earlier == [(*row, *[None] * 5) for row in rows]
 
