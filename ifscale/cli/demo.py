@@ -68,5 +68,6 @@ def demo(out: str, size: int) -> None:
     show()
     audit_and_print(*settings_from({"spec": spec}), lines=SCREEN - _OWN_LINES)
     with shown_progress(quiet=False) as progress:
-        show(write_review(str(folder / _RESULT), str(folder / _REVIEW), progress))
-    show(f"To try other settings, edit the spec and run: ifscale audit --spec {spec}")
+        reviewed = write_review(str(folder / _RESULT), str(folder / _REVIEW), progress)
+    show(reviewed)
+    show(f"Edit the spec to try more: ifscale audit --spec {spec}")

@@ -21,7 +21,7 @@ class Medium(Flag):
 class Limits(NamedTuple):
     """The most of each kind of thing that is shown."""
 
-    findings: int = 4  # at the top
+    findings: int = 8  # at the top
     decisions: int = 4
     groupings: int = 6
     rows: int = 40

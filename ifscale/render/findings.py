@@ -1,9 +1,8 @@
 """Shows the summary's findings, their evidence, and what the audit did not cover."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from ifscale.phrases import counted, in_words, joined, listed, value_text
+from ifscale.phrases import counted, joined, listed, value_text
 from ifscale.render import plots
 from ifscale.render.blocks import (
     Blocks,
@@ -22,13 +21,14 @@ from ifscale.render.blocks import (
     View,
 )
 from ifscale.render.formats import amount, figure, p_value, percent, setting_columns, whole, words
-from ifscale.summary.findings import evidence
+from ifscale.summary.findings import NEXT, evidence, tally
 from ifscale.summary.records import grouped, matching
 from ifscale.summary.terms import Terms
 from ifscale.summary.types import Benchmark, Comparison, Finding, Summary, field
 
 _OPENING_NOTES = 2
-_MOST_CONTROLS = 8
+_MOST_CONTROLS = 12
+_ABOVE_PLOT = 3  # findings, or more if more are found or withheld
 _MEANINGS = {
     "found": "larger than chance explains, but no proof of discrimination",
     "withheld": "the table allows no fair comparison, so nobody is cleared",
@@ -41,27 +41,30 @@ def _numbered(summary: Summary) -> list[tuple[int, Finding]]:
     return list(enumerate(summary.get("findings", []), 1))
 
 
-def _tally(findings: Sequence[Finding]) -> str:
-    counts = Counter(finding["status"] for finding in findings)
-    return in_words([f"{count:,} {status}" for status, count in counts.items()])
-
-
 def opening(view: View) -> Blocks:
-    summary, numbered = view.summary, _numbered(view.summary)
+    numbered = _numbered(view.summary)
     findings, most = [finding for _, finding in numbered], view.limits.findings
+    if view.medium is Medium.PAGE:
+        grave = sum(finding["status"] in ("found", "withheld") for finding in findings)
+        most = min(most, max(grave, _ABOVE_PLOT))
     entries = [
         Entry(number, finding["status"], finding["headline"], _note(view, number, finding))
         for number, finding in numbered[:most]
     ]
     yield Findings(entries)
     if rest := findings[most:]:
-        place = "--verbose lists them." if view.medium is Medium.BRIEF else "They follow below."
-        yield Text(f"There are more findings: {_tally(rest)}. {place}", "strong")
+        place = "--verbose lists them." if view.medium is Medium.BRIEF else "They are below."
+        yield Text(f"There are more findings: {tally(rest)}. {place}", "strong")
+    if findings and view.medium in Medium.PAGE | Medium.NOTEBOOK:
+        yield from _for_a_board(view, numbered)
     yield from _untested(view)
-    if not findings or view.medium in Medium.BRIEF | Medium.TERMINAL:
-        return
-    if (step := findings[0]["detail"].rpartition("\n")[2]) not in entries[0].notes:
-        yield Text(f"On finding 1: {step}" if findings[1:] else step, "step")
+
+
+def _for_a_board(view: View, numbered: list[tuple[int, Finding]]) -> Blocks:
+    summary, findings = view.summary, [finding for _, finding in numbered]
+    if (step := findings[0]["detail"].rpartition("\n")[2]).startswith(NEXT):
+        which = "for finding 1, " if findings[1:] else ""
+        yield Text(f"{NEXT}{which}{step.removeprefix(NEXT)}", "step")
     drawn = [pair for pair in numbered if pair[1]["kind"] != "concentration"]
     for decision in summary["spec"]["decision"][: view.limits.decisions]:
         own = [pair for pair in drawn if pair[1]["decision_column"] == decision]

@@ -12,7 +12,7 @@ import polars as pl
 from markupsafe import Markup
 
 from ifscale.escaping import escaped
-from ifscale.phrases import counted, joined, listed
+from ifscale.phrases import counted, listed
 from ifscale.redaction import redact_message
 from ifscale.render.anonymous import anonymous
 from ifscale.render.blocks import Block, Limits, Medium, Text, View, fit
@@ -26,7 +26,7 @@ from ifscale.summary.cases import ExplainedCase
 from ifscale.summary.types import Summary
 
 MOST_BYTES = 2_000_000
-_NOTEBOOK_LIMITS = Limits(findings=8, decisions=24, groupings=3, rows=24, notes=5)
+_NOTEBOOK_LIMITS = Limits(decisions=24, groupings=3, rows=24, notes=5)
 
 Sections = Iterable[tuple[str, str, list[Block]]]
 
@@ -49,12 +49,10 @@ def render_report(
         f"ifscale {summary['versions']['ifscale']}",
         summary.get("as_of") and f"data as of {summary['as_of']}",
     ]
-    decisions = listed(summary["spec"]["decision"])
-    question = (
-        f"Did similar people fare alike in {decisions}, over {counted(summary['rows'], 'row')}?"
-    )
+    decisions, rows = listed(summary["spec"]["decision"]), counted(summary["rows"], "row")
     header = [
-        Text(joined(question, scope(summary, 12))),
+        Text(f"Did similar people fare alike? Audited: {decisions}, in {rows}."),
+        Text(scope(summary, 12), "note"),
         Text(" · ".join(filter(None, facts)), "note"),
     ]
     return _page(

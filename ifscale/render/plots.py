@@ -87,12 +87,12 @@ def funnel(units: Sequence[Benchmark], numbers: Mapping[str | None, int], terms:
         (own["rows"], terms.scale * (own["difference"] or 0), numbers.get(own["value"]))
         for own in drawn
     ]
-    names = [f"{numbers[own['value']]}: {value_text(own['value'])}" for own in named]
+    names = [f"{numbers[own['value']]} is {value_text(own['value'])}" for own in named]
     caption = joined(
         f"Each dot is one {column}, by how far {f'its gap for {group}' if group else 'it'} lies "
         f"from the typical one's on the same cases ({terms.unit}).",
         "By chance alone, about 95% would lie within the dashed lines, and 99.8% within the solid.",
-        names and f"Findings {listed(names)}.",
+        names and f"Finding {listed(names)}.",
         len(drawn) < len(units) and f"Not drawn: {len(units) - len(drawn):,} more.",
     )
     spec = charts.funnel(points, terms.scale * median(spreads))

@@ -6,6 +6,7 @@ paragraph, and the first is the one to show where there is little room.
 
 import hashlib
 import json
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, cast, get_args
 
@@ -26,7 +27,8 @@ from ifscale.summary.types import (
 )
 
 STATUSES: tuple[Status, ...] = get_args(Status)
-STANDS_IN = 0.2  # a control that explains this share of a group's variance
+NEXT = "Next, "  # how the paragraph with the next step starts
+_STANDS_IN = 0.2  # a control that explains this share of a group's variance
 _POOR_OVERLAP = 0.5
 _FALSE_ALARMS = 0.05
 _SURE_CONCENTRATION = 0.005  # so strict that concentrations add next to no false alarms
@@ -38,7 +40,7 @@ _BY_CHANCE = (
 _SUBJECT = ("decision_column", "decision_class", "column", "value", "group", "reference")
 _GAP = ("decision_column", "decision_class", "column", "value", "reference")
 _ASKED = (*_GAP, "similarity")
-_MORE_ROWS = "Next, audit more rows, such as a longer period: that narrows the interval."
+_MORE_ROWS = "Next, audit more rows, such as a longer period, to narrow the answer."
 
 Record = Mapping[str, Any]
 
@@ -65,6 +67,11 @@ def _beyond_chance(summary: Summary) -> Summary:
     for name, records in lists.items():
         lists[name] = [own | doubted if own["status"] == "found" else own for own in records]
     return cast(Summary, {**summary, **lists})
+
+
+def tally(records: Sequence[Record]) -> str:
+    counts = Counter(record["status"] for record in records)
+    return in_words([f"{count:,} {status}" for status, count in counts.items()])
 
 
 def _rank(record: Record) -> int:
@@ -163,9 +170,9 @@ def _gap(
         f"{reference}, and look for a legitimate reason that the table lacks.",
         "withheld": "Next, settle whether the columns named are legitimate grounds for the "
         "decision. Exclude those that are not, and audit again.",
-        "unclear": "" if record.get("reason") else _MORE_ROWS,
-        "cleared": "This holds only if the columns allowed for are legitimate grounds for the "
-        "decision. Next, check that each of them is.",
+        "unclear": _MORE_ROWS,
+        "cleared": "Next, check that each column allowed for is a legitimate ground for the "
+        "decision: this holds only if it is.",
     }
     return _finding(
         "gap",
@@ -225,7 +232,7 @@ def _moved(summary: Summary, terms: Terms, record: Comparison, parts: list[Contr
     """A gap that a postcode or a branch accounts for is moved, and not justified."""
     carried = summary["spec"].get("carry", ())
     for part in parts:
-        name, stands_in = part["feature"], (part["stands_in"] or 0) >= STANDS_IN
+        name, stands_in = part["feature"], (part["stands_in"] or 0) >= _STANDS_IN
         if abs(part["contribution"]) > (record.get("margin") or 0) and (
             stands_in or name in carried
         ):
@@ -262,12 +269,12 @@ def _doubts(terms: Terms, record: Comparison) -> Iterator[str]:
 def _units(summary: Summary) -> Iterator[Finding]:
     for records in grouped(summary.get("units", []), "decision_column", "column"):
         if found := [record for record in records if record["status"] == "found"]:
-            yield from (_unit(summary, record) for record in found)
+            yield from (_unit(summary, record, records) for record in found)
         else:
             yield _all_units(summary, records)
 
 
-def _unit(summary: Summary, record: Benchmark) -> Finding:
+def _unit(summary: Summary, record: Benchmark, others: list[Benchmark]) -> Finding:
     terms, column, rows = Terms.of(summary, record), str(record["column"]), record["rows"]
     own, typical, gap = (record[key] or 0 for key in ("observed", "expected", "difference"))
     name, ends = unit_name(column, record["value"]), record["interval"] or [gap, gap]
@@ -284,11 +291,13 @@ def _unit(summary: Summary, record: Benchmark) -> Finding:
             f"{whom}, against {terms.by(typical, ends)} with the typical {column}: a difference "
             f"of {apart}."
         )
+    peers = sorted(matching(others, record, "decision_class", "group"), key=_rank)
     return _finding(
         "unit",
         record,
         headline,
-        joined(terms.total(gap, abs(gap) * rows, rows), _leads(summary, record)),
+        terms.total(gap, abs(gap) * rows, rows),
+        joined(_leads(summary, record), f"Over all values of {column}: {tally(peers)}."),
         f"The comparison allows for what the table says of each case, and for the number of values "
         f"of {column} tried. Cases that differ in a way that the table lacks would look the same.",
         f"Next, ask how cases reach {name}, and read some beside similar ones decided elsewhere.",

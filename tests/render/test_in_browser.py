@@ -16,9 +16,10 @@ def marked_up():
     table = pl.DataFrame(
         {
             f"id{SCRIPT}": [f"{row}{SCRIPT}" for row in rows],
-            f"x{SCRIPT}": [f"{row % 40}{SCRIPT}" for row in rows],
+            f"x{SCRIPT}": [f"{row % 5}{SCRIPT}" for row in rows],
             "y": list(rows),
             f"g{SCRIPT}": [f"{row % 2}{SCRIPT}" for row in rows],
+            f"u{SCRIPT}": [f"{row % 3}{SCRIPT}" for row in rows],
             f"d{SCRIPT}": [f"{row % 7 == 0}{SCRIPT}" for row in rows],
         }
     )
@@ -27,7 +28,8 @@ def marked_up():
         decision=f"d{SCRIPT}",
         positive=f"True{SCRIPT}",
         id=f"id{SCRIPT}",
-        groups=[f"g{SCRIPT}"],
+        reference=f"g{SCRIPT}",
+        carry=[f"u{SCRIPT}"],
         similarity=["gower", "hamming"],
         report=True,
     )
@@ -66,7 +68,8 @@ def assert_stays_text(page, *places):
 
 
 def test_markup_in_the_data_stays_text(visit, marked_up, marked_up_page):
-    assert_stays_text(visit(marked_up_page), "#finding", "#groups", "#cases", "#method")
+    places = ("#findings", ".plot", "#evidence .plot", "#evidence .figures", "#flags", "#groups")
+    assert_stays_text(visit(marked_up_page), *places, "#cases", "#method")
     assert_stays_text(visit(render_notebook(marked_up.summary)), "body")
 
 
@@ -82,7 +85,9 @@ def test_markup_in_gates_warnings_and_history_stays_text(visit, marked_up, blank
     gate |= {"severity": "fail", "value": None, "against": None}
     gates = [marked_up.summary["metrics"][0] | gate]
     summary = marked_up.summary | {"warnings": [SCRIPT], "gates": gates}
-    assert_stays_text(visit(render_report(summary, [], history)), "#gates", "#warnings", "#history")
+    assert_stays_text(
+        visit(render_report(summary, None, history)), "#gates", "#warnings", "#history"
+    )
     assert_stays_text(visit(render_history(history)), ".legend", "table")
 
 
@@ -99,7 +104,10 @@ def test_it_fits_a_phone_and_a_printed_page(visit, loan_page, marked_up_page):
     for html in (loan_page, marked_up_page):
         page = visit(html, width=360)
         assert page.evaluate("document.documentElement.scrollWidth") == 360
-        widths = [chart.bounding_box()["width"] for chart in page.locator("figure svg").all()]
+        widths = [
+            chart.bounding_box()["width"]
+            for chart in page.locator("#scores svg, #robustness svg").all()
+        ]
         assert len(widths) == 6
         assert min(widths) > 300
         page.emulate_media(media="print")

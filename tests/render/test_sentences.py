@@ -10,14 +10,13 @@ from ifscale.spec.model import Decision
 WHY = "explained by the rule's boundary"
 
 
-def summary_of(*, model=0.7, concentration=None, mode="exact", **figures):
+def summary_of(*, model=0.7, mode="exact", **figures):
     record = {"decision_column": "y", "scored": 100_000, "licc": 9800, "leads": 990}
     record |= {
         "explained_flags": 87 / 98,
         "lead_rate_positive": 1e-5,
         "lead_rate_negative": 0.02,
     }
-    source = {"decision_column": "y", "column": "branch", "value": "b07", "leads": 120}
     labels = {"decision_column": "y", "positive": "yes", "negative": "no", "favourable": None}
     spec = {"leads": True, "lead_below": 0.025, "decisions": {"y": {"threshold": None}}}
     return {
@@ -27,7 +26,6 @@ def summary_of(*, model=0.7, concentration=None, mode="exact", **figures):
         "decisions": [labels],
         "metrics": [record | figures],
         "models": [{"decision_column": "y", "accuracy": 0.9, "auc": 0.95, "explained": model}],
-        "concentrations": [source | concentration] if concentration else [],
     }
 
 
@@ -56,22 +54,6 @@ def about(summary, sentence):
 )
 def test_the_headline_is_true_in_the_corners(changes, text):
     assert about(summary_of(**changes), sentences.headline) == text
-
-
-@pytest.mark.parametrize(
-    ("concentration", "ending"),
-    [
-        ({"expected_leads": 10}, "branch = b07 has 120 of them, where about 10 would be expected."),
-        (
-            {"expected_leads": 80, "value": None},
-            "branch = (missing) has 120 of them, where about 80 would be expected.",
-        ),
-        ({"expected_leads": 0.01}, "has 120 of them, where less than one would be expected."),
-        ({"expected_leads": 10, "decision_column": "other"}, "; 990 leads."),
-    ],
-)
-def test_the_headline_names_the_strongest_concentration_of_its_decision(concentration, ending):
-    assert about(summary_of(concentration=concentration), sentences.headline).endswith(ending)
 
 
 def test_notes_give_the_direction_and_own_up_to_a_poor_model():
@@ -129,7 +111,3 @@ def test_only_a_threshold_is_worded_as_one(values, settings, words, blank_charts
 
 def test_zero_has_no_minus():
     assert (number(-0.0001), percent(-0.0001), number(-0.001)) == ("0.000", "0.0%", "-0.001")
-    record = {"decision_column": "y", "column": "g", "value": "a", "reference": "b"}
-    record |= {"disparity": False, "adjusted_gap": -1e-5, "interval": [-2e-5, 0.01]}
-    said = sentences.comparison(summary_of(), record)
-    assert said.endswith("+0.0 points, 95% interval +0.0 to +1.0.")

@@ -10,6 +10,7 @@ import sys
 import polars as pl
 import pytest
 from rich.console import Console
+from scipy.stats import binomtest
 
 import ifscale
 from ifscale.render import sections, sentences
@@ -17,7 +18,9 @@ from ifscale.render.blocks import Help, Table
 from ifscale.render.formats import metric, words
 from ifscale.render.html import clip, render_history, render_notebook, render_report
 from ifscale.render.terminal import print_result
+from ifscale.results.cases import cases_frame
 from ifscale.sources.demo import branch_applications
+from ifscale.summary.findings import find
 
 pytestmark = pytest.mark.usefixtures("blank_charts")
 
@@ -35,9 +38,9 @@ def text(page, section=None):
     return " ".join(html.unescape(re.sub("<[^>]*>", " ", markup)).split())
 
 
-def printed(summary, out=None):
+def printed(summary, out=None, lines=None):
     console = Console(file=io.StringIO(), force_terminal=False)
-    print_result(console, summary, out, None)
+    print_result(console, summary, out, None, lines)
     return console.file.getvalue()
 
 
@@ -51,9 +54,9 @@ def audit(tmp_path_factory):
     return folder / "out"
 
 
-def test_it_opens_with_the_finding_and_its_direction(loan_audit, loan_page):
-    first, opening = loan_audit.summary["metrics"][0], text(loan_page, "finding")
-    assert opening.startswith(f"Finding {first['licc']} of 600 people")
+def test_flags_are_given_with_their_direction(loan_audit, loan_page):
+    first, opening = loan_audit.summary["metrics"][0], text(loan_page, "flags")
+    assert opening.startswith(f"Consistency {first['licc']} of 600 people")
     assert f"on {first['flag_rate_negative']:.1%} of those who got approved = false" in opening
     chance = first["chance_consistency"]
     assert f"{first['consistency']:.3f} consistency, against {chance:.3f}" in opening
@@ -71,16 +74,31 @@ def test_one_function_shows_a_table_in_the_terminal_and_the_page(loan_audit, mon
     lines = printed(loan_audit.summary).splitlines()
     assert [*lines[:2], lines[3]] == ["Sizes:", "value   rows", "<a>    1,200"]
     assert lines[43:] == ["Left out here: 1 more size. See --json."]
-    shown = text(render_report(loan_audit.summary, []), "sizes")
+    shown = text(render_report(loan_audit.summary, None), "sizes")
     assert shown.startswith("Sizes How to read it. Value People PCS <a> 1,200 0.500")
     assert shown.endswith("1 more size. See summary.json.")
 
 
-def test_the_finding_names_every_disparity(loan_audit):
-    found = {"disparity": True, "adjusted_gap": -0.2, "interval": [-0.3, -0.1]}
-    records = [loan_audit.summary["comparisons"][0] | found | {"value": v} for v in "abcde"]
-    page = render_report(loan_audit.summary | {"comparisons": records}, [])
-    assert text(page, "finding").count("20.0 percentage points less often") == 5
+def test_many_findings_fit_a_screen_and_none_is_dropped_in_silence(loan_audit):
+    found = {"status": "found", "adjusted_gap": -0.2, "interval": [-0.3, -0.1], "p_value": 0}
+    records = [loan_audit.summary["comparisons"][0] | found | {"value": f"v{n}"} for n in range(30)]
+    summary = loan_audit.summary | {"comparisons": records}
+    summary["findings"] = find(summary)
+    console = Console(file=io.StringIO(), force_terminal=True, color_system=None, width=80)
+    print_result(console, summary, None, None, 38)
+    screen = console.file.getvalue()
+    assert screen.count("\n") <= 38
+    assert f"more findings: {30 - screen.count('FOUND')} found" in screen
+    assert printed(summary).count("FOUND") == 30
+    assert text(render_report(summary, None), "findings").count("-20.0, found") == 30
+
+
+def test_the_report_says_what_was_left_out(loans):
+    table = loans.with_columns(pl.when(pl.int_range(pl.len()) >= 7).then("approved"), copy="sex")
+    result = ifscale.audit(table, **ROLES, groups=["sex"], exclude=["age"], drop_undecided=True)
+    shown = text(result.report(), "coverage")
+    for line in ("7 rows No decision", "1 column: age Excluded", "1 column: copy It restates"):
+        assert line in shown
 
 
 def test_small_groups_show_only_their_size(loan_audit, loan_page):
@@ -96,16 +114,16 @@ def test_a_sample_shows_its_intervals(loans):
     page = result.report()
     low, high = result.summary["metrics"][0]["intervals"]["consistency"]
     assert f"{low:.3f} to {high:.3f}" in text(page, "scores")
-    assert "A random sample of 200 people" in text(page, "finding")
+    assert "A random sample of 200 people" in text(page, "flags")
 
 
 def test_an_approximate_search_claims_no_tie_bounds(loan_audit):
     unknown = dict.fromkeys(["licc_expected", "consistency_bounds", "licc_bounds"])
     metrics = [record | unknown for record in loan_audit.summary["metrics"]]
     changed = {"mode": "approx", "sample_size": 100, "metrics": metrics}
-    page = render_report(loan_audit.summary | changed, [])
+    page = render_report(loan_audit.summary | changed, None)
     assert "gives no tie bounds" in text(page, "ties")
-    assert "These are estimates" in text(page, "finding")
+    assert "These are estimates" in text(page, "flags")
 
 
 def test_nobody_scored(loans):
@@ -114,7 +132,7 @@ def test_nobody_scored(loans):
     page = ifscale.audit(
         alone, **ROLES, match=["block"], groups=["sex"], similarity=similarities, report=True
     ).report()
-    assert "nobody is scored" in text(page, "finding")
+    assert "nobody is scored" in text(page, "flags")
     assert "<svg" not in page
     assert not re.search(r"\b(None|nan)\b", text(page))
 
@@ -123,9 +141,9 @@ def test_failed_gates_come_first(loan_audit):
     gates = [{"when": "pcs < 0.1", "verdict": "pass"}, {"when": "licc > 1", "verdict": "fail"}]
     rest = {"severity": "fail", "reason": "", "value": 1, "against": None, "group": None}
     gates = [loan_audit.summary["metrics"][0] | rest | gate for gate in gates]
-    page = render_report(loan_audit.summary | {"gates": gates}, [])
+    page = render_report(loan_audit.summary | {"gates": gates}, None)
     assert re.search("licc > 1 .* fail .* pcs < 0.1 .* pass", text(page, "gates"))
-    assert "1 passed, 0 warned, 1 failed" in text(page, "finding")
+    assert "1 passed, 0 warned, 1 failed" in text(page, "findings")
 
 
 def test_history_charts_each_metric_and_lists_the_newest_first(loan_audit):
@@ -158,7 +176,8 @@ def test_a_report_without_cases_names_nobody(audit, tmp_path):
     result = ifscale.load(audit)
     result.summary["warnings"] += ["branch = Ann Lee has 9 leads", "'income' holds 'Ann Lee'."]
     page = html.unescape(result.report(no_cases=True))
-    assert "branch = (unnamed 1) has" in page
+    assert "Branch (unnamed " in page
+    assert result.findings["id"][0] not in page
     assert "'income' holds '…'." in page
     assert "b07" not in page
     assert "Ann Lee" not in page
@@ -180,15 +199,18 @@ def test_a_report_without_cases_names_nobody(audit, tmp_path):
     assert "Dr b" not in page
 
 
-def test_every_view_opens_with_the_headline_and_says_what_a_lead_is_not(audit, cli):
+def test_every_view_opens_with_the_findings_and_says_what_a_lead_is_not(audit, cli):
     result = ifscale.load(audit)
     headline = sentences.headline(result.summary, result.summary["metrics"][0])
-    assert f"branch = {HARSH} has" in headline
     page, notebook = result.report(), result._repr_html_()
     terminal, explained = printed(result.summary, "my audit"), cli("explain", audit, "--worst", 1)
-    assert text(page, "finding").startswith(f"Finding {headline}")
-    assert text(f"<main>{notebook}</main>").startswith(f"Finding {headline}")
-    assert terminal.split("\n\n")[1].startswith(headline)
+    first = result.findings["headline"][0]
+    assert first.startswith(f"Branch {HARSH} approved")
+    assert text(page, "findings").startswith(f"Findings Found {first}")
+    assert f"Findings Found {first}" in text(f"<main>{notebook}</main>")
+    for view in (terminal, printed(result.summary, lines=38)):
+        assert view.splitlines()[2] == f" 1 FOUND    {first}"
+        assert "To test for one, add --reference sex." in view
     assert explained.stdout.startswith(headline)
     assert "%: a lead." in explained.stdout
     assert terminal.endswith("  ifscale review 'my audit' --out review.xlsx\n")
@@ -203,8 +225,9 @@ def test_the_report_has_the_figures_and_shows_leads_first(audit):
     page, first = result.report(), result.summary["concentrations"][0]
     assert f"branch {HARSH} {first['rows']} {first['leads']}" in text(page, "leads")
     for group in result.summary["groups"]:
-        rates = "{lead_rate:.2%} {lead_rate_positive:.2%} {lead_rate_negative:.2%}".format(**group)
-        assert f"{group['value']} {group['rows']:,} {group['leads']} {rates}" in text(page, "leads")
+        low, high = binomtest(group["leads"], group["rows"]).proportion_ci(method="wilson")
+        rate = f"{group['lead_rate']:.2%} {low:.2%} to {high:.2%}"
+        assert f"{group['value']} {group['rows']:,} {group['leads']} {rate}" in text(page, "leads")
     least = result.rows.sort("expected").collect()["id"][0]
     assert "Leads come first" in text(page, "cases")
     assert f"personal data. Id {least} " in text(page, "cases")
@@ -214,15 +237,15 @@ def test_a_review_is_offered_only_when_it_can_be_made(audit):
     summary = copy.deepcopy(ifscale.load(audit).summary)
     assert "ifscale review" not in printed(summary, None)
     summary["spec"]["rows"] = "none"
-    assert "ifscale review" not in printed(summary, "out") + render_report(summary, [])
+    assert "ifscale review" not in printed(summary, "out") + render_report(summary, None)
 
 
 def test_leads_without_flags_are_still_worst_cases(audit):
     summary = copy.deepcopy(ifscale.load(audit).summary)
     summary["metrics"][0] |= {"licc": 0, "explained_flags": None}
-    assert "ifscale explain" in text(render_report(summary, []), "cases")
+    assert "ifscale explain" in text(render_report(summary, None), "cases")
     summary["metrics"][0]["leads"], summary["concentrations"] = 0, []
-    page = render_report(summary, [])
+    page = render_report(summary, None)
     assert "Nobody is flagged, and there are no leads." in text(page, "cases")
     assert 'id="leads"' not in page
 
@@ -237,12 +260,12 @@ def test_each_decision_of_a_sample_has_its_own_headline():
     assert approved.startswith("About ")
     assert "review out --decision approved" in printed(summary, "out")
     assert "That is poor" in render_notebook(summary)
-    assert "with --carry" in text(render_report(summary, []), "leads")
+    assert "with --carry" in text(render_report(summary, None), "leads")
 
 
 def test_without_leads_one_line_offers_them(loan_audit, loan_page):
     assert printed(loan_audit.summary, None).count("lead") == 1
-    assert "Audit with --leads" in text(loan_page, "finding")
+    assert "Audit with --leads" in text(loan_page, "flags")
     assert "leads=True" in loan_audit._repr_html_()
 
 
@@ -259,6 +282,7 @@ def test_many_groups_features_and_similarities_with_huge_names(loan_audit):
         summary[section] = copies(summary[section][0], "b", 496)
     summary["groups"] = copies(summary["groups"][0], "value", 10_000)
     summary["comparisons"] = copies(summary["comparisons"][0], "value", 10_000)
+    summary["findings"] = find(summary)
     summary["warnings"] = summary["guesses"] = features
     wide = summary["spec"]["similarity"]["gower"] | {"features": features}
     summary["spec"] = summary["spec"] | {"similarity": dict.fromkeys(features[:32], wide)}
@@ -266,10 +290,10 @@ def test_many_groups_features_and_similarities_with_huge_names(loan_audit):
     neighbours = [cases[0]["neighbours"][0] | {"id": HUGE, "differences": fields}] * 100
     cases = [case | {"person": fields, "neighbours": neighbours} for case in cases]
 
-    page = render_report(summary, cases)
+    page = render_report(summary, cases_frame(cases))
 
     assert len(page.encode()) < LIMIT
-    for left_out in ("groups", "fields", "neighbours", "warnings", "series", "comparisons"):
+    for left_out in ("groups", "fields", "neighbours", "warnings", "series", "findings"):
         assert f" more {left_out}." in page
     assert "characters cut" in page
 
@@ -278,7 +302,7 @@ def test_less_is_shown_until_the_page_fits(loan_audit, monkeypatch):
     whole = loan_audit.report()
     monkeypatch.setattr("ifscale.render.html.MOST_BYTES", len(whole.encode()))
     page = loan_audit.report()
-    assert (whole.count("<article>"), page.count("<article>")) == (10, 5)
+    assert (whole.count("<h3>Id "), page.count("<h3>Id ")) == (10, 5)
     assert "Left out here: 5 more people" in page
 
 
