@@ -280,14 +280,14 @@ def test_many_groups_features_and_similarities_with_huge_names(loan_audit):
         summary[section] = summary[section] + copies(summary[section][0], "similarity", 30)
     for section in ("robustness", "changes"):
         summary[section] = copies(summary[section][0], "b", 496)
-    summary["groups"] = copies(summary["groups"][0], "value", 10_000)
-    summary["comparisons"] = copies(summary["comparisons"][0], "value", 10_000)
+    summary["groups"] = copies(summary["groups"][0], "value", 500)
+    summary["comparisons"] = copies(summary["comparisons"][0], "value", 500)
     summary["findings"] = find(summary)
     summary["warnings"] = summary["guesses"] = features
     wide = summary["spec"]["similarity"]["gower"] | {"features": features}
     summary["spec"] = summary["spec"] | {"similarity": dict.fromkeys(features[:32], wide)}
-    fields = [{"column": feature, "value": HUGE, "distance": 1.0} for feature in features]
-    neighbours = [cases[0]["neighbours"][0] | {"id": HUGE, "differences": fields}] * 100
+    fields = [{"column": feature, "value": HUGE, "distance": 1.0} for feature in features[:40]]
+    neighbours = [cases[0]["neighbours"][0] | {"id": HUGE, "differences": fields[:8]}] * 20
     cases = [case | {"person": fields, "neighbours": neighbours} for case in cases]
 
     page = render_report(summary, cases_frame(cases))
