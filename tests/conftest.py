@@ -68,13 +68,15 @@ def cli(tmp_path, monkeypatch):
     """
 
     def run(*arguments, code=0):
-        command, out, err = ["ifscale", *map(str, arguments)], io.StringIO(), io.StringIO()
+        command = ["ifscale", *map(str, arguments)]
+        out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
         monkeypatch.setattr(sys, "argv", command)
         console.cache_clear()  # it has measured other streams
         with chdir(tmp_path), redirect_stdout(out), redirect_stderr(err):
             ending = _exit_code("--debug" in command)
-        assert ending == code, err.getvalue()
-        return subprocess.CompletedProcess(command, ending, out.getvalue(), err.getvalue())
+        stdout, stderr = (stream.buffer.getvalue().decode() for stream in (out, err))
+        assert ending == code, stderr
+        return subprocess.CompletedProcess(command, ending, stdout, stderr)
 
     return run
 

@@ -11,7 +11,7 @@ It shares nothing with the package, checks no input, and measures every pair of 
 import datetime as dt
 from bisect import bisect_left, bisect_right
 from fractions import Fraction
-from itertools import combinations, pairwise, product
+from itertools import chain, combinations, pairwise
 from math import comb, copysign, isnan, isqrt, log1p
 from typing import NamedTuple
 
@@ -400,8 +400,15 @@ def audit(table, **spec):
     ties, delta = spec.get("ties", "share"), spec.get("delta", 0.5)
     groups = spec.get("groups", [])
 
-    decided = zip(*(values_of(table[name]) for name in decisions), strict=True)
-    positions = [row for row, values in enumerate(decided) if None not in values]
+    if decisions[1:]:  # each has the rows that it has decided
+        parts = [
+            audit(table.drop({*decisions} - {name}), **spec | {"decision": name})
+            for name in decisions
+        ]
+        return Audit(*(list(chain(*lists)) for lists in zip(*parts, strict=True)))
+
+    (decision,) = decisions
+    positions = [row for row, value in enumerate(values_of(table[decision])) if value is not None]
     table = table.select(pl.all().gather(positions))
     ids = table[spec["id"]].to_list() if "id" in spec else positions
     people = [{"row": row, "id": id_} for row, id_ in zip(positions, ids, strict=True)]
@@ -418,7 +425,7 @@ def audit(table, **spec):
         return {"delta": delta} | metrics(records, k, delta=delta, penalty=spec.get("penalty", -1))
 
     result = Audit([], [], [], [])
-    for decision, k in product(decisions, ks):
+    for k in ks:
         positive = positives(table[decision], spec.get("decisions", {}).get(decision, spec))
         records = {}
         for name, found in candidates.items():

@@ -22,7 +22,7 @@ def neighbour_metrics(result):
 
 
 def test_scores_equal_an_audits_on_the_first_search_and_later(people, ties, limits, shrink_chunks):
-    shrink_chunks(search_points=4)
+    shrink_chunks(search_points=12)
     table = people.select("age", "job", "shop", "approved", odd=pl.col("id") % 2)
     settings = {**limits, "ties": ties, "k": [1, 4], "delta": 0.6}
     expected = neighbour_metrics(ifscale.audit(table, decision=["approved", "odd"], **settings))

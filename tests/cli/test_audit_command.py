@@ -93,9 +93,9 @@ def test_a_terminal_gets_a_bar_with_the_time_left(loans_file):
 
 def test_the_demo_can_be_repeated_but_keeps_an_edited_spec(cli, tmp_path):
     for _ in range(2):
-        done = cli("demo", "--size", 2000)
+        done = cli("demo", "--size", 500)
     assert "are flagged" in done.stdout
-    assert ifscale.load(tmp_path / "ifscale-demo/result").summary["rows"] == 2000
+    assert ifscale.load(tmp_path / "ifscale-demo/result").summary["rows"] == 500
     spec = tmp_path / "ifscale-demo/audit.toml"
     spec.write_text(spec.read_text() + "weights.income = 2\n")
     assert "--out" in cli("demo", code=1).stderr

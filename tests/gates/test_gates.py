@@ -162,4 +162,4 @@ def test_one_group_without_scores_fails_alone_and_has_no_change(audit, tmp_path)
 def test_a_reason_has_no_minus_on_zero():
     gate = Gate("gap < -0.1", "gap", False, "<", -0.1)
     record = {"decision_column": "y", "similarity": "gower", "k": 5, "gap": -1e-6}
-    assert verdict(gate, record, {"mode": "exact"})["reason"] == "gap is 0.0"
+    assert verdict(gate, record, {"mode": "exact", "rows": 9})["reason"] == "gap is 0.0"

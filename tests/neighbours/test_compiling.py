@@ -88,6 +88,8 @@ def test_warm_up_serves_a_read_only_cache_on_another_cpu(loans_file, tmp_path):
     assert set(tmp_path.rglob("*.bin")) == files
 
 
+@pytest.mark.slow
+@pytest.mark.xdist_group("pynndescent")
 def test_the_digest_covers_every_file_with_compiled_code():
     names = [one.name for one in pkgutil.walk_packages(ifscale.__path__, "ifscale.")]
     modules = [importlib.import_module(name) for name in names if "__main__" not in name]

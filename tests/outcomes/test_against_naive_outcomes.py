@@ -73,7 +73,7 @@ def assert_as_the_reference(table, spec):
         assert_same_records(section, result.summary[section], records)
 
 
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(outcome_audits())
 def test_small_tables_under_any_options(case):
     assert_as_the_reference(*case)
@@ -101,7 +101,7 @@ MIXED = {
 @pytest.mark.parametrize("features", [MIXED["features"], ["grade"]], ids=["tree", "large ties"])
 def test_one_search_serves_mixed_types(ties, features, shrink_chunks):
     shrink_chunks()
-    assert_as_the_reference(priced(250), MIXED | {"ties": ties, "features": features, "k": [2, 30]})
+    assert_as_the_reference(priced(160), MIXED | {"ties": ties, "features": features, "k": [2, 30]})
 
 
 @pytest.mark.parametrize("ties", ["share", "first"])

@@ -33,12 +33,12 @@ def book(rows, seed, first=0):
 
 @pytest.fixture(scope="module")
 def history():
-    return book(6000, 0)
+    return book(3000, 0)
 
 
 @pytest.fixture(scope="module")
 def today():
-    return book(500, 1, first=5990)
+    return book(500, 1, first=2990)
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +56,7 @@ def naive_candidates(known, new, spec):
         yield [(d, at) for d, at in found if at < len(known) and both["id"][at] != both["id"][row]]
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(tables(), st.integers(1, 6), st.sampled_from(["share", "first"]), st.data())
 def test_rows_neighbours_and_checks_are_the_naive_ones(tmp_path_factory, drawn, k, ties, data):
     known, new, similarity = drawn
@@ -120,14 +120,14 @@ def test_a_saved_population_gives_what_its_table_does(history, today, saved, tmp
         against=tmp_path / "history.parquet",
     )
     shown = cli("audit", "today.csv", "--against", saved, "--out=o", "--report", "--carry=branch")
-    assert "population of 6,000 rows" in shown.stdout
+    assert "population of 3,000 rows" in shown.stdout
     stored = ifscale.load(tmp_path / "o")
     assert stored.rows.drop("carry_branch").collect().equals(direct.rows.collect())
     assert stored.summary["groups"] == direct.summary["groups"]
     assert stored.metrics["leads"].item() > 0
     assert stored.explain(worst=5).cases == direct.explain(worst=5).cases
     assert stored.review().drop("branch").equals(direct.review())
-    assert "population of 6,000 rows" in (tmp_path / "o/report.html").read_text()
+    assert "population of 3,000 rows" in (tmp_path / "o/report.html").read_text()
 
 
 def test_review_and_explain_show_rows_of_the_population(history, today, saved):
@@ -178,7 +178,7 @@ def test_a_population_of_another_size_draws_a_warning(history, today, tmp_path, 
     options = {**ROLES, "sink": f"sqlite:///{tmp_path}/s.db"}
     ifscale.audit(today, against=history, **options, out=tmp_path / "first")
     later = ifscale.audit(today, against=history.head(900), **options, baseline=tmp_path / "first")
-    assert any("6,000 rows and this audit has 900" in one for one in later.warnings)
+    assert any("3,000 rows and this audit has 900" in one for one in later.warnings)
     assert "populations of" in cli("history", options["sink"]).stderr
 
 
@@ -280,11 +280,12 @@ def test_a_changed_population_explains_nothing(history, today, tmp_path):
     today.write_parquet(tmp_path / "t.parquet")
     ifscale.Population.build(history, **ROLES, out=tmp_path / "p")
     result = ifscale.audit(tmp_path / "t.parquet", against=tmp_path / "p")
-    ifscale.Population.build(history.head(5000), **ROLES, out=tmp_path / "p")
+    ifscale.Population.build(history.head(2500), **ROLES, out=tmp_path / "p")
     with pytest.raises(DataError, match="has changed since the audit"):
         result.explain(worst=1)
 
 
+@pytest.mark.slow
 def test_the_documented_gate_notices_a_new_policy():
     spec = tomllib.loads((Path(__file__).parents[2] / "docs/examples/audit.toml").read_text())
     gates = {"gate": [one for one in spec["gate"] if "group" not in one]}

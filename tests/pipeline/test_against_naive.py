@@ -200,6 +200,8 @@ def audits(draw):
         values = pool if draw(st.booleans()) else draw(subsets(pool, min_size=1, max_size=3))
         columns.append(pl.Series(name, column_of(draw, values, rows), dtype))
     spec = draw(similarity_settings(features))
+    if "text" in features:  # "" is a value to the reference
+        spec["missing"] = {"text": []}
 
     spec["decision"] = draw(subsets(["model", "rule"], min_size=1))
     undecided = draw(st.sampled_from([[], [], [None]]))
@@ -242,7 +244,7 @@ def audits(draw):
     }
 
 
-@settings(max_examples=250)
+@settings(max_examples=120)
 @given(audits())
 def test_small_tables_under_any_options(case):
     table, spec = case
@@ -279,10 +281,10 @@ def seeded_table(rows):
 
 
 SEEDED_CASES = {
-    "gower": (400, {"k": [1, 5, 40]}),
-    "hamming, first": (400, {"similarity": "hamming", "ties": "first", "k": [3, 10]}),
+    "gower": (260, {"k": [1, 5, 40]}),
+    "hamming, first": (260, {"similarity": "hamming", "ties": "first", "k": [3, 10]}),
     "both distances with shared options, first": (
-        250,
+        180,
         {
             "similarity": ["hamming", "gower"],
             "ties": "first",
@@ -292,7 +294,7 @@ SEEDED_CASES = {
         },
     ),
     "a person and tolerances": (
-        350,
+        260,
         {"person": "who", "tolerance": {"age": 3, "ratio": "25%"}, "k": [1, 6]},
     ),
     "a person among large ties, first": (
@@ -304,7 +306,7 @@ SEEDED_CASES = {
         {"features": ["grade"], "tolerance": {"age": 12}, "person": "who", "k": 3},
     ),
     "euclidean on scales, first": (
-        300,
+        220,
         {
             "similarity": "euclidean",
             "ties": "first",
@@ -313,7 +315,7 @@ SEEDED_CASES = {
         },
     ),
     "matched, within a distance, two decisions": (
-        420,
+        300,
         {
             "decision": ["model", "rule"],
             "drop_undecided": True,

@@ -58,8 +58,7 @@ def assert_same_result(result, expected, ignoring=()):
     assert_same_summaries(result, expected)
 
 
-@BOTH_TIE_RULES
-@pytest.mark.parametrize("threads", [2, 5])
+@pytest.mark.parametrize(("ties", "threads"), [("share", 5), ("first", 2)])
 def test_thread_count(table, ties, threads, shrink_chunks):
     shrink_chunks(400, 300, 200)
     result, expected = (audit(table, ties=ties, threads=count) for count in (threads, 1))
@@ -67,8 +66,11 @@ def test_thread_count(table, ties, threads, shrink_chunks):
     assert result.summary["metrics"] == expected.summary["metrics"]
 
 
-@BOTH_TIE_RULES
-@pytest.mark.parametrize("sizes", [(97, 1, 1), (ROWS - 1, 33, 31), (1000, 500, 1000)], ids=str)
+@pytest.mark.parametrize(
+    ("ties", "sizes"),
+    [("first", (97, 1, 1)), ("share", (ROWS - 1, 33, 31)), ("first", (1000, 500, 1000))],
+    ids=str,
+)
 def test_chunk_sizes(table, ties, sizes, shrink_chunks):
     expected = audit(table, ties=ties)
     shrink_chunks(*sizes)

@@ -30,7 +30,7 @@ def small_overheads(monkeypatch):
     monkeypatch.setattr("ifscale.pipeline.budget._CHUNKS_OF_A_THREAD", 0)
 
 
-@pytest.mark.parametrize("ties", ["share", "first"])
+@pytest.mark.parametrize("ties", ["share", pytest.param("first", marks=pytest.mark.slow)])
 def test_spilling_changes_no_result(lending, small_overheads, monkeypatch, tmp_path, ties):
     options = {**ROLES, "ties": ties, "similarity": {"a": {}, "b": {"categorical": ["x0"]}}}
     expected, mapped, real_map = ifscale.audit(lending, **options), [], storage.Storage._map
@@ -66,7 +66,7 @@ def test_what_cannot_fit_in_memory_is_refused(lending, options, message):
 def test_what_cannot_fit_on_disk_is_refused(lending, small_overheads, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=2_000_000))
     with pytest.raises(
-        ifscale.IfscaleError, match=r"needs up to \d+ MB on disk.*has 2 MB.*work-dir"
+        ifscale.IfscaleError, match=r"needs up to \d+ MB on disk.*has 2 MB.*work_dir="
     ):
         ifscale.audit(lending, **ROLES, memory_limit="1MB", rows="none")
 
@@ -103,6 +103,7 @@ def test_compare_leaves_out_what_cannot_fit(lending):
     assert "--memory-limit" in summary["warnings"][-1]
 
 
+@pytest.mark.slow
 def test_a_model_of_many_columns_is_refused_before_it_is_fitted():
     wide = pl.DataFrame(np.random.default_rng(0).normal(size=(5000, 1000)))
     wide = wide.with_columns(decision=pl.col("column_0") > 0)

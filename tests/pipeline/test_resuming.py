@@ -102,6 +102,7 @@ def test_the_folder_is_private_and_used_by_one_run(loans, tmp_path):
         ifscale.audit(loans, **ROLES, work_dir=tmp_path)
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_result(tmp_path, caplog):
     table, work = tmp_path / "wide.parquet", tmp_path / "work"
     workloads.write("wide", 30_000, str(table))

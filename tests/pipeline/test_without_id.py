@@ -83,7 +83,9 @@ def test_a_result_that_numbered_only_the_chosen_rows_is_explained_by_its_own_num
     assert [case["kth_distance"] for case in cases] == rows["kth_distance"].to_list()
 
 
-@pytest.mark.parametrize("population", ["file", "lake", "saved", "rebuilt"])
+@pytest.mark.parametrize(
+    "population", ["file", "lake", "saved", pytest.param("rebuilt", marks=pytest.mark.slow)]
+)
 def test_a_row_of_the_same_files_is_not_its_own_neighbour(file, lake, tmp_path, population):
     def audited(**roles):
         options = ROLES | roles | {"drop_undecided": True, "leads": True}

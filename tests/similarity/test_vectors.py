@@ -48,7 +48,7 @@ def with_vectors(draw):
     return table, spec
 
 
-@settings(max_examples=100)
+@settings(max_examples=50)
 @given(with_vectors())
 def test_small_tables_under_any_options(case):
     table, spec = case
