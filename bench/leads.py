@@ -1,11 +1,13 @@
 """Leads against a known truth.
 
     python -m bench.leads precision --data FOLDER
+    python -m bench.leads calibration --data FOLDER
     python -m bench.leads alarms
     python -m bench.leads speed
 
-`precision` plants wrongs in five tables, and sets ifscale beside a plain model. `alarms` counts
-the runs that name an innocent branch. `speed` times `--leads` and `review` on ten million rows.
+`precision` plants wrongs in five tables, and sets ifscale beside a plain model. `calibration`
+sets `expected` beside how often such decisions occur. `alarms` counts the runs that name an
+innocent branch. `speed` times `--leads` and `review` on ten million rows.
 """
 
 import argparse
@@ -14,6 +16,7 @@ import statistics
 import sys
 import tempfile
 from collections import defaultdict
+from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -22,7 +25,8 @@ from bench.measure import DEFAULT_TABLES, Cost, audit_command, measure, workload
 
 TABLES = ("bank", "adult", "lending", "fremtpl2", "census_kdd")
 ROWS = 100_000
-LEAD_BELOW = 0.1
+LEAD_BELOW = 0.05
+CHANCES, NEAR = (0.02, 0.05, 0.1), 1.4
 
 
 def audited(table: Any) -> Any:
@@ -90,6 +94,84 @@ def precision(args: argparse.Namespace) -> None:
     )
 
 
+def near(expected: Any, chance: float) -> tuple[int, float]:
+    """Of the binary decisions with about that chance: how many were made, and how many were due."""
+    made, unmade = (
+        own[(chance / NEAR < own) & (own < chance * NEAR)] for own in (expected, 1 - expected)
+    )
+    return len(made), float(made.sum() + unmade.sum())
+
+
+def salaries(rows: int, seed: int, wronged: float) -> Any:
+    """Pay that its features multiply. That share of people get little over half of their due."""
+    import numpy as np
+    import polars as pl
+
+    rng = np.random.default_rng([seed, 4])
+    features, is_wronged = rng.normal(size=(rows, 3)), rng.random(rows) < wronged
+    due = np.exp(10.5 + features @ [0.6, 0.4, 0.2] + rng.normal(0, 0.1, rows))
+    table = pl.DataFrame(features, ["a", "b", "c"])
+    return table.with_columns(pay=due * np.where(is_wronged, 0.55, 1), wronged=is_wronged)
+
+
+def calibration_cases(
+    rows: int, seed: int, data: Path
+) -> Iterator[tuple[str, Any, dict[str, Any]]]:
+    """Each table with its name and its settings."""
+    import numpy as np
+    import polars as pl
+
+    from bench import planted
+
+    flipped = product(("bank", "lending", "adult", "fremtpl2"), ["flipped"])
+    for name, scenario in [*flipped, ("bank", "group"), ("bank", "branch")]:
+        table = planted.plant(planted.load(name, rows, seed, data), scenario, seed)
+        yield f"{name}, {scenario}", table, {"decision": "decision"}
+    for name in ("adult", "census_kdd"):
+        table = planted.load(name, rows, seed, data).drop("score", "decision")
+        yield f"{name}, as recorded", table, {"decision": "label"}
+    amount = {"decision_type": "amount", "within": "4%"}
+    is_padded = pl.Series(np.random.default_rng([seed, 5]).random(rows) < 0.03)
+    book = planted.bank(rows, seed).drop("score")
+    book = book.with_columns(pl.col("apr") + 0.5 * is_padded, wronged=is_padded)
+    yield "bank, padded rates", book, {"decision": "apr", **amount}
+    yield "salaries, underpaid", salaries(rows, seed, 0.02), {"decision": "pay", **amount}
+
+
+def calibration(args: argparse.Namespace) -> None:
+    import numpy as np
+    import polars as pl
+
+    import ifscale
+    from bench import planted
+
+    audits: dict[str, list[Any]] = defaultdict(list)
+    for seed in args.seeds:
+        for name, table, settings in calibration_cases(args.rows, seed, args.data):
+            features = [own for own in planted.features(table) if own != settings["decision"]]
+            rows = ifscale.audit(table, features=features, leads=True, **settings).rows.collect()
+            audits[name].append(
+                rows.with_columns(wronged=table.get_column("wronged", default=False))
+            )
+    print("Decisions made / due, by chance. The wronged among the first named, and the leads\n")
+    print("| Table |", " | ".join(map(str, CHANCES)), "| First named | Precision | Recall |")
+    for name, runs in audits.items():
+        rows = pl.concat(runs)
+        if "amount" in rows.columns:  # its chance is that of a sound amount as far off, or further
+            sound = rows.filter(wronged=False)["expected"]
+            counts = [((sound < chance).sum(), chance * len(sound)) for chance in CHANCES]
+        else:
+            counts = [near(rows["expected"].to_numpy(), chance) for chance in CHANCES]
+        cells = [f"{made} / {due:.0f}" for made, due in counts]
+        if rows["wronged"].any():
+            first = [
+                run.sort("expected").head(run["wronged"].sum())["wronged"].mean() for run in runs
+            ]
+            found = rows.filter("lead")["wronged"].mean(), rows.filter("wronged")["lead"].mean()
+            cells += [f"{share:.3f}" for share in (np.mean(first), *found)]
+        print(f"| {name} |", " | ".join(cells), "|")
+
+
 def alarms(args: argparse.Namespace) -> None:
     from bench import planted
 
@@ -133,16 +215,21 @@ def speed(args: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    subjects = {"precision": precision, "alarms": alarms, "speed": speed}
+    subjects = {
+        "precision": precision,
+        "calibration": calibration,
+        "alarms": alarms,
+        "speed": speed,
+    }
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("subject", choices=subjects)
     parser.add_argument("--data", type=Path, default=Path(), help="folder of real tables")
     parser.add_argument("--only", nargs="+", choices=TABLES, help="for precision")
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2], help="for precision")
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--runs", type=int, default=100, help="for alarms")
-    parser.add_argument("--rows", type=int, default=20_000, help="for alarms")
+    parser.add_argument("--rows", type=int, default=20_000, help="for calibration and alarms")
     parser.add_argument("--tables", type=Path, default=DEFAULT_TABLES, help="for speed")
     args = parser.parse_args()
     logging.getLogger("ifscale").setLevel(logging.ERROR)

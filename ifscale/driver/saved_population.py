@@ -28,7 +28,7 @@ from ifscale.model.basis import Basis
 from ifscale.model.crossfit import CrossFit
 from ifscale.model.expectations import LeadModel
 from ifscale.model.inputs import KnownVector
-from ifscale.model.predictors import Additive, Blend, Curve, Predictor, Regressor, Trees
+from ifscale.model.predictors import Additive, Blend, Curve, Predictor, Regressor, Ruler, Trees
 from ifscale.model.vectors import Projection, VectorTrees
 from ifscale.neighbours.point_sums import PointSums
 from ifscale.neighbours.population import Population
@@ -80,7 +80,7 @@ _CLASSES = (
         IdIndex,
     ),
     *(Population, Measure, Index, Tree, Sieve, PointSums),
-    *(LeadModel, Predictor, Regressor, Additive, Trees, Curve, Blend, Misses, Expected),
+    *(LeadModel, Predictor, Regressor, Ruler, Additive, Trees, Curve, Blend, Misses, Expected),
     *OUTCOMES.values(),
     *(History, Usual, Estimate, Figure, Adjustment, Question, Code, Means, Basis, CrossFit),
     *(KnownVector, Projection, VectorTrees),

@@ -133,13 +133,7 @@ def judged(spec: Spec, decision: int, fits: Sequence["Fit"], progress: Progress)
         explained=fmean(fit.explained for fit in fits),
     )
     if misses:
-        model["median_error"] = float(np.median(misses.sizes))
-        if len(misses.sizes) * spec.lead_limit(decision) <= 1:
-            progress.caution(
-                f"Among {len(misses.sizes):,} rows, no amount of {column!r} can be rarer than "
-                f"{spec.lead_limit(decision):g}, so finding no lead means nothing. "
-                "Raise --lead-below."
-            )
+        model["median_error"] = misses.median_error
     if model["explained"] < POOR_MODEL:
         auc = "" if misses else f", AUC {model['auc']:.2f}"
         progress.caution(

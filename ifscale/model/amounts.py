@@ -4,14 +4,21 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from ifscale.model.learners import fit_additive, fit_trees, of_rows
-from ifscale.model.predictors import Regressor, logits_of
+from ifscale.model.predictors import Additive, Curve, Regressor, Ruler, logits_of
+from ifscale.model.tails import fit_tails
 from ifscale.outcomes.base import VERDICTS, Misses
 from ifscale.runtime.arrays import Doubles, Longs
 
 _MOST_TREES = 400
 _TAIL = 0.005
+_KNEE = 0.05  # of the median amount
+_LEAST_GAIN = 0.01  # the share of the error that a logarithmic ruler must remove
+_ROUNDING = 1e-6  # of the amounts' range
+_LUCKY = 0.1  # the smallest errors, whose logarithms are mostly noise
+_SIZE_KNOTS = special.ndtr(np.linspace(-3, 3, 31))
 
 
 def tamed(amounts: Doubles) -> Doubles:
@@ -29,33 +36,84 @@ def fit_amounts(
     weights: Doubles | None = None,
 ) -> tuple[list[Regressor], Doubles, Misses, float]:
     """Also gives the out-of-fold predictions, and the share of the variance that they remove."""
-    usual = tamed(amounts)
-    centre, unit = float(usual.mean()), float(usual.std()) or 1.0
-    target, left = (usual - centre) / unit, np.empty(len(amounts))
-    folds, predicted = range(int(dealt.max()) + 1), np.empty((len(amounts), 2))
+    folds, ruler = range(int(dealt.max()) + 1), _choose_ruler(matrix, sizes, amounts)
+    target, predicted = tamed(ruler.read(amounts)), np.empty((len(amounts), 2))
 
     def learn(fold: int) -> list[Any]:
         held, seen = dealt == fold, matrix[dealt != fold]
         additive = fit_additive(seen, sizes, target[~held], weights=of_rows(weights, ~held))
         rest = target[~held] - additive.logits(seen)
-        learners: list[Any] = [
-            additive,
-            fit_trees(seen, sizes, rest, additive, _MOST_TREES, of_rows(weights, ~held)),
-        ]
-        left[held] = target[held] - logits_of(learners, matrix[held]).sum(axis=1)
+        trees = fit_trees(
+            seen, sizes, rest, additive, _MOST_TREES, of_rows(weights, ~held), is_quick=True
+        )
+        learners: list[Any] = [additive, trees]
+        predicted[held, 0] = ruler.amounts(logits_of(learners, matrix[held]).sum(axis=1))
         return learners
 
-    learners = list(each(learn, folds))
-    spreads = np.minimum(np.abs(left), np.quantile(np.abs(left), 1 - 4 * _TAIL))
+    learners, usual = list(each(learn, folds)), tamed(amounts)
+    expected, spreads = predicted.T
+    errors = np.abs(amounts - expected).clip(min=_ROUNDING * np.ptp(usual))
+    by_size = _spread_by_size(expected, errors)
+    rest = np.log(errors) - by_size.at(expected)
+    by_columns = _spread_by_columns(matrix, sizes, rest, dealt, each)
 
     def finish(fold: int) -> Regressor:
-        held = dealt == fold
-        spread = fit_additive(matrix[~held], sizes, spreads[~held])
-        regressor = Regressor(learners[fold], spread, centre, unit)
-        predicted[held] = regressor.predict(matrix[held])
+        regressor = Regressor(learners[fold], ruler, by_size, by_columns[fold])
+        predicted[dealt == fold] = regressor.predict(matrix[dealt == fold])
         return regressor
 
     regressors = list(each(finish, folds))
-    edges = np.quantile(predicted[:, 0], np.arange(1, VERDICTS) / VERDICTS)
-    misses = Misses(np.sort(np.abs(amounts - predicted[:, 0])), np.sort(predicted[:, 1]), edges)
-    return regressors, predicted, misses, 1 - float(np.mean(np.square(left)))
+    misses = Misses(
+        float(np.median(np.abs(amounts - expected))),
+        *fit_tails((amounts - expected) / spreads),
+        np.sort(spreads),
+        np.quantile(expected, np.arange(1, VERDICTS) / VERDICTS),
+    )
+    left = np.mean(np.square((usual - expected) / np.ptp(usual))) / np.var(usual / np.ptp(usual))
+    return regressors, predicted, misses, 1 - float(left)
+
+
+def _choose_ruler(matrix: Doubles, sizes: Longs, amounts: Doubles) -> Ruler:
+    """Logarithmic if the columns multiply the amount, as they do a salary, and do not add to it."""
+
+    def tried(knee: float | None) -> tuple[Ruler, float]:
+        usual = tamed(Ruler(knee).read(amounts))
+        ruler = Ruler(knee, float(usual.mean()), float(usual.std()) or 1.0)
+        fitted = fit_additive(matrix, sizes, tamed(ruler.read(amounts)), _few_knots).logits(matrix)
+        return ruler, float(np.abs(tamed(amounts - ruler.amounts(fitted))).mean())
+
+    knee = _KNEE * float(np.median(np.abs(amounts[amounts != 0])))
+    (even, error), (bent, bent_error) = tried(None), tried(knee)
+    return bent if bent_error < (1 - _LEAST_GAIN) * error else even
+
+
+def _few_knots(known: Doubles) -> Doubles:
+    return np.quantile(known, [0, 0.1, 0.5, 0.9, 1], method="lower")
+
+
+def _spread_by_size(expected: Doubles, errors: Doubles) -> Curve:
+    """The logarithm of the error, as a parabola in that of the expected amount."""
+    knots = np.unique(np.quantile(expected, _SIZE_KNOTS))
+    sizes = np.arcsinh(expected.clip(knots[0], knots[-1]) / np.median(errors))
+    centre, unit = sizes.mean(), sizes.std() or 1
+    parabola = np.linalg.lstsq(np.vander((sizes - centre) / unit, 3), np.log(errors))[0]
+    at_knots = (np.arcsinh(knots / np.median(errors)) - centre) / unit
+    return Curve(knots, np.polyval(parabola, at_knots))
+
+
+def _spread_by_columns(
+    matrix: Doubles, sizes: Longs, rest: Doubles, dealt: Longs, each: Callable[..., Iterable[Any]]
+) -> list[Additive]:
+    """Each fold's model of `rest`, shrunk to what held-out rows bear out."""
+    rest = np.maximum(rest, np.quantile(rest, _LUCKY))
+    rest, added = rest - rest.mean(), np.empty(len(rest))
+
+    def learn(fold: int) -> Additive:
+        held = dealt == fold
+        model = fit_additive(matrix[~held], sizes, rest[~held], _few_knots)
+        added[held] = model.logits(matrix[held])
+        return model
+
+    models = list(each(learn, range(int(dealt.max()) + 1)))
+    worth = float(np.clip(added @ rest / (added @ added or 1), 0, 1))
+    return [model.times(worth) for model in models]

@@ -52,6 +52,10 @@ class Additive(NamedTuple):
             total += curve.at(values)
         return total
 
+    def times(self, factor: float) -> "Additive":
+        curves = [Curve(c.knots, factor * c.effects, factor * c.missing) for c in self.curves]
+        return Additive(curves, factor * self.intercept)
+
 
 class Trees(NamedTuple):
     """Boosted trees: steps and interactions. A large category enters by its additive effect."""
@@ -127,18 +131,36 @@ class Predictor(NamedTuple):
         return calibrated(chances, self.calibration)
 
 
+class Ruler(NamedTuple):
+    """The scale on which amounts are learnt: even, or logarithmic beyond a knee."""
+
+    knee: float | None
+    centre: float = 0.0
+    unit: float = 1.0
+
+    def read(self, amounts: Doubles) -> Doubles:
+        return (
+            (np.arcsinh(amounts / self.knee) if self.knee else amounts) - self.centre
+        ) / self.unit
+
+    def amounts(self, readings: Doubles) -> Doubles:
+        bent = self.centre + self.unit * readings
+        return self.knee * np.sinh(bent) if self.knee else bent
+
+
 class Regressor(NamedTuple):
-    """The same for an amount. Its learners' sums are amounts, in units from the centre."""
+    """The same for an amount. The logarithm of its usual error has two parts."""
 
     learners: list[Additive | Trees]
-    spread: Additive
-    centre: float
-    unit: float
+    ruler: Ruler
+    spread_by_size: Curve
+    spread_by_columns: Additive
 
     def predict(self, matrix: Doubles) -> Doubles:
         """[row, the amount or how far it is likely to be missed]"""
-        amounts = self.centre + self.unit * logits_of(self.learners, matrix).sum(axis=1)
-        return np.column_stack([amounts, self.spread.logits(matrix)])
+        amounts = self.ruler.amounts(logits_of(self.learners, matrix).sum(axis=1))
+        spreads = np.exp(self.spread_by_size.at(amounts) + self.spread_by_columns.logits(matrix))
+        return np.column_stack([amounts, spreads])
 
 
 Predictors = Sequence[Predictor | Regressor]  # one for each fold

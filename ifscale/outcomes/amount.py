@@ -109,14 +109,12 @@ class AmountOutcome(Outcome):
         return {"mean_amount": (low, high - low), "mean_excess": (0, self._span)}
 
     def expected(self, predictions: Sequence[Doubles], misses: Misses, below: float) -> Expected:
-        (amounts, spreads), rows = predictions[0].T, len(misses.sizes)
-        sizes = np.abs(self.values - amounts)
-        as_large = (rows - misses.sizes.searchsorted(sizes)).astype(float)
-        is_beyond = as_large == 0  # all that were sampled, and still to be ranked
-        as_large[is_beyond] = misses.sizes[-1] / sizes[is_beyond]
+        (amounts, spreads), rows = predictions[0].T, len(misses.spreads)
+        errors = self.values - amounts
+        chances = np.exp(np.interp(errors / spreads, misses.residuals, misses.log_chances))
         narrower = misses.spreads.searchsorted(spreads).clip(max=rows - 1) / rows
         found = strata(misses.edges.searchsorted(amounts), 1 - narrower)
-        return Expected(as_large / rows, sizes > allowed_gap(self.within, amounts), found)
+        return Expected(chances, np.abs(errors) > allowed_gap(self.within, amounts), found)
 
     def level(self, means: Doubles) -> Doubles:
         return np.asarray(self.low + (means[:, 0] * 2**HALF_BITS + means[:, 1]) * self._step)

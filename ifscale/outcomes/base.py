@@ -46,8 +46,10 @@ class Advice(NamedTuple):
 class Misses(NamedTuple):
     """How a model of amounts fared on the sampled rows, each of which it had not seen."""
 
-    sizes: Doubles  # of the residuals, ascending
-    spreads: Doubles  # the sizes that it foresaw, ascending
+    median_error: float
+    residuals: Doubles  # in units of a row's spread, ascending
+    log_chances: Doubles  # of a sound amount as far out as each of those
+    spreads: Doubles  # the errors that it foresaw, ascending
     edges: Doubles  # that cut its amounts into verdicts
 
 

@@ -20,9 +20,6 @@ from ifscale.table.columns import Column
 from ifscale.table.groups import Grouping
 
 MOST_LISTED = 12
-# The model's log-odds are shrunk by this. It is surest where it has seen least, and a false lead
-# costs a reviewer more than a borderline one that is missed.
-_CAUTION = 0.8
 
 
 @dataclass(frozen=True)
@@ -99,11 +96,7 @@ class ClassOutcome(Outcome):
         return np.asarray(self.values == number)
 
     def expected(self, predictions: Sequence[Doubles], misses: None, below: float) -> Expected:
-        if len(predictions) == 1:
-            odds = (predictions[0] / (1 - predictions[0])) ** _CAUTION
-            by_class = np.array([np.ones(len(odds)), odds])
-        else:
-            by_class = np.array(predictions) ** _CAUTION
+        by_class = np.array(predictions if predictions[1:] else [1 - predictions[0], *predictions])
         by_class /= by_class.sum(axis=0)
         doubt = by_class.sum(axis=0, where=by_class < below)
         chances = by_class[self.values.astype(np.intp), np.arange(len(self.values))]

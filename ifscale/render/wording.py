@@ -25,7 +25,6 @@ class Wording:
     lead_below: float | None = None
     positive: str | None = None  # this and the next are labels
     negative: str | None = None
-    has_population: bool = False
 
     has_boundary = True  # near which even a sound rule has flags
     consistency_help = (
@@ -166,7 +165,9 @@ class Amount(Wording):
     )
     groups_help = ""
     no_ties_help = "An amount has no tie bounds."
-    expected_help = "The share of all amounts that the model misses by as much as this one."
+    expected_help = (
+        "The probability of an amount so far from what the model expects of such a case."
+    )
 
     def _within(self, times: float = 1) -> str:
         if isinstance(self.within, str):
@@ -192,21 +193,10 @@ class Amount(Wording):
         return f"their {self.column} is over {beyond} from {others} most like them"
 
     def lead_meaning(self) -> str:
-        start = f"A lead in {self.column} is an amount, flagged or not,"
-        if self.has_population:
-            return (
-                f"{start} that the population's model misses by more than {self._within()}, and "
-                f"by more than it misses all but {self.lead_limit} of the population's own."
-            )
         return (
-            f"{start} among the {self.lead_limit} that a model of the other rows misses most, and "
-            f"more than {self._within()} from the model's. So no more than about that share can "
-            "be leads, however many are wrong (--lead-below)."
-        )
-
-    def lead_reason(self) -> str:
-        return (
-            f"Their amount is among the {self.lead_limit} that a model of the others misses most."
+            f"A lead in {self.column} is an amount, flagged or not, that is more than "
+            f"{self._within()} from what a model of the other rows expects, and so far off that "
+            f"its probability is below {self.lead_limit}."
         )
 
     def model_quality(self, model: Model) -> str:
@@ -227,7 +217,7 @@ class Amount(Wording):
         return f"On average, {them} got {self.column} = {amount(usual)}."
 
     def expectation(self, chance: str) -> str:
-        return f"The model misses {chance} of all amounts by as much as this one"
+        return f"The model gives an amount so far off a probability of {chance}"
 
     def neighbour_decision(self, own: str | None, theirs: str) -> Cell:
         gap = float(theirs) - float(own or 0)
@@ -250,5 +240,4 @@ def wording(summary: Summary, record: Mapping[str, Any]) -> Wording:
         keys.get("lead_below") or spec.get("lead_below"),
         labels["positive"],
         labels["negative"],
-        bool(summary.get("against")),
     )

@@ -448,7 +448,7 @@ class Spec:
     )
     lead_below: float = _lead(
         _LEAD_BELOW,
-        0.1,
+        0.05,
         "A lead is less probable than this: at most 0.5, and "
         f"{DECISION_TYPES['amount'].lead_below} for an amount.",
         SCOPE,

@@ -107,7 +107,7 @@ def test_the_workbook_is_ready_for_a_reviewer(saved, tmp_path):
     write(saved, file, top=4)
     guide = dict(sheet(file, 0, header_row=None).rows())
     assert guide["Shown"].startswith("4 cases of ")
-    assert "below 10%" in guide["lead"]
+    assert "below 5%" in guide["lead"]
     cases, styles = part(file, "worksheets/sheet2"), part(file, "styles")
     assert cases.find(".//{*}pane").get("topLeftCell") == "E2"
     assert cases.find("{*}autoFilter").get("ref") == f"A1:J{len(records) + 1}"

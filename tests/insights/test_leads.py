@@ -5,6 +5,7 @@ from polars.testing import assert_frame_equal
 
 import ifscale
 from bench import planted
+from bench.leads import CHANCES, near, salaries
 
 ROLES = {"decision": "decision", "id": "id", "groups": "group", "carry": "branch"}
 
@@ -27,7 +28,7 @@ def test_the_wronged_come_first_and_their_branch_is_named(harsh):
     table, result = harsh
     rows = result.rows.filter(k=5).collect().with_columns(table["wronged"])
     assert rows.sort("expected").head(table["wronged"].sum())["wronged"].mean() > 0.9
-    assert rows["lead"].equals((rows["expected"] < 0.1).alias("lead"))
+    assert rows["lead"].equals((rows["expected"] < 0.05).alias("lead"))
     assert rows["carry_branch"].to_list() == table["branch"].to_list()
     (found,) = result.summary["concentrations"]
     own = rows.filter(carry_branch="b07")
@@ -155,9 +156,32 @@ def test_a_rare_decision_keeps_its_chance_in_a_sample(monkeypatch):
     chance = 1 / (1 + np.exp(6 - 1.5 * x))
     table = pl.DataFrame({"x": x, "y": rng.random(len(x)) < chance})
     rows = ifscale.audit(table, decision="y", leads=True, lead_below=0.01).rows.collect()
-    cautious = 1 / (1 + (1 / chance - 1) ** 0.8)
     found = rows.select(pl.when("positive").then("expected").otherwise(1 - pl.col("expected")))
-    assert found.to_series().mean() == pytest.approx(cautious.mean(), rel=0.3)
+    assert found.to_series().mean() == pytest.approx(chance.mean(), rel=0.3)
+
+
+def test_decisions_occur_as_often_as_expected_says():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-5, 5, 8000)
+    # Wrongs on one side alone, which no logistic curve follows.
+    is_wronged = (x > 0) & (x < 3) & (rng.random(len(x)) < 0.05)
+    table = pl.DataFrame({"x": x, "y": (x + rng.logistic(size=len(x)) > 0) & ~is_wronged})
+    rows = ifscale.audit(table, decision="y", leads=True).rows.collect()
+    for chance in CHANCES:
+        occurred, due = near(rows["expected"].to_numpy(), chance)
+        assert occurred == pytest.approx(due, rel=1 / 3)
+
+
+def test_the_underpaid_are_leads_however_many_and_whatever_their_pay():
+    table = salaries(3000, seed=0, wronged=0.04)
+    settings = {"decision_type": "amount", "within": "10%", "features": ["a", "b", "c"]}
+    rows = ifscale.audit(table, decision="pay", leads=True, **settings).rows.collect()
+    assert rows["lead"].filter(table["wronged"]).mean() > 0.8
+    assert table["wronged"].filter(rows["lead"]).mean() > 0.9
+    sound = rows.with_columns(table["a"]).filter(~table["wronged"])
+    for chance in CHANCES:
+        assert (sound["expected"] < chance).mean() == pytest.approx(chance, rel=1 / 3)
+    assert (sound.top_k(500, by="a")["expected"] < 0.1).mean() < 0.15
 
 
 def test_equal_rows_teach_each_other():

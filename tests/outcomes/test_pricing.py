@@ -44,7 +44,7 @@ def test_overcharged_borrowers_are_the_leads_and_their_branch_is_named(priced):
     assert wronged <= leads
     assert len(leads) < 1.5 * len(wronged)
     assert (rows["expected"] < 0.005).sum() > len(leads)  # the others are too near the model
-    assert (rows["expected"] < 0.3).mean() == pytest.approx(0.3, abs=0.001)
+    assert (rows["expected"] < 0.3).mean() == pytest.approx(0.3, abs=0.01)
     assert priced.concentrations["value"].to_list() == ["b07"]
 
 
@@ -75,7 +75,7 @@ def test_a_branch_with_noisier_prices_is_no_concentration():
     desk = np.where(rng.random(len(BOOK)) < np.where(is_large, 0.7, 0.03), "large", "usual")
     table = BOOK.with_columns(pl.col("apr") + noise, branch=desk)
     result = ifscale.audit(table, **PRICE, **LEADS, lead_below=0.02)
-    assert result.metrics["leads"][0] > 200
+    assert result.metrics["leads"][0] > 20
     assert result.concentrations.is_empty()
 
 
