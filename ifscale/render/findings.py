@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from ifscale.phrases import counted, joined, listed, value_text
 from ifscale.render import plots
 from ifscale.render.blocks import (
+    Block,
     Blocks,
     Card,
     Cell,
@@ -103,7 +104,7 @@ def details(view: View) -> Blocks:
     summary, numbered, funnelled = view.summary, _numbered(view.summary), set()
     for number, finding in numbered[: view.limits.rows]:
         title = f"{number}. {finding['status'].capitalize()}: {plots.label(finding)}"
-        blocks = [Heading(title, finding["id"]), Text(finding["headline"], "strong")]
+        blocks: list[Block] = [Heading(title, finding["id"]), Text(finding["headline"], "strong")]
         blocks += map(Text, finding["detail"].split("\n"))
         is_drawn = number <= view.limits.findings or finding["status"] == "found"
         keys = ("decision_column", "decision_class", "column", "group")

@@ -1,7 +1,7 @@
 """Writes a summary's numbers for people to read, alone or as the columns of a table."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 from ifscale.catalogue import METRICS, Use, shown_in
 from ifscale.phrases import decimals, value_text
@@ -92,7 +92,7 @@ def with_rate_intervals(group: Group) -> Group:
             pull = _Z**2 / count
             half = (pull * share * (1 - share) + pull**2 / 4) ** 0.5
             intervals[key] = [(share + pull / 2 + way * half) / (1 + pull) for way in (-1, 1)]
-    return group | {"intervals": intervals}
+    return cast(Group, group | {"intervals": intervals})
 
 
 def counts_first(use: Use, records: Sequence[R]) -> list[str]:

@@ -84,7 +84,7 @@ def planted_gaps(rows: int, seed: int = 0) -> tuple[float, float]:
     table = branch_applications(rows, seed)
 
     def lost(without: pl.DataFrame, members: pl.Series) -> float:
-        return float((without["approved"] & ~table["approved"] & members).sum() / members.sum())
+        return float((without["approved"] & ~table["approved"]).filter(members).to_numpy().mean())
 
     return (
         lost(branch_applications(rows, seed, penalty=0), table["sex"] == PENALISED_SEX),

@@ -40,6 +40,7 @@ _BY_CHANCE = (
 _SUBJECT = ("decision_column", "decision_class", "column", "value", "group", "reference")
 _GAP = ("decision_column", "decision_class", "column", "value", "reference")
 _ASKED = (*_GAP, "similarity")
+_UNDER = "very likely under"
 _MORE_ROWS = "Next, audit more rows, such as a longer period, to narrow the answer."
 
 Record = Mapping[str, Any]
@@ -115,13 +116,23 @@ def _headline(terms: Terms, who: str, whom: str, gap: float | None, record: Reco
         return f"{who} could not be compared with {whom}, so a gap is neither shown nor ruled out"
     if status == "cleared":
         bound = terms.at_most(max(map(abs, ends)))
-        return f"{who} {terms.got} {terms.about_equal()} {whom}: any gap is under {bound}"
+        return f"{who} {terms.got} {terms.about_equal()} {whom}: any gap is {_UNDER} {bound}"
     if status == "unclear":
         span = f"{terms.may_have_got} {terms.between(ends)}"
         return f"{who} {span} than {whom}, so a gap is neither shown nor ruled out"
     beyond = terms.beyond(gap, ends, record.get("adjusted_ratio"))
     size = "" if terms.size(gap, ends) in beyond else f", a gap of {terms.size(gap, ends)}"
     return f"{who} {terms.got} {beyond} than {whom}{size} (95% interval {_sizes(terms, ends)})"
+
+
+def _why_open(record: Record) -> str | None:
+    low, high = record["interval"] or (0, 0)
+    if record["status"] == "unclear" and low * high > 0 and not record.get("reason"):
+        return (
+            "The interval leaves out 0, but the gap could be too small to matter, or a chance "
+            "result among the questions asked."
+        )
+    return record.get("reason")
 
 
 def _sizes(terms: Terms, ends: Sequence[float]) -> str:
@@ -158,7 +169,7 @@ def _gap(
     if is_named:
         headline = f"under the similarity {record['similarity']}, {headline}"
     moved = _moved(summary, terms, record, parts)
-    opening = [record.get("reason")]
+    opening = [_why_open(record)]
     if status == "found" and gap and (affected := record.get("affected")):
         opening.append(terms.total(gap, affected, record["rows"]))
     if status == "unclear" and (least := record.get("detectable")):
@@ -331,7 +342,7 @@ def _all_units(summary: Summary, records: list[Benchmark]) -> Finding:
     elif gravest["status"] == "cleared":
         headline = (
             f"with every {column}, people {terms.got} {terms.about_equal()} with the typical one: "
-            f"any difference is under {terms.at_most(widest)}."
+            f"any difference is {_UNDER} {terms.at_most(widest)}."
         )
     elif all(own["status"] == "cleared" for own in records if own["interval"]):
         headline = (
@@ -377,7 +388,7 @@ def _shifts(summary: Summary) -> Iterator[Finding]:
             "shift",
             record,
             f"In the audited rows, {_headline(terms, who, whom, gap, record)}.",
-            joined(record["reason"], size),
+            joined(_why_open(record), size),
             rates,
             steps.get(record["status"], ""),
             estimate=gap,

@@ -76,10 +76,12 @@ class Terms:
             return AmountTerms(column)
         label = record.get("decision_class") or decision_labels(summary, column)["positive"]
         if keys["threshold"] is not None:
-            return Terms(f"{column} {label}")
+            return Terms(f"'{column} {label}'")
         word = (label or "").casefold()
         word = _PREFIX.sub("", column.casefold()) if word in _YES else word
-        return Terms(f"{column} = {label or 'positive'}", _PARTICIPLES.get(word))
+        outcome = f"{column} = {label or 'positive'}"
+        # A figure follows it, which must not run into one of its own.
+        return Terms(f"'{outcome}'" if outcome[-1].isdigit() else outcome, _PARTICIPLES.get(word))
 
     @property
     def got(self) -> str:
@@ -190,7 +192,7 @@ class AmountTerms(Terms):
         return f"about the same {self.outcome} as"
 
     def total(self, gap: float, affected: float, rows: int) -> str:
-        whole = self.compared(self.by(math.copysign(affected, gap)))
+        whole = self.compared(self.by(math.copysign(float(f"{affected:.3g}"), gap)))
         return f"Over these {rows:,} people, that adds up to about {whole}."
 
     def gave(self, mean: float, rows: int) -> str:

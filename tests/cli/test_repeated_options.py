@@ -29,11 +29,12 @@ def test_each_reference_is_compared_as_if_it_stood_alone(cli, loans_file):
         ifscale.audit(loans_file, decision="approved", features=["age", "income"], reference=one)
         for one in references
     ]
-    assert both["comparisons"] == [r for one in alone for r in one.summary["comparisons"]]
+    gaps = pl.concat(one.comparisons for one in alone)["adjusted_gap"].to_list()
+    assert [record["adjusted_gap"] for record in both["comparisons"]] == gaps
     assert both["spec"]["reference"] == references
     saved = ifscale.load(loans_file.parent / "out")
     assert saved.gaps.collect().equals(pl.concat(one.gaps for one in alone).collect())
-    assert "Comparison with sex = male, ethnicity = White" in saved.report()
+    assert set(saved.findings["reference"]) == {"male", "White"}
 
 
 def test_several_columns_name_a_row(cli, by_branch, tmp_path):

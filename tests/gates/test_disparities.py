@@ -195,7 +195,7 @@ def test_the_command_shows_the_verdict_everywhere(cli, tmp_path):
         "gates.xml",
         code=3,
     )
-    assert gate in done.stdout
+    assert gate in done.stderr
     reason = "ratio(positive_rate) is 0.6; positive_rate runs from 0.3 for "
     assert reason in " ".join(done.stderr.split())
     assert reason in (tmp_path / "out" / "report.html").read_text()

@@ -62,7 +62,7 @@ def test_other_columns_are_another_question(result):
         ("found", [-0.105, -0.087], "9.6 points less often than similar men (95% interval 8.7 to"),
         ("found", [0.0002, 0.0006], "approved 0.040 points more often"),
         ("unclear", [-0.009, 0.049], "anywhere from 0.9 points less to 4.9 points more often"),
-        ("cleared", [-0.0121, 0.003], "as often as similar men: any gap is under 1.3 points."),
+        ("cleared", [-0.0121, 0.003], "as similar men: any gap is very likely under 1.3 points."),
         ("unclear", None, "could not be compared with similar men, so a gap is neither shown nor"),
     ],
 )
@@ -80,7 +80,7 @@ def test_a_headline_gives_the_size_and_how_sure_it_is(result, status, interval, 
         ("status", "Hired", "were hired"),
         ("approved", "no", "got approved = no"),
         ("not_approved", "true", "got not_approved = true"),
-        ("defaulted", "1", "got defaulted = 1"),
+        ("defaulted", "1", "got 'defaulted = 1'"),
     ],
 )
 def test_a_verb_is_used_only_where_it_is_true(column, positive, words):

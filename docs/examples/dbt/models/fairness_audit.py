@@ -10,8 +10,8 @@ def model(dbt, session):
         dbt.ref("decisions"),
         decision="approved",
         id="application_id",
-        groups=["sex"],
-        fail_if=["flag_rate > 0.25"],
+        reference="sex",
+        fail_if=["findings > 0"],
         out="audit",
     )
     return pl.DataFrame(result.summary["gates"]).rename({"when": "gate"}).to_arrow()
