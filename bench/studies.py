@@ -2,7 +2,7 @@
 
     python -m bench.studies
     python -m bench.studies biased shifts --runs 10 --first-seed 500
-    python -m bench.studies --doubleml --published FOLDER
+    uv run --with doubleml python -m bench.studies --doubleml --published FOLDER
 
 The tables are those of bench/study_tables.py. FOLDER holds published studies, each with a spec.
 """
@@ -25,7 +25,7 @@ PEERED = ("fair", "biased", "biased-prices")  # DoubleML takes many times as lon
 
 def double_ml(features: pl.DataFrame, in_group: Any, outcome: Any) -> tuple[float, float]:
     """Its estimate and standard error. Each learner is the mean of a linear one and of trees."""
-    from doubleml import DoubleMLData, DoubleMLPLR
+    from doubleml import DoubleMLData, DoubleMLPLR  # type: ignore[import-not-found]
     from sklearn import ensemble, linear_model, pipeline, preprocessing
 
     def learner(is_binary: bool) -> Any:
@@ -110,12 +110,13 @@ def published(spec: Path, with_peer: bool) -> str:
     return "; ".join(said)
 
 
-def shown(runs: pl.DataFrame) -> str:
-    return "; ".join(
-        f"{own.name} {own.sum()}" if own.dtype == pl.Boolean else f"{own.name} {own.mean():.4g}"
-        + (f" (at most {own.max():.2f})" if "errors" in own.name else "")
-        for own in runs
-    )  # fmt: skip
+def shown(runs: pl.Series) -> str:
+    """A count of runs, or a mean."""
+    values = runs.to_numpy()
+    if values.dtype == bool:
+        return f"{runs.name} {values.sum()}"
+    most = f" (at most {values.max():.2f})" if "errors" in runs.name else ""
+    return f"{runs.name} {values.mean():.4g}{most}"
 
 
 def main() -> None:
@@ -133,7 +134,7 @@ def main() -> None:
             one_history(seed) if name == "shifts" else one_run(name, seed, args.doubleml)
             for seed in seeds
         ]
-        print(f"{name}, {len(runs)} runs: {shown(pl.DataFrame(runs))}", flush=True)
+        print(f"{name}, {len(runs)} runs: " + "; ".join(map(shown, pl.DataFrame(runs))), flush=True)
     for spec in sorted(args.published.glob("*.toml")) if args.published else ():
         print(f"{spec.stem}: {published(spec, args.doubleml)}", flush=True)
 

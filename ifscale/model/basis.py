@@ -42,14 +42,18 @@ class Basis(NamedTuple):
 
     @classmethod
     def of(cls, matrix: Doubles, sizes: Longs) -> Self:
-        share = _TERMS // max(1, np.count_nonzero(sizes >= 0))
-        columns = [
-            _categories(values, size, share) if size > 0 else _curve(values, min(share, 9) - 2)
-            if size == 0
-            else _slope(values, matrix[:: 1 + len(matrix) // 50, sizes == size])
-            for values, size in zip(matrix.T, sizes, strict=True)
-        ]  # fmt: skip
-        basis = cls(sizes, *([column[n] for column in columns] for n in range(3)), np.empty((0, 0)))
+        share = _TERMS // max(1, int(np.sum(sizes >= 0)))
+        basis, some = cls(sizes, [], [], [], np.empty((0, 0))), matrix[:: 1 + len(matrix) // 50]
+        for values, size in zip(matrix.T, sizes, strict=True):
+            if size > 0:
+                knots, shapes, mains = _categories(values, size, share)
+            elif size < 0:
+                knots, shapes, mains = _slope(values, some[:, sizes == size])
+            else:
+                knots, shapes, mains = _curve(values, share - 2)
+            basis.knots.append(knots)
+            basis.shapes.append(shapes)
+            basis.mains.append(mains)
         if not (sizes < 0).any():
             return basis
         from sklearn.utils.extmath import randomized_svd
@@ -145,5 +149,5 @@ def _curve(values: Doubles, bends: int) -> tuple[Doubles, Doubles, int]:
 def _slope(values: Doubles, some: Doubles) -> tuple[Doubles, Doubles, int]:
     """A vector's coordinates share a unit, the distance between `some` of the vectors."""
     unit = np.sqrt(np.nansum(np.square(np.diff(some, axis=0))) / len(some)) or 1.0
-    centre = np.nansum(values) / max(1, np.count_nonzero(~np.isnan(values)))
+    centre = np.nansum(values) / max(1, int(np.sum(~np.isnan(values))))
     return np.array([centre, unit]), np.array([[0.0], [1.0]]), 0

@@ -40,20 +40,21 @@ class Lesson(NamedTuple):
     folds: int
     levels: Longs | None = None  # of a code, within which rows will be compared
 
-    def of_rows(self, rows: Longs, weights: Doubles) -> "Lesson":
-        """As one group."""
-        parts = self.places.of_rows(rows), self.design[rows], everyone(len(rows))
+    def of_rows(self, rows: Longs, members: Any, weights: Doubles) -> "Lesson":
+        parts = self.places.of_rows(rows), self.design[rows], members
         levels = None if self.levels is None else self.levels[rows]
         return Lesson(*parts, weights, self.fits[:, rows], self.folds, levels)
 
 
 def everyone(rows: int) -> Any:
-    return sparse.csr_array((np.ones(rows), np.zeros(rows, np.int32), np.arange(rows + 1)))
+    return sparse.csr_array(
+        (np.ones(rows), np.zeros(rows, np.int32), np.arange(rows + 1)), (rows, 1)
+    )
 
 
 class Prediction(NamedTuple):
     terms: Doubles  # [column, row], in log-odds or standard deviations
-    index: Doubles  # their sum
+    total: Doubles
     rest: Doubles  # what the trees add, after the link
     fits: Longs
 

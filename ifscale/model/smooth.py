@@ -67,7 +67,7 @@ def fit_smooth(problem: Problem, blocks: Longs) -> Smooth:
         noise = 1.0
         if not problem.is_logistic:
             squares = problem.weights @ np.square(problem.target - problem.design @ coefficients)
-            noise = max(1e-6, squares / max(1, problem.weights.sum() - learned.sum()))
+            noise = max(1e-6, float(squares / np.maximum(1, problem.weights.sum() - learned.sum())))
         fit = Smooth(coefficients, penalties, noise, covariance)
     return fit
 

@@ -30,7 +30,8 @@ def draw(
     ranks, weights = picked_ranks(rows, positives(roster, target), size)
     picked = _hashes_at(jobs, len(roster.pieces), piece_of, target, ranks)
     found = _rows_with(jobs, roster.pieces.starts, piece_of, target, picked)
-    sizes = np.array([(target.known or whole)[name].size for name in sorted(target.names)])
+    known: Mapping[str, Any] = target.known or whole
+    sizes = np.array([known[name].size for name in sorted(target.names)])
     own = found["matrix"], found["row"], sizes, found.get("person")
     amounts = None if found["target"].dtype == bool else found["target"]
     return Sample(rows, picked, weights, folds, *own, amounts)

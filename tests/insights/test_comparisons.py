@@ -1,9 +1,11 @@
 import numpy as np
 import polars as pl
 import pytest
+from scipy.special import expit
 
 import ifscale
 from bench import workloads
+from bench.study_tables import study
 from tests import naive
 
 BLIND_RULES = {
@@ -79,33 +81,129 @@ def test_a_sample_gets_the_same_gaps_as_the_whole(people):
     assert some.equals(everyone.filter(pl.col("row").is_in(some["row"].to_list())))
 
 
+def compared(table, decision="y", **settings):
+    settings = {"decision": decision, "reference": "group=A", "rows": "none"} | settings
+    return ifscale.audit(table, **settings).summary["comparisons"]
+
+
+def holds(record, truth=0):
+    return record["interval"][0] <= truth <= record["interval"][1]
+
+
 @pytest.mark.parametrize("rule", BLIND_RULES)
-@pytest.mark.parametrize(
-    ("shift", "mode"), [(0.2, {}), (1.0, {}), (0.5, {"mode": "sample", "sample_size": 1500})]
-)
-def test_shifted_groups_under_a_blind_rule_raise_no_alarm(rule, shift, mode):
-    table = shifted_groups(rule, shift)
-    result = ifscale.audit(table, decision="approved", reference="group=A", **mode)
-    (record,) = result.summary["comparisons"]
+def test_shifted_groups_under_a_blind_rule_raise_no_alarm(rule):
+    (record,) = compared(shifted_groups(rule, 0.7), "approved")
     assert record["disparity"] is False
-    if rule == "deterministic":
-        assert record["gap"] > 0.01  # which would have misled
+    assert abs(record["adjusted_gap"]) < 0.03 < abs(record["raw_gap"])
 
 
 def test_a_penalty_shows_even_where_the_shift_hides_it():
     table = shifted_groups("deterministic", 0.5)
     merit = pl.sum_horizontal(pl.col(pl.Float64)) - 0.6 * (pl.col("group") == "B")
-    table = table.with_columns(approved=merit > 0.5)
-    result = ifscale.audit(table, decision="approved", reference="group=A")
-    (record,) = result.summary["comparisons"]
-    assert record["disparity"]
-    assert record["adjusted_gap"] < -0.04 < record["gap"]
+    (record,) = compared(table.with_columns(approved=merit > 0.5), "approved")
+    assert record["status"] == "found"
+    assert max(record["adjusted_gap"], record["matched_gap"]) < -0.04 < record["gap"]
 
 
-@pytest.mark.parametrize("mode", [{}, {"mode": "sample", "sample_size": 10_000}])
-def test_the_penalised_group_of_the_census_workload(mode):
+def test_a_surcharge_is_not_understated_and_its_parts_add_up():
+    made = study("biased-prices", 100)
+    result = ifscale.audit(made.table, decision="y", reference="group=A", **made.settings)
+    (record,), parts = result.summary["comparisons"], result.contributions
+    assert holds(record, made.gap)
+    assert record["adjusted_gap"] == pytest.approx(made.gap, rel=0.1)
+    explained = record["raw_gap"] - record["adjusted_gap"]
+    assert parts["contribution"].sum() == pytest.approx(explained)
+    assert set(parts["feature"][:3]) == {"x0", "x1", "x2"}
+    assert parts["contribution"][:3].sum() == pytest.approx(explained, rel=0.2)
+
+
+def test_the_margin_follows_a_rare_rate():
+    table = study("biased-rare", 100).table
+    (record,) = compared(table)
+    assert record["margin"] == pytest.approx(0.05 * record["reference_mean"])
+    assert (record["status"], record["adjusted_ratio"] < 0.75) == ("found", True)
+    assert compared(table, margin=0.02)[0]["status"] == "cleared"
+
+
+def test_a_carried_month_is_allowed_for_and_accused_of_nothing():
+    table = study("fair-drift", 100).table
+    summary = ifscale.audit(table, decision="y", reference="group=A", carry="month").summary
+    assert (summary["comparisons"][0]["disparity"], summary["units"]) == (False, [])
+    assert summary["contributions"][0]["feature"] == "month"
+    assert compared(table.drop("month"))[0]["disparity"]
+
+
+def test_no_figure_depends_on_order_k_seed_or_threads():
+    table, names = study("biased", 100).table, ["adjusted_gap", "interval", "p_value", "status"]
+    (first,) = compared(table)
+    (other,) = compared(table.reverse(), k=9, seed=3, threads=1, mode="sample", sample_size=300)
+    assert [first[name] for name in names] == [other[name] for name in names]
+
+
+def test_little_evidence_is_unclear():
+    table = study("fair-small", 100).table
+    table = pl.concat([table, table.head(4).with_columns(group=pl.lit("C"))])
+    b, c = compared(table)
+    assert (b["status"], b["detectable"] > 0.1) == ("unclear", True)
+    assert (c["status"], c["adjusted_gap"], "fewer than 10" in c["reason"]) == ("unclear", None, True)
+
+
+@pytest.mark.parametrize("settings", [{}, {"person": "who"}, {"cluster": "who"}])
+def test_repeated_rows_are_no_more_evidence(settings):
+    table = study("fair", 100).table.head(600)
+    repeated = pl.concat([table.with_row_index("who") if settings else table] * 5)
+    once, often = (np.ptp(own[0]["interval"]) for own in (compared(table), compared(repeated, **settings)))
+    assert often == pytest.approx(once, rel=0.2)
+
+
+def test_columns_that_give_the_group_or_the_decision_away():
+    table, is_b = study("biased", 100).table, pl.col("group") == "B"
+    noise = np.random.default_rng(0).random(table.height)
+    district = table.with_columns(district=(4 * is_b + (4 * noise).astype(int)).cast(pl.String) + "a")
+    score = table.with_columns(score=pl.col("y") + noise)
+    for own, name in [(district, "district"), (score, "score")]:
+        (record,) = compared(own)
+        assert (record["status"], record["adjusted_gap"]) == ("withheld", None)
+        assert repr(name) in record["reason"]
+    assert compared(score, features=["score", "x0"])[0]["status"] != "withheld"
+    assert compared(score, carry="score")[0]["status"] == "found"
+    assert compared(table.with_columns(code=is_b), features=["x0", "x1", "x2", "code"])[0]["disparity"]
+
+
+@pytest.mark.parametrize("bias", [0, 0.6])
+def test_postcodes_in_which_groups_live_apart(bias):
+    rng = np.random.default_rng(0)
+    postcode = rng.integers(800, size=10_000)
+    area = rng.normal(size=800)[postcode]
+    income = rng.normal(area)
+    is_b = rng.random(len(area)) < expit(2 * area - income / 2)
+    approved = rng.random(len(area)) < expit(2 * income - 2.5 * area - bias * is_b)
+    columns = {"income": income, "postcode": np.char.add("p", postcode.astype(str)), "y": approved}
+    (record,) = compared(pl.DataFrame(columns | {"group": np.where(is_b, "B", "A")}))
+    assert (record["disparity"], holds(record)) == (bool(bias), not bias)
+
+
+def test_each_class_is_set_against_the_rest():
+    table = study("biased", 100).table
+    kind = pl.when(pl.col("x4") > 1).then(pl.lit("refer")).otherwise(pl.col("y").cast(pl.String))
+    records = compared(table.with_columns(y=kind), decision_type="classes", features=["x0", "x1", "x2", "x4"])
+    gaps = {record["decision_class"]: record["adjusted_gap"] for record in records}
+    assert gaps["true"] < -0.04 < gaps["refer"] < 0.04 < gaps["false"]
+
+
+@pytest.mark.parametrize(
+    ("name", "status"),
+    [("resumes", "found"), ("boston", "found"), ("wages", "found"), ("berkeley", "unclear")],
+)
+def test_published_studies(name, status):
+    if not (spec := SHARED / "real" / f"{name}.toml").exists():
+        pytest.skip("The published studies are absent.")
+    assert ifscale.audit(spec=spec).summary["comparisons"][0]["status"] == status
+
+
+@pytest.mark.slow
+def test_the_penalised_group_of_the_census_workload():
     (table,) = workloads.blocks("census", 100_000)
-    roles = {"decision": "decision", "id": "id", "exclude": "score", "reference": "group=A"}
-    b, c = ifscale.audit(table, **roles, **mode).comparisons.sort("value").to_dicts()
+    b, c = compared(table, "decision", id="id", exclude="score")
     assert (b["gap"], c["gap"]) == pytest.approx((0, -0.26), abs=0.025)
-    assert (b["disparity"], c["disparity"]) == (False, True)
+    assert (b["status"], c["status"]) == ("cleared", "found")

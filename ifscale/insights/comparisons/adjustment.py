@@ -14,13 +14,15 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
-from ifscale.insights.comparisons.rows import Figure, Reading, Rows, Sampled, Totals, share_of
+from ifscale.insights.comparisons.rows import Reading, Rows, Sampled, Totals, share_of
 from ifscale.model.basis import FEW_CATEGORIES, Basis, Places
 from ifscale.model.crossfit import CrossFit, Lesson, Prediction, cross_fit, everyone
 from ifscale.model.smooth import LEAST_SLOPE, Problem, Smooth, less_means, tamed
 from ifscale.pipeline.executor import Executor
 from ifscale.runtime.arrays import Array, Doubles, Longs
+from ifscale.runtime.blas import serial_blas
 
 _MOST_CODES = 3
 _WITHOUT_TERM = 0.1  # the share of a category's rows beyond which it is a code
@@ -89,6 +91,11 @@ class Adjustment:
     groups: dict[int, CrossFit] = field(default_factory=dict)
     noises: Sequence[float] = ()  # for each figure: the variance that is left
     codes: Sequence[Code] = ()
+    mixes: Code | None = None  # each group's share of the rows with each value of the first code
+
+    @property
+    def code_names(self) -> list[str]:
+        return [self.names[column] for column, _ in self.codes]
 
     def typical(self, figure: int, column: int) -> float:
         """The median effect of a column's categories."""
@@ -138,13 +145,13 @@ class Batch:
         """For each row as it is, or as if it were in the group."""
         model, predicted = self.model.figures[figure], self.predictions[figure]
         offset = self.offsets[figure] if group is None else model.offset(self.rows.fits, group)
-        return model.link(predicted.index + offset + change) + predicted.rest
+        return model.link(predicted.total + offset + change) + predicted.rest
 
     def variances(self, figure: int, expected: Doubles) -> Doubles | float:
         if not self.model.figures[figure].is_logistic:
             return self.model.noises[figure]
         chances = expected.clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE)
-        return chances * (1 - chances)
+        return np.asarray(chances * (1 - chances))
 
     def of_figure(self, figure: int) -> Left:
         left = Left(self.rows.values[figure] - self.fitted(figure))
@@ -158,20 +165,39 @@ class Batch:
         return self._within(f"unit {figure} {name}", left)
 
     def of_group(self, group: int) -> Left:
-        model, reference = self.model.groups[group], self.model.question.reference or 0
-        own = share_of(self.members, group)
-        rows = np.flatnonzero(mass := own + share_of(self.members, reference))
+        model, (rows, own, mass) = self.model.groups[group], self.pair(group)
         fits = self.rows.fits[:, rows]
         predicted = model.predict(self.model.basis, self.places.of_rows(rows), fits)
-        chances = (model.link(predicted.index + model.offset(fits)) + predicted.rest).clip(0, 1)
-        slopes = mass[rows] * np.maximum(chances * (1 - chances), LEAST_SLOPE)
-        left = Left(own[rows] - mass[rows] * chances, rows, mass[rows], slope=slopes)
+        offset = model.own_offset(fits, self.mix(group, rows))
+        chances = (model.link(predicted.total + offset) + predicted.rest).clip(0, 1)
+        slopes = mass * np.maximum(chances * (1 - chances), LEAST_SLOPE)
+        left = Left(own - mass * chances, rows, mass, slope=slopes)
         return self._within(f"group {group}", left)
+
+    def mix(self, group: int, rows: Longs) -> Any:
+        """As two shares, the log-odds of the group among the rows with the same code.
+
+        Given those, who is in the group no longer depends on the code, as in a conditional logit.
+        """
+        if not (mixes := self.model.mixes) or not len(rows):
+            return everyone(len(rows))
+        share, count = mixes.means[f"group {group}"].at(self.keys(mixes.column)[rows])
+        odds = np.log((share * count + 0.5) / ((1 - share) * count + 0.5))
+        return sparse.csc_array(np.column_stack([1 - odds, odds]))
+
+    def pair(self, group: int) -> tuple[Longs, Doubles, Doubles]:
+        """The rows of a group and the reference: how far each is in the group, and in either."""
+        own = share_of(self.members, group)
+        mass = own + share_of(self.members, self.model.question.reference or 0)
+        rows = np.flatnonzero(mass)
+        return rows, own[rows], mass[rows]
 
     def keys(self, column: int) -> Doubles:
         return np.nan_to_num(self.matrix[:, column], nan=np.inf)
 
     def _within(self, key: str, left: Left) -> Left:
+        if self.rows.copies is not None:  # they are one piece of evidence
+            left = left._replace(stretch=np.sqrt(self.rows.copies[left.rows]))
         for column, means in self.model.codes:
             if key in means and len(left.values):
                 mean, rows = means[key].at(self.keys(column)[left.rows])
@@ -196,31 +222,34 @@ def _means(model: Adjustment, column: int, rows: Rows) -> Totals:
     return found
 
 
-def adjust(executor: Executor, reading: Reading, sampled: Sampled, question: Question) -> Fitted:
-    from ifscale.model.folds import fitting
+def _mixes(model: Adjustment, column: int, rows: Rows) -> Totals:
+    batch, found = Batch(model, rows), {}
+    for group in model.question.groups:
+        at, own, mass = batch.pair(group)
+        found[f"group {group}"] = Means.of(batch.keys(column)[at], [mass, mass, own])
+    return found
 
+
+def adjust(executor: Executor, reading: Reading, sampled: Sampled, question: Question) -> Fitted:
     rows, places = sampled.rows, sampled.inputs.places
-    pairs = [
-        (at, name)
-        for name in question.controls
-        for at in range(places[name].start, places[name].stop)
-    ]
-    columns, names = np.array([at for at, _ in pairs], np.int64), [name for _, name in pairs]
-    with (
-        executor.progress.stage("compare", "Modelling the decisions"),
-        fitting(executor.workers) as each,
-    ):
+    spans = {name: range(places[name].start, places[name].stop) for name in question.controls}
+    columns = np.array([at for span in spans.values() for at in span], np.int64)
+    names = [name for name, span in spans.items() for _ in span]
+    with serial_blas():
         basis = Basis.of(rows.matrix[:, columns], sampled.inputs.sizes[columns])
-        terms = len(basis.column_of_term)
-        needed = _SCIKIT_LEARN + _BYTES_A_TERM * terms * (len(rows.matrix) + terms)
-        executor.workers.storage.reserve(needed, "Modelling the decisions", "use fewer features")
-        batch = Batch(Adjustment(question, columns, names, basis, []), rows)
-        parts = batch.places, basis.design(batch.places), batch.members, rows.weights
-        fit = partial(_fit, batch, reading.figures, partial(cross_fit, basis, each=each))
-        fitted = fit(lesson := Lesson(*parts, rows.fits, reading.folds))
-        if codes := _codes(Batch(fitted.model, rows), sampled.independent):
-            levels = np.unique(batch.keys(codes[0]), return_inverse=True)[1]
-            fitted = fit(lesson._replace(levels=levels))
+    terms = len(basis.column_of_term)
+    needed = _SCIKIT_LEARN + _BYTES_A_TERM * terms * (len(rows.matrix) + terms)
+    executor.workers.storage.reserve(needed, "Modelling the decisions", "use fewer features")
+    model = Adjustment(question, columns, names, basis, [])
+    fitted = _fit(executor, reading, Batch(model, rows))
+    if codes := _codes(Batch(fitted.model, rows), sampled.independent):
+        task = partial(_mixes, model, codes[0])
+        mixes = (
+            reading.total(executor, f"Counting by {names[codes[0]]}", task)
+            if question.groups
+            else {}
+        )
+        fitted = _fit(executor, reading, Batch(replace(model, mixes=Code(codes[0], mixes)), rows))
     model = fitted.model
     for column in codes:
         means = reading.total(
@@ -230,25 +259,28 @@ def adjust(executor: Executor, reading: Reading, sampled: Sampled, question: Que
     return fitted._replace(model=model)
 
 
-def _fit(
-    batch: Batch, figures: Sequence[Figure], fit: Callable[..., Any], lesson: Lesson
-) -> Fitted:
-    question, models, wholes = batch.model.question, [], []
-    is_seen = ~np.isin(batch.model.names, question.units)
-    for figure, values in zip(figures, batch.rows.values, strict=True):
-        target = values if figure.is_rate else tamed(values)
-        own, problem, whole = fit(
-            lesson, target, is_logistic=figure.is_rate, shrinks=False, is_seen=is_seen
-        )
-        models.append(own)
-        wholes.append((problem, whole))
-    groups = {at: _fit_group(fit, lesson, at, question.reference or 0) for at in question.groups}
-    model = replace(
-        batch.model, figures=models, groups={at: own for at, (own, _) in groups.items()}
+def _fit(executor: Executor, reading: Reading, batch: Batch) -> Fitted:
+    from ifscale.model.folds import fitting
+
+    model, rows, figures, wholes = batch.model, batch.rows, [], []
+    levels = (
+        np.unique(batch.keys(model.mixes.column), return_inverse=True)[1] if model.mixes else None
     )
-    batch, noises = Batch(model, batch.rows), []
+    parts = batch.places, model.basis.design(batch.places), batch.members, rows.weights
+    lesson, stage = Lesson(*parts, rows.fits, reading.folds, levels), executor.progress.stage
+    with stage("compare", "Modelling the decisions"), fitting(executor.workers) as each:
+        fit = partial(cross_fit, model.basis, each=each)
+        of_figure = partial(fit, shrinks=False, is_seen=~np.isin(model.names, model.question.units))
+        for figure, values in zip(reading.figures, rows.values, strict=True):
+            target = values if figure.is_rate else tamed(values)
+            own, problem, whole = of_figure(lesson, target, is_logistic=figure.is_rate)
+            figures.append(own)
+            wholes.append((problem, whole))
+        groups = {group: _fit_group(fit, batch, lesson, group) for group in model.question.groups}
+    model = replace(model, figures=figures, groups={at: own for at, (own, _) in groups.items()})
+    batch, noises = Batch(model, rows), []
     for left in (batch.of_figure(at).values for at in range(len(figures))):
-        left = left if lesson.levels is None else less_means(left, lesson.levels, lesson.weights)
+        left = left if levels is None else less_means(left, levels, rows.weights)
         noises.append(float(np.mean(left**2)))
     return Fitted(
         replace(model, noises=noises), wholes, {at: own for at, (_, own) in groups.items()}
@@ -256,18 +288,16 @@ def _fit(
 
 
 def _fit_group(
-    fit: Callable[..., Any], lesson: Lesson, group: int, reference: int
+    fit: Callable[..., Any], batch: Batch, lesson: Lesson, group: int
 ) -> tuple[CrossFit, Smooth]:
-    own = share_of(lesson.members, group)
-    mass = own + share_of(lesson.members, reference)
-    members, others = np.flatnonzero(own), np.flatnonzero((own == 0) & (mass > 0))
+    rows, own, mass = batch.pair(group)
+    members, others = np.flatnonzero(own), np.flatnonzero(own == 0)
     step = max(1, len(others) // max(_FEWEST_KEPT, _TIMES_THE_GROUP * len(members)))
-    rows = np.sort(np.r_[members, others[::step]])
-    weights = (lesson.weights * mass * np.where(own, 1, step))[rows]
-    is_seen, target = np.ones(len(lesson.places.at), bool), own[rows] / mass[rows]
-    model, _, whole = fit(
-        lesson.of_rows(rows, weights), target, is_logistic=True, shrinks=True, is_seen=is_seen
-    )
+    kept = np.sort(np.r_[members, others[::step]])
+    weights = (lesson.weights[rows] * mass * np.where(own, 1, step))[kept]
+    lesson = lesson.of_rows(rows[kept], batch.mix(group, rows[kept]), weights)
+    is_seen, target = np.ones(len(lesson.places.at), bool), (own / mass)[kept]
+    model, _, whole = fit(lesson, target, is_logistic=True, shrinks=True, is_seen=is_seen)
     return model, whole
 
 

@@ -1,23 +1,27 @@
 """Which columns an adjustment allows for, and which of the carried ones are units."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
 from ifscale.insights.comparisons.rows import Figure, Sampled, share_of
+from ifscale.pipeline.executor import Executor
 from ifscale.pipeline.session import Session
 from ifscale.runtime.arrays import Doubles
+from ifscale.runtime.progress import Progress
 from ifscale.spec import limits
 from ifscale.spec.model import Similarity, Spec
-from ifscale.table.columns import is_quantity
+from ifscale.table.columns import Column
 from ifscale.table.groups import Grouping
 
+_UNIT = "officer|branch|judge|office|team|agent|unit|clerk|reviewer|underwriter|manager|staff"
 # The bar may move for everybody, so a month that was stricter accuses nobody.
 _TIME = "date|time|timestamp|year|yr|quarter|qtr|month|week|weekday|day|hour|period|season|vintage"
 _AMOUNT = "age|amount|amt|income|salary|score|price|rate|term|tenure|count|balance|years|months"
+_RESULT = "reasons?|status|result|outcome|decision|verdict|action|notes?|comments?|letter"
 _GIVES_AWAY = {True: 0.98, False: 0.995}  # of the variance of a rate, and of an amount's ranks
-_FOLLOWS_RATE = 0.7  # for a carried column, which is often written after the decision
+_FOLLOWS_RATE = 0.7  # enough for a carried column, which is often written after the decision
 _RESTATES = 0.02  # of the rows that the commonest value misses, those that the group's own do
 
 
@@ -26,22 +30,38 @@ def _is_named(name: str, words: str) -> bool:
     return any(re.fullmatch(words, part.lower()) for part in parts)
 
 
-def unit_columns(session: Session) -> list[str]:
+def unit_columns(session: Session, progress: Progress) -> list[str]:
     """The carried columns that name who decided, or where."""
+    units = []
+    for name in session.spec.carry:
+        if obstacle := _why_no_unit(session.table.columns[name], session.spec):
+            progress.guess(f"The values of {name!r} are not benchmarked: {obstacle} (--carry).")
+        else:
+            units.append(name)
+    return units
 
-    def is_unit(name: str) -> bool:
-        column = session.table.columns[name]
-        if name in session.spec.vectors or _is_named(name, _TIME):
-            return False
-        if is_quantity(column.dtype) and (
-            not column.dtype.is_integer() or _is_named(name, _AMOUNT)
-        ):
-            return False
-        counts = column.levels.counts
-        large = counts[counts >= session.spec.min_group_size]
-        return len(large) > 1 and len(counts) <= limits.UNITS and 2 * large.sum() >= counts.sum()
 
-    return [name for name in session.spec.carry if is_unit(name)]
+def _why_no_unit(column: Column, spec: Spec) -> str | None:
+    is_said = _is_named(column.name, _UNIT)
+    if column.dtype.is_temporal() or (_is_named(column.name, _TIME) and not is_said):
+        return "they are times"
+    if column.name in spec.vectors or (column.dtype.is_numeric() and not _holds_codes(column)):
+        return "they are amounts"
+    counts = column.levels.counts
+    large = counts[counts >= spec.min_group_size]
+    if len(counts) > limits.UNITS:
+        return f"there are over {limits.UNITS:,}"
+    return "too few rows share each" if len(large) < 2 or 2 * large.sum() < counts.sum() else None
+
+
+def _holds_codes(numbers: Column) -> bool:
+    if _is_named(numbers.name, _AMOUNT) and not _is_named(numbers.name, _UNIT):
+        return False
+    if not numbers.dtype.is_float():
+        return numbers.dtype.is_integer()
+    # As pandas makes of whole numbers with gaps.
+    has_whole_ends = all(end % 1 == 0 for end in numbers.extent or ())
+    return has_whole_ends and bool((numbers.levels.values % 1 == 0).all())
 
 
 def candidates(spec: Spec, similarity: Similarity) -> list[str]:
@@ -72,13 +92,43 @@ def without_group(
     return [name for name in names if name not in own and not restates(name)]
 
 
-def leaks(
-    names: Sequence[str], figure: Figure, values: Doubles, sampled: Sampled, *, carried: bool
-) -> Iterator[str]:
-    """The columns that give the decision away alone."""
-    least = _FOLLOWS_RATE if carried and figure.is_rate else _GIVES_AWAY[figure.is_rate]
+def leaking_features(
+    session: Session, figures: Sequence[Figure], sampled: Sampled
+) -> list[list[str]]:
+    """For each figure, the default features that give it away alone."""
+    names = [name for name in session.provenance.default_features if name in sampled.inputs.places]
+    return [
+        [name for name, share in _shares(sampled, names, at) if share >= _GIVES_AWAY[own.is_rate]]
+        for at, own in enumerate(figures)
+    ]
+
+
+def results_of_decisions(
+    executor: Executor, figures: Sequence[Figure], sampled: Sampled, units: Collection[str]
+) -> tuple[set[str], list[tuple[Figure, str]]]:
+    """The carried columns that seem to follow from a decision, and those that might be units."""
+    spec, found, doubtful = executor.spec, set(), []
+    carried = [name for name in spec.carry if name not in (*spec.features, *spec.alike)]
+    for at, figure in enumerate(figures):
+        for name, share in _shares(sampled, carried, at):
+            may_be_unit = name in units and not _is_named(name, _RESULT)
+            least = _GIVES_AWAY[figure.is_rate]
+            if share < (_FOLLOWS_RATE if figure.is_rate and not may_be_unit else least):
+                continue
+            found.add(name)
+            doubtful += [(figure, name)] if may_be_unit else []
+            executor.progress.guess(
+                f"The carried column {name!r} seems to follow from the decision "
+                f"{spec.decisions[figure.decision].column!r}, so it is neither allowed for nor "
+                "benchmarked (--features)."
+            )
+    return found, doubtful
+
+
+def _shares(sampled: Sampled, names: Sequence[str], figure: int) -> Iterator[tuple[str, float]]:
+    values = sampled.rows.values[figure]
     ranks = np.sort(values).searchsorted(values).astype(float)
-    return (name for name in names if (_explained(sampled, name, ranks) or 0) >= least)
+    return ((name, _explained(sampled, name, ranks) or 0) for name in names)
 
 
 def stands_in(

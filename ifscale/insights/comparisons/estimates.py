@@ -100,7 +100,9 @@ class Tally:
 
     def __add__(self, other: Self) -> Self:
         mine, theirs = self.buckets, other.buckets
-        return type(self)(self.sums + other.sums, None if mine is None else mine + theirs)
+        return type(self)(
+            self.sums + other.sums, None if mine is None or theirs is None else mine + theirs
+        )
 
     def at(self, cell: int = 0) -> Sums:
         return Sums(*self.sums[cell].tolist())

@@ -1,36 +1,37 @@
 """Each group's adjusted gap from the reference, and what accounts for the rest of its raw gap."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from operator import itemgetter
 
 import numpy as np
 
-from ifscale.insights.comparisons import controls
-from ifscale.insights.comparisons.adjustment import Adjustment, Batch, Left, Whole
+from ifscale.insights.comparisons.adjustment import Batch, Left
+from ifscale.insights.comparisons.answer import Answer, Record
+from ifscale.insights.comparisons.controls import stands_in
 from ifscale.insights.comparisons.estimates import (
     TOO_FEW_CLUSTERS,
     Estimate,
-    Sums,
     Tally,
     Terms,
     tidy,
     too_few,
-    usual_margin,
+    verdicts,
 )
-from ifscale.insights.comparisons.rows import Figure, Sampled, Totals, share_of
+from ifscale.insights.comparisons.rows import Totals, share_of
 from ifscale.model.smooth import Smooth, slope
 from ifscale.phrases import listed
-from ifscale.pipeline.session import Session
 from ifscale.runtime.arrays import Doubles
 
-Record = dict[str, Any]
-
-LEAST_OVERLAP = 0.05
+_LEAST_OVERLAP, _THIN_OVERLAP = 0.05, 0.5
 _STANDS_IN = 0.5
-_ADJUSTED = ("adjusted_gap", "adjusted_ratio", "affected", "detectable", "sensitivity")
-_RAW = ("raw_gap", "raw_ratio", "group_mean", "reference_mean", "overlap")
+_FIELDS = (
+    *("adjusted_gap", "disparity", "raw_gap", "raw_ratio", "group_mean", "reference_mean"),
+    *("adjusted_ratio", "affected", "overlap", "detectable", "sensitivity", "strongest_control"),
+    *("strongest_share", "reason"),
+)
+_DISAGREES = "The groups have few cases in common, and the nearest of them differ the other way."
 
 
 def tally_gaps(batch: Batch, left: Sequence[Left], group: int, own: Left, buckets: int) -> Totals:
@@ -55,14 +56,14 @@ def tally_gaps(batch: Batch, left: Sequence[Left], group: int, own: Left, bucket
 
 def tally_means(batch: Batch, centres: Sequence[Doubles]) -> Totals:
     """By group: sums of the figures, of the controls, and of each control's part in a figure."""
-    rows, model, by_group = (
-        batch.rows,
-        batch.model,
-        batch.members.T.multiply(batch.rows.weights).tocsr(),
+    rows, model, is_present = batch.rows, batch.model, ~np.isnan(batch.matrix)
+    by_group = batch.members.T.multiply(rows.weights).tocsr()
+    sums = (
+        by_group @ np.where(is_present, batch.matrix, 0),
+        by_group @ is_present,
+        batch.members.T @ is_present,
     )
-    is_present = ~np.isnan(batch.matrix)
-    found: Totals = {"weight": by_group.sum(axis=1)}
-    found["controls"] = np.array([by_group @ np.nan_to_num(batch.matrix), by_group @ is_present])
+    found: Totals = {"weight": by_group.sum(axis=1), "controls": np.array(sums)}
     for figure, (own, predicted) in enumerate(zip(model.figures, batch.predictions, strict=True)):
         values = rows.values[figure]
         found["values", figure] = by_group @ np.column_stack([values, values**2])
@@ -81,191 +82,173 @@ def tally_means(batch: Batch, centres: Sequence[Doubles]) -> Totals:
     return found
 
 
-def margin_of(
-    session: Session, figure: Figure, totals: Totals, at: int, reference: int | None
-) -> float:
-    """By the reference's rate, or else by everybody's."""
-    if (given := session.spec.decisions[figure.decision].margin) is not None:
-        return given
-    sums, weights = totals["values", at], totals["weight"]
-    mean, square = sums.sum(axis=0) / max(weights.sum(), 1e-300)
-    rate = (
-        sums[reference, 0] / weights[reference]
-        if reference is not None and weights[reference]
-        else mean
-    )
-    return usual_margin(
-        rate, figure.unit * np.sqrt(max(0, square - mean**2)), is_rate=figure.is_rate
-    )
-
-
 @dataclass(frozen=True)
 class Gap:
     """One group against the reference, in one figure."""
 
-    session: Session
-    sampled: Sampled
-    model: Adjustment
-    totals: Totals
-    figure: Figure
-    at: int  # the figure's number
+    answer: Answer
+    figure: int
     group: int
-    leaks: Sequence[str]  # the default features that give it away
-    fits: tuple[Whole, Smooth | None]  # of the figure and of the group, to the whole sample
+    records: list[Record]  # for each similarity and k: its names, and its neighbours' figures
+    second_opinion: Callable[[], float]
 
     @property
-    def reference(self) -> int:
-        return self.model.question.reference or 0
+    def _pair(self) -> list[int]:
+        return [self.group, self.answer.question.reference or 0]
 
     @property
-    def is_compared(self) -> bool:
-        return (
-            self.group in self.model.groups
-            and self.totals["weight"][[self.group, self.reference]].all()
-        )
+    def _is_compared(self) -> bool:
+        answer = self.answer
+        return self.group in answer.model.groups and answer.totals["weight"][self._pair].all()
 
     @property
-    def _sums(self) -> Sums:
-        tally: Tally = self.totals["gap", self.at, self.group]
-        return tally.at()
+    def _tally(self) -> Tally:
+        tally: Tally = self.answer.totals["gap", self.figure, self.group]
+        return tally
 
     @property
     def margin(self) -> float:
-        return margin_of(self.session, self.figure, self.totals, self.at, self.reference)
+        return self.answer.margin(self.figure, self._pair[1])
 
     @cached_property
-    def overlap(self) -> float:
-        shares, mass, squares, products, masses = self.totals["shares", self.group]
+    def _stands_in(self) -> dict[str, float | None]:
+        answer, grouping = self.answer, self.answer.question.grouping or 0
+        names = answer.question.controls
+        return {name: stands_in(answer.sampled, name, grouping, *self._pair) for name in names}
+
+    @cached_property
+    def _overlap(self) -> float:
+        shares, mass, squares, products, masses = self.answer.totals["shares", self.group]
         spread = squares - 2 * shares / mass * products + (shares / mass) ** 2 * masses
+        if spread < 1e-9 * mass:
+            return 0.0
         # Within a code that gives the group away, all that is left of it is the model's noise.
-        most = min(
-            (1 - (self._stands_in(self.model.names[at]) or 0) for at, _ in self.model.codes),
-            default=1,
-        )
-        return float(min(most, self._sums.b / spread)) if spread > 1e-9 * mass else 0.0
+        most = (1 - (self._stands_in[name] or 0) for name in self.answer.model.code_names)
+        return float(min(1, self._tally.at().b / spread, *most))
 
-    def _mean(self, group: int) -> float:
-        mean = self.totals["values", self.at][group, 0] / self.totals["weight"][group]
-        return float(self.figure.centre + self.figure.unit * mean)
-
-    def _stands_in(self, name: str) -> float | None:
-        grouping = self.model.question.grouping or 0
-        return controls.stands_in(self.sampled, name, grouping, self.group, self.reference)
-
-    def withheld(self) -> str | None:
+    @cached_property
+    def _withheld(self) -> str | None:
         """The reason, if it must be."""
-        if not self.is_compared:
-            return None
-        if self.leaks:
-            return leak_reason(self.leaks[0])
-        if self.overlap >= LEAST_OVERLAP:
-            return None
-        shares = {name: self._stands_in(name) or 0 for name in self.model.question.controls}
-        names = [name for name, share in shares.items() if share >= _STANDS_IN]
-        names = names or [self.model.names[column] for column, _ in self.model.codes]
-        strengths = self._strengths(self.fits[1], self._rows_learned)
-        names = names or sorted(strengths, key=lambda name: -strengths[name])[:3]
-        if not names:
+        if (leak := self.answer.leak(self.figure)) or self._overlap >= _LEAST_OVERLAP:
+            return leak
+        names = [name for name, share in self._stands_in.items() if (share or 0) >= _STANDS_IN]
+        strengths = self._strengths_for_group()
+        strongest = sorted(strengths, key=lambda name: -strengths[name])[:3]
+        if not (names := names or self.answer.model.code_names or strongest):
             return "The shares hardly differ between rows, so they cannot show a gap."
         return (
             f"The group can be told from {listed(list(map(repr, names)))}, so hardly anybody has a "
-            "counterpart in the reference. Make that coarser, or leave it out with "
-            "--exclude or from --carry."
+            "counterpart in the reference. Make that coarser, or leave it out with --exclude or "
+            "from --carry."
         )
 
+    @cached_property
     def estimate(self) -> Estimate | None:
-        if not self.is_compared or self.withheld():
+        if not self._is_compared or self._withheld:
             return None
-        found = self.totals["gap", self.at, self.group].estimate(is_rate=self.figure.is_rate)
-        return found and found.times(self.figure.unit)
+        figure = self.answer.figures[self.figure]
+        found = self._tally.estimate(is_rate=figure.is_rate)
+        return found.times(figure.unit) if found else None
 
-    def figures(self, estimate: Estimate | None, rows: int, tests: int) -> Record:
-        """All but the verdict on its estimate."""
-        record: Record = dict.fromkeys([*_RAW, *_ADJUSTED, "strongest_control", "strongest_share"])
-        if not self.is_compared:
-            least = self.session.spec.min_group_size
-            return record | {
-                "reason": too_few("The group" if rows < least else "The reference", least)
-            }
-        own, theirs = self._mean(self.group), self._mean(self.reference)
-        found = {"raw_gap": own - theirs, "raw_ratio": _ratio(own, theirs), "overlap": self.overlap}
-        found |= {"group_mean": own, "reference_mean": theirs}
-        if not estimate:
-            reason = self.withheld()
-            record |= {"status": "withheld"} if reason else {}
-            record["reason"] = reason or TOO_FEW_CLUSTERS
-        else:
-            gap, sums = estimate.value, self._sums
+    def judged(self, verdict: Record, tests: int) -> Record:
+        """All but its neighbours' figures."""
+        record = dict.fromkeys(_FIELDS) | verdict
+        if not self._is_compared:
+            least = self.answer.session.spec.min_group_size
+            small = "The group" if self.records[0]["rows"] < least else "The reference"
+            return record | {"reason": too_few(small, least)}
+        figure, totals = self.answer.figures[self.figure], self.answer.totals
+        means = totals["values", self.figure][self._pair, 0] / totals["weight"][self._pair]
+        own, theirs = figure.centre + figure.unit * means
+        found = {"raw_gap": own - theirs, "raw_ratio": _ratio(own, theirs)}
+        found |= {"group_mean": own, "reference_mean": theirs, "overlap": self._overlap}
+        if self._withheld:
+            record |= {"status": "withheld", "reason": self._withheld}
+            record |= {"blind_gap": None, "matched_gap": None}
+        elif self.estimate:
+            gap, sums = self.estimate.value, self._tally.at()
             odds = sums.a**2 / max(sums.wuu * sums.b - sums.a**2, 1e-12 * sums.a**2, 1e-300)
             found |= {"adjusted_gap": gap, "adjusted_ratio": _ratio(own, own - gap)}
-            found |= {
-                "affected": abs(gap) * rows,
-                "detectable": estimate.detectable(self.margin, tests),
-            }
+            found["affected"] = abs(gap) * self.records[0]["rows"]
+            found["detectable"] = self.estimate.detectable(self.margin, tests)
             found["sensitivity"] = 2 / (1 + np.sqrt(1 + 4 / max(odds, 1e-300)))
-            record |= {"reason": None} | self._strongest()
-        return record | {
-            name: None if value is None else tidy(value) for name, value in found.items()
-        }
+            is_thin = record["status"] == "found" and self._overlap < _THIN_OVERLAP
+            if is_thin and self.second_opinion() * gap < 0:
+                record |= {"status": "unclear", "reason": _DISAGREES}
+            record |= {"disparity": record["status"] == "found"} | self._strongest()
+        else:
+            record["reason"] = TOO_FEW_CLUSTERS
+        return record | {name: value and tidy(value) for name, value in found.items()}
 
-    @property
-    def _rows_learned(self) -> float:
-        members = self.sampled.rows.members[self.model.question.grouping or 0]
-        return float(members[:, [self.group, self.reference]].sum())
-
-    def _strengths(self, fit: Smooth | None, rows: float) -> dict[str, float]:
+    def _strengths(self, fit: Smooth, rows: float) -> dict[str, float]:
         """The share of what the others leave that each control explains, by Wald's statistic."""
-        found, names = {}, np.array(self.model.names)[self.model.basis.column_of_term]
-        for name in self.model.question.controls:
-            if fit and len(terms := np.flatnonzero(names == name)):
+        model, found = self.answer.model, {}
+        names = np.array(model.names)[model.basis.column_of_term]
+        for name in model.question.controls:
+            if len(terms := np.flatnonzero(names == name)):
                 own = fit.coefficients[terms]
                 wald = own @ np.linalg.solve(fit.covariance[np.ix_(terms, terms)], own)
                 found[name] = float(wald / (wald + rows))
         return found
 
-    def _strongest(self) -> Record:
-        of_figure = self._strengths(self.fits[0][1], len(self.sampled.places))
-        of_group = self._strengths(self.fits[1], self._rows_learned)
-        shares = {name: np.sqrt(share * of_group[name]) for name, share in of_figure.items()}
-        if not shares:
-            return {}
-        name = max(shares, key=lambda name: shares[name])
-        return {"strongest_control": name, "strongest_share": tidy(shares[name])}
+    def _strengths_for_group(self) -> dict[str, float]:
+        members = self.answer.sampled.rows.members[self.answer.question.grouping or 0]
+        rows = max(1.0, float(members[:, self._pair].sum()))
+        return self._strengths(self.answer.fitted.groups[self.group], rows)
 
-    def contributions(self, explained: float) -> Iterator[Record]:
+    def _strongest(self) -> Record:
+        problem, fit = self.answer.fitted.figures[self.figure]
+        of_figure, of_group = self._strengths(fit, len(problem.target)), self._strengths_for_group()
+        shares = [(np.sqrt(share * of_group[name]), name) for name, share in of_figure.items()]
+        share, name = max(shares, default=(None, None))
+        return {"strongest_control": name, "strongest_share": share and tidy(share)}
+
+    def contributions(self, explained: float) -> list[Record]:
         """The largest first, and then the rest of what is `explained`."""
-        pair, names = [self.group, self.reference], np.array(self.model.names)
-        parts = self.totals["parts", self.at][pair] / self.totals["weight"][pair, None]
-        sums, present = self.totals["controls"][:, pair]
-        records = []
-        for name in self.model.question.controls:
-            first, share = self.model.names.index(name), self._stands_in(name)
+        model, totals, session = self.answer.model, self.answer.totals, self.answer.session
+        parts = totals["parts", self.figure][self._pair] / totals["weight"][self._pair, None]
+        gaps, names = (
+            self.answer.figures[self.figure].unit * (parts[0] - parts[1]),
+            np.array(model.names),
+        )
+        records: list[Record] = []
+        for name, share in self._stands_in.items():
+            column = model.names.index(name)
             is_number = (
-                self.session.table.columns[name].dtype.is_numeric()
-                and not self.model.basis.sizes[first]
+                session.table.columns[name].dtype.is_numeric() and not model.basis.sizes[column]
             )
-            means = [
-                tidy(total / weight) if is_number and weight else None
-                for total, weight in zip(sums[:, first], present[:, first], strict=True)
-            ]
-            part = self.figure.unit * (parts[0] - parts[1])[names == name].sum()
-            record = {"feature": name, "contribution": tidy(part), "group_mean": means[0]}
-            records.append(
-                record | {"reference_mean": means[1], "stands_in": share and tidy(share)}
-            )
+            record = {"feature": name, "contribution": tidy(gaps[names == name].sum())}
+            for key, group in zip(("group_mean", "reference_mean"), self._pair, strict=True):
+                total, weight, rows = totals["controls"][:, group, column]
+                is_shown = is_number and weight and round(rows) >= session.spec.min_group_size
+                record[key] = tidy(total / weight) if is_shown else None
+            records.append(record | {"stands_in": share and round(share, 2)})
         records.sort(key=lambda record: -abs(record["contribution"]))
         rest = tidy(explained - sum(record["contribution"] for record in records))
-        yield from records
-        yield dict.fromkeys(["feature", "group_mean", "reference_mean", "stands_in"]) | {
-            "contribution": rest
-        }
+        nothing = dict.fromkeys(["feature", "group_mean", "reference_mean", "stands_in"])
+        return [*records, nothing | {"contribution": rest}]
 
 
-def leak_reason(feature: str) -> str:
-    return (
-        f"The feature {feature!r} alone gives the decision away. If it was recorded with or after "
-        "the decision, leave it out with --exclude. If it is the rule, name it in --features."
-    )
+def gap_records(gaps: Sequence[Gap]) -> dict[str, list[Record]]:
+    """The summary's comparisons and contributions."""
+    tests, comparisons, contributions = sum(bool(gap.estimate) for gap in gaps), [], []
+    for gap, verdict in zip(
+        gaps, verdicts([(own.estimate, own.margin) for own in gaps]), strict=True
+    ):
+        found, parts = gap.judged(verdict, tests), []
+        if gap.estimate:
+            parts = gap.contributions(found["raw_gap"] - found["adjusted_gap"])
+        spec = gap.answer.session.spec
+        references = [(own.name, group) for own, group in gap.answer.session.people.references]
+        place = references.index((gap.answer.grouping.name, gap.answer.question.reference or 0))
+        for record in gap.records:
+            slot = [own.name for own in spec.similarities].index(record["similarity"])
+            comparisons.append(((place, slot, gap.figure, record["k"], gap.group), record | found))
+            if record["k"] == spec.k[0]:
+                names = {key: record[key] for key in ("similarity", "column", "value", "reference")}
+                contributions += [gap.answer.named(gap.figure) | names | part for part in parts]
+    comparisons.sort(key=itemgetter(0))
+    return {"comparisons": [record for _, record in comparisons], "contributions": contributions}
 
 
 def _ratio(first: float, second: float) -> float | None:

@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 
 from ifscale.insights.comparisons.adjustment import Question
+from ifscale.insights.comparisons.answer import Record
 from ifscale.insights.comparisons.estimates import tidy
 from ifscale.insights.comparisons.rows import Figure, Sampled
 from ifscale.metrics.scores import neighbour_means
@@ -28,8 +29,6 @@ from ifscale.runtime.arrays import Array, Codes, Doubles, Longs
 from ifscale.similarity.space import Space
 from ifscale.table.columns import Column
 from ifscale.table.table import Table
-
-Record = dict[str, Any]
 
 _PER_ROW = ("gap", "own_rate", "reference_rate", "own_distance", "reference_distance", "blind_gap")
 _STEPS = 2**22  # in which a search adds up residuals, from the lowest to the highest
@@ -86,25 +85,17 @@ class Matching:
         found: dict[tuple[int, int], list[Record]] = {}
         for slot in slots:
             for figure, k, rows, values in self._search(side, searched, slot, spec.k, tested):
-                own = side.figures[figure]
-                names = {"decision_column": spec.decisions[own.decision].column}
+                names = side.figures[figure].named(spec)
+                if "decision_class" not in column_types(spec):
+                    del names["decision_class"]
                 names |= {"similarity": spec.similarities[slot].name, "k": k}
-                names |= (
-                    {"decision_class": own.decision_class}
-                    if "decision_class" in column_types(spec)
-                    else {}
-                )
-                reference = grouping.labels[question.reference or 0]
-                for group, (label, size) in enumerate(
-                    zip(grouping.labels, grouping.sizes, strict=True)
-                ):
-                    record = {"column": grouping.name, "value": label, "reference": reference}
-                    record |= (
-                        names
-                        | {"rows": round(size)}
-                        | _means(searched, group, question, rows, values)
-                    )
-                    found.setdefault((figure, group), []).append(record)
+                for group, label in enumerate(grouping.labels):
+                    if group != question.reference:
+                        record: Record = {"column": grouping.name, "value": label}
+                        record |= {"reference": grouping.labels[question.reference or 0], **names}
+                        record["rows"] = round(grouping.sizes[group])
+                        record |= _means(searched, group, question, rows, values)
+                        found.setdefault((figure, group), []).append(record)
                 if self.keep and self.executor.holds_rows and grouping.shares is None:
                     self._keep_rows(self.keep, names, question, rows, values)
         return found

@@ -1,6 +1,6 @@
 """The audited rows as the adjustment reads them: a sample to learn from, then all in batches."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, NamedTuple, Self
@@ -21,6 +21,7 @@ from ifscale.runtime import tuning
 from ifscale.runtime.arrays import Array, Doubles, Ints, Longs, Words
 from ifscale.runtime.blas import serial_blas
 from ifscale.similarity.known import KnownColumn, levels_among
+from ifscale.spec.model import Spec
 from ifscale.table.groups import Grouping
 from ifscale.table.table import Table
 from ifscale.table.weights import Weighing, numbers_in
@@ -43,6 +44,10 @@ class Figure(NamedTuple):
     centre: float = 0.0  # an amount is modelled in units from here
     unit: float = 1.0
 
+    def named(self, spec: Spec) -> dict[str, Any]:
+        column = spec.decisions[self.decision].column
+        return {"decision_column": column, "decision_class": self.decision_class}
+
 
 class Rows(NamedTuple):
     matrix: Doubles
@@ -52,6 +57,7 @@ class Rows(NamedTuple):
     fits: Longs  # [dealing, row]
     clusters: Longs | None = None
     span: slice = slice(None)  # among the piece's rows
+    copies: Doubles | None = None  # of each row, where chance cannot have made them
 
 
 class Sampled(NamedTuple):
@@ -72,7 +78,7 @@ class Reading:
     target: Target
     figures: list[Figure]
     picked: Words
-    seats: Longs  # of the picked rows, from which their folds follow
+    seats: Longs  # of the picked rows, from which their folds follow. Copies share one.
     folds: int
     dealings: int
     mean_weight: float
@@ -137,23 +143,23 @@ class Reading:
         if name and self.clusters is not None:
             clusters = levels_among(self.clusters, piece.session.table.columns[name])
 
+        copies_of_seat = np.bincount(self.seats)
+
         def rows_of(matrix: Doubles, span: slice) -> Rows:
             seats, (sampled, places) = np.zeros(len(matrix), np.int64), picks.find(hashes[span])
-            seats[sampled] = self.seats[places]
-            own = None if clusters is None else clusters[span].astype(np.int64)
-            return Rows(
-                matrix,
-                self.values(people.outcomes, span),
-                [members_of(grouping, span) for grouping in people.groupings],
-                np.ones(len(matrix))
-                if people.weights is None
-                else people.weights[span] / self.mean_weight,
-                self.fits(seats, None if inputs.people is None else inputs.people[span]),
-                own
-                if own is None
-                else np.where(own < 0, (hashes[span] >> 20).astype(np.int64), own),
-                span,
+            seats[sampled], ones = self.seats[places], np.ones(len(matrix))
+            weights = ones if people.weights is None else people.weights[span] / self.mean_weight
+            members = [members_of(grouping, span) for grouping in people.groupings]
+            fits = self.fits(seats, None if inputs.people is None else inputs.people[span])
+            rows = Rows(
+                matrix, self.values(people.outcomes, span), members, weights, fits, span=span
             )
+            if clusters is not None:
+                alone = (hashes[span] >> 20).astype(np.int64)
+                return rows._replace(clusters=np.where(clusters[span] < 0, alone, clusters[span]))
+            copies = ones.copy()
+            copies[sampled] = copies_of_seat[seats[sampled]]
+            return rows._replace(copies=copies)
 
         def of_chunk(chunk: int) -> Totals:
             return reduce(added, (task(rows_of(*batch)) for batch in batches(inputs, chunk)), {})
@@ -192,7 +198,7 @@ def _target(session: Session, names: Sequence[str], codes: set[str]) -> Target:
     spec, columns = session.spec, session.table.columns
     decisions = [decision.column for decision in spec.decisions]
     names = list(dict.fromkeys([*names, *decisions, *spec.group_columns, *spec.weighing]))
-    known: Mapping[str, Any] = {
+    known: dict[str, Any] = {
         name: KnownColumn.of(columns[name], is_code=True)
         for name in filter(None, [*codes & {*names}, spec.person])
     }

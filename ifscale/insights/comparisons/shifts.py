@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from ifscale.insights.comparisons.adjustment import Adjustment, Batch, Question, adjust
+from ifscale.insights.comparisons.answer import Record
 from ifscale.insights.comparisons.estimates import (
     TOO_FEW_CLUSTERS,
     Estimate,
@@ -26,7 +27,7 @@ from ifscale.insights.comparisons.rows import (
     batches,
     members_of,
 )
-from ifscale.insights.comparisons.units import Record, Trial, judged
+from ifscale.insights.comparisons.units import Trial, judged, unclear
 from ifscale.model.crossfit import everyone
 from ifscale.model.inputs import Inputs, Known
 from ifscale.pipeline.executor import Executor, Piece
@@ -220,8 +221,8 @@ def find_shifts(executor: Executor, history: History) -> list[Record]:
                 error = (history.folds - 1) * np.var(totals["folds", at, number][group] / sums.b)
                 estimate = estimate.plus(-excess.value, excess.variance + error).times(figure.unit)
                 observed = figure.centre + figure.unit * (sums.a + sums.base) / sums.b
-                doubts = None if then else {"found": _NO_HISTORY}
-                trials.append(Trial(names, margin, observed, estimate, doubts=doubts))
+                overrules = {} if then else {"found": unclear(_NO_HISTORY)}
+                trials.append(Trial(names, margin, observed, estimate, overrules=overrules))
             else:
                 trials.append(Trial(names, margin, reason=TOO_FEW_CLUSTERS))
     return judged(trials)

@@ -1,11 +1,12 @@
 """Sets each officer, branch or judge beside what the typical one would give the same cases."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from ifscale.insights.comparisons.adjustment import Adjustment, Batch, Left, Whole
+from ifscale.insights.comparisons.adjustment import Batch, Left
+from ifscale.insights.comparisons.answer import Answer, Record
 from ifscale.insights.comparisons.estimates import (
     TOO_FEW_CLUSTERS,
     Estimate,
@@ -15,11 +16,12 @@ from ifscale.insights.comparisons.estimates import (
     too_few,
     verdicts,
 )
-from ifscale.insights.comparisons.rows import Figure, Sampled, Totals, share_of
+from ifscale.insights.comparisons.rows import Figure, Totals, share_of
 from ifscale.model.smooth import slope
+from ifscale.pipeline.session import Session
 from ifscale.runtime.arrays import Doubles, Longs
-
-Record = dict[str, Any]
+from ifscale.table.groups import MISSING_LABEL
+from ifscale.table.literals import as_text
 
 _FEWEST_BUCKETS = 64
 
@@ -32,24 +34,33 @@ class Trial(NamedTuple):
     observed: float | None = None
     estimate: Estimate | None = None
     reason: str | None = None
-    doubts: dict[str, str] | None = None  # the statuses that it cannot have, and why
+    overrules: Mapping[str, Record] = {}  # what replaces a status that it cannot have
+
+    @classmethod
+    def withheld(cls, session: Session, figure: Figure, column: str) -> "Trial":
+        reason = (
+            f"The carried column {column!r} alone gives the decision away. If it was recorded with "
+            "or after the decision, leave it out of --carry. If not, its values decide the matter."
+        )
+        names = {"column": column, "value": None, "group": None, "rows": session.people.rows}
+        overrules = {"unclear": {"status": "withheld", "reason": reason, "margin": None}}
+        return cls(figure.named(session.spec) | names, 0, overrules=overrules)
+
+
+def unclear(reason: str) -> Record:
+    return {"status": "unclear", "reason": reason}
 
 
 def judged(trials: Sequence[Trial]) -> list[Record]:
-    records = []
-    for trial, verdict in zip(
-        trials, verdicts([(own.estimate, own.margin) for own in trials]), strict=True
-    ):
-        figures: Record = dict.fromkeys(["observed", "expected", "difference"])
+    records, tests = [], [(trial.estimate, trial.margin) for trial in trials]
+    for trial, verdict in zip(trials, verdicts(tests), strict=True):
+        record = trial.names | dict.fromkeys(["observed", "expected", "difference"])
         if trial.estimate and trial.observed is not None:
             own, difference = trial.observed, trial.estimate.value
-            figures = dict(
-                zip(figures, map(tidy, [own, own - difference, difference]), strict=True)
-            )
-        record = trial.names | figures | verdict | {"reason": trial.reason}
-        if doubt := (trial.doubts or {}).get(record["status"]):
-            record |= {"status": "unclear", "reason": doubt}
-        records.append(record)
+            record |= {"observed": tidy(own), "expected": tidy(own - difference)}
+            record["difference"] = tidy(difference)
+        record |= verdict | {"reason": trial.reason}
+        records.append(record | trial.overrules.get(verdict["status"], {}))
     return records
 
 
@@ -101,75 +112,67 @@ def tally_unit_gaps(
     return found
 
 
-def case_mix_errors(model: Adjustment, sampled: Sampled, name: str, whole: Whole) -> Doubles:
+def unit_trials(answer: Answer, *, overall: bool) -> Iterator[Trial]:
+    """Each group's gap within each unit, and if `overall` the units' means too."""
+    for figure in range(len(answer.figures)):
+        for name in answer.question.units:
+            for group in [None, *answer.model.groups] if overall else answer.model.groups:
+                yield from _trials(answer, figure, name, group)
+
+
+def _trials(answer: Answer, at: int, name: str, group: int | None) -> Iterator[Trial]:
+    figure, session = answer.figures[at], answer.session
+    tally, sizes = answer.totals["unit", at, name, group], answer.totals["rows", name, group]
+    is_large = sizes.round().min(axis=0) >= session.spec.min_group_size
+    each = {unit: tally.estimate(unit, is_rate=figure.is_rate) for unit in np.flatnonzero(is_large)}
+    found = {unit: own for unit, own in each.items() if own}
+    if group is None:
+        label, margin, centre = None, answer.margin(at), figure.centre
+        errors = _case_mix_errors(answer, at, name)
+    else:
+        label = f"{answer.grouping.name}={answer.grouping.labels[group] or MISSING_LABEL}"
+        margin, centre, errors = answer.margin(at, answer.question.reference), 0, 0 * sizes[0]
+    if len(found) > 1:
+        typical = np.median([own.value for own in found.values()])
+        errors += np.pi / 2 * len(found) / sum(own.variance**-0.5 for own in found.values()) ** 2
+    overrules = {"cleared": unclear(doubt)} if (doubt := _doubt(answer, at)) else {}
+    for unit, value in enumerate(as_text(session.table.columns[name].levels.values)):
+        names = answer.named(at) | {"column": name, "value": value, "group": label}
+        names["rows"] = round(sizes[0, unit])
+        if unit in found and len(found) > 1:
+            sums, estimate = tally.at(unit), found[unit].plus(-typical, errors[unit])
+            observed = centre + figure.unit * (sums.a + sums.base) / sums.b
+            yield Trial(names, margin, observed, estimate.times(figure.unit), None, overrules)
+        elif is_large[unit]:
+            reason = "No other unit can be set beside it." if unit in found else TOO_FEW_CLUSTERS
+            yield Trial(names, margin, reason=reason)
+        elif group is None:
+            yield Trial(names, margin, reason=too_few("It", session.spec.min_group_size))
+
+
+def _doubt(answer: Answer, figure: int) -> str | None:
+    """Why no unit can be cleared, if that is so."""
+    if codes := [name for name in answer.model.code_names if name not in answer.question.units]:
+        return (
+            f"Its cases can be compared only within each value of {codes[0]!r}, which may hide "
+            "a difference."
+        )
+    return answer.leak(figure)
+
+
+def _case_mix_errors(answer: Answer, figure: int, name: str) -> Doubles:
     """For each unit, the variance of what the model expects of its cases beyond the others'.
 
     It is large if no other unit has such cases.
     """
-    (problem, fit), column = whole, model.names.index(name)
-    units = sampled.rows.matrix[:, model.columns[column]].astype(np.int64)
-    count, slopes = (
-        int(model.basis.sizes[column]),
-        slope(problem.design @ fit.coefficients, problem.is_logistic),
-    )
-    own = np.flatnonzero(model.basis.column_of_term == column)
-    weights = np.maximum(np.bincount(units, problem.weights, count), 1e-300)
-    means = (
-        np.array(
-            [
-                np.bincount(units, term * slopes * problem.weights, count)
-                for term in problem.design.T
-            ]
-        )
-        / weights
-    )
-    means[own] = means[-1] / max(1, len(own))  # as the typical unit, by its intercept
-    is_seen = np.bincount(units, minlength=count) > 0
-    means -= (
-        np.median(means[:, is_seen] / np.maximum(means[-1, is_seen], 1e-300), axis=1)[:, None]
-        * means[-1]
-    )
+    model, (problem, fit) = answer.model, answer.fitted.figures[figure]
+    column = model.names.index(name)
+    units = answer.sampled.rows.matrix[:, model.columns[column]].astype(np.int64)
+    count = int(model.basis.sizes[column])
+    slopes = problem.weights * slope(problem.design @ fit.coefficients, problem.is_logistic)
+    means = np.array([np.bincount(units, term * slopes, count) for term in problem.design.T])
+    means = means / np.maximum(np.bincount(units, problem.weights, count), 1e-300)  # [term, unit]
+    means[np.flatnonzero(model.basis.column_of_term == column)] = 0  # it is the typical unit's
+    if (is_seen := means[-1] > 0).any():  # by the intercept
+        means -= np.outer(np.median(means[:, is_seen] / means[-1, is_seen], axis=1), means[-1])
     return np.asarray(np.sum(means * (fit.covariance @ means), axis=0))
-
-
-def unit_trials(
-    model: Adjustment,
-    tally: Tally,
-    sizes: Doubles,
-    errors: Doubles | None,
-    figure: Figure,
-    names: Sequence[Record],
-    margin: float,
-    least: int,
-) -> Iterator[Trial]:
-    """Of the units' means, with their `errors`, or else of one group's gap in each."""
-    is_large = sizes.round().min(axis=0) >= least
-    found = {
-        at: own
-        for at in np.flatnonzero(is_large).tolist()
-        if (own := tally.estimate(at, is_rate=figure.is_rate))
-    }
-    codes = [model.names[column] for column, _ in model.codes]
-    doubts = {}
-    if codes := [name for name in codes if name not in model.question.units]:
-        doubts["cleared"] = (
-            f"Its cases can be compared only within each value of {codes[0]!r}, which may hide "
-            "a difference."
-        )
-    if len(found) > 1:
-        typical = np.median([own.value for own in found.values()])
-        noise = np.pi / 2 * len(found) / sum(own.variance**-0.5 for own in found.values()) ** 2
-    for unit, record in enumerate(names):
-        record = record | {"rows": round(sizes[0, unit])}
-        if unit in found and len(found) > 1:
-            sums = tally.at(unit)
-            observed = figure.unit * (sums.a + sums.base) / sums.b + (
-                0 if errors is None else figure.centre
-            )
-            estimate = found[unit].plus(-typical, noise + (0 if errors is None else errors[unit]))
-            yield Trial(record, margin, observed, estimate.times(figure.unit), doubts=doubts)
-        elif is_large[unit]:
-            reason = "No other unit can be set beside it." if unit in found else TOO_FEW_CLUSTERS
-            yield Trial(record, margin, reason=reason)
-        elif errors is not None:
-            yield Trial(record, margin, reason=too_few("It", least))

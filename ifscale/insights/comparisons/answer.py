@@ -1,0 +1,62 @@
+"""An adjustment with its sums over all the rows, from which gaps and units take their records."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ifscale.insights.comparisons.adjustment import Adjustment, Fitted, Question
+from ifscale.insights.comparisons.estimates import usual_margin
+from ifscale.insights.comparisons.rows import Figure, Sampled, Totals
+from ifscale.pipeline.session import Session
+from ifscale.table.groups import Grouping
+
+Record = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Answer:
+    session: Session
+    sampled: Sampled
+    figures: Sequence[Figure]
+    fitted: Fitted
+    totals: Totals
+    leaks: Sequence[Sequence[str]]  # for each figure, the default features that give it away
+
+    @property
+    def model(self) -> Adjustment:
+        return self.fitted.model
+
+    @property
+    def question(self) -> Question:
+        return self.model.question
+
+    @property
+    def grouping(self) -> Grouping:
+        return self.session.people.groupings[self.question.grouping or 0]
+
+    def named(self, figure: int) -> Record:
+        return self.figures[figure].named(self.session.spec)
+
+    def margin(self, figure: int, group: int | None = None) -> float:
+        """By a group's rate, or else by everybody's."""
+        own = self.figures[figure]
+        if (given := self.session.spec.decisions[own.decision].margin) is not None:
+            return given
+        sums, weights = self.totals["values", figure], self.totals["weight"]
+        mean, square = sums.sum(axis=0) / weights.sum()
+        deviation = own.unit * np.sqrt(max(0, square - mean**2))
+        if group is not None and weights[group]:
+            mean = sums[group, 0] / weights[group]
+        return usual_margin(mean, deviation, is_rate=own.is_rate)
+
+    def leak(self, figure: int) -> str | None:
+        """The reason to withhold its adjusted figures, if a control gives it away."""
+        if not (names := [name for name in self.leaks[figure] if name in self.question.controls]):
+            return None
+        return (
+            f"The feature {names[0]!r} alone gives the decision away. If it was recorded with or "
+            "after the decision, leave it out with --exclude. If it is the rule, name it in "
+            "--features."
+        )

@@ -1,0 +1,75 @@
+import numpy as np
+import polars as pl
+import pytest
+from scipy.special import expit
+
+import ifscale
+from bench.study_tables import applicants, decide, frame, study
+
+
+def found(records):
+    return [(own["value"], own["group"]) for own in records if own["status"] == "found"]
+
+
+def units(table, **settings):
+    return ifscale.audit(table, decision="y", carry="officer", rows="none", **settings).summary["units"]
+
+
+@pytest.mark.parametrize(
+    ("scenario", "named"),
+    [("fair-officers", []), ("harsh-large-branch", [("o0", None)]), ("harsh-to-one-group", [("o0", "group=B")])],
+)
+def test_only_the_culprit_is_named(scenario, named):
+    records = units(study(scenario, 100).table, reference="group=A")
+    assert set(named) <= set(found(records))
+    assert {value for value, _ in found(records)} == {value for value, _ in named}
+
+
+def offices(rows=4000):
+    rng = np.random.default_rng(0)
+    merit, office = rng.normal(size=rows), rng.integers(4, size=rows)
+    return pl.DataFrame({"merit": merit, "officer": office, "luck": rng.random(rows)})
+
+
+def test_a_unit_that_adds_to_an_amount():
+    price = 100 + 10 * pl.col("merit") + 20 * pl.col("luck") + 3 * (pl.col("officer") == 2)
+    table = offices().with_columns(y=price).drop("luck").cast({"officer": pl.Float64})
+    (record,) = (own for own in units(table, decision_type="amount") if own["status"] == "found")
+    assert record["observed"] == pytest.approx(table.filter(officer=2)["y"].mean())
+    assert record["interval"][0] < 3 < record["interval"][1] < 4
+
+
+def test_a_unit_with_cases_of_its_own_is_neither_accused_nor_cleared():
+    table = offices().with_columns(product=pl.col("officer") == 0)
+    chances = expit(table["merit"].to_numpy() - 1.0 * table["product"].to_numpy())
+    records = units(table.with_columns(y=pl.col("luck") < chances).drop("luck"))
+    assert (records[0]["status"], found(records)) == ("unclear", [])
+
+
+def test_an_extreme_unit_is_no_leak_and_a_tiny_one_is_unclear():
+    table = offices().with_columns(y=pl.col("luck") < pl.when(officer=0).then(0.02).otherwise(0.97))
+    table = pl.concat([table, table.head(3).with_columns(officer=pl.lit(9, pl.Int64))]).drop("luck")
+    records = units(table)
+    assert found(records) == [("0", None)]
+    assert (records[-1]["status"], records[-1]["observed"]) == ("unclear", None)
+
+
+def test_shifts_are_changes_from_history(tmp_path):
+    rng = np.random.default_rng(1)
+
+    def day(rows, fall=0.0, worse=0.0):
+        x, is_b, merit = applicants(rng, rows)
+        x[:, 1], odds = x[:, 1] - worse, 0.8 + 1.5 * (merit - worse / 2) - 0.6 * is_b
+        return frame(x, is_b, decide(rng, odds, np.ones(rows, bool), fall))
+
+    ifscale.Population.build(day(20_000), decision="y", groups="group").save(tmp_path / "history")
+
+    def shifts(table):
+        return ifscale.audit(table, against=tmp_path / "history").summary["shifts"]
+
+    # Neither weaker applicants nor the gap that history had too is a change.
+    assert found(shifts(day(3000, worse=0.7))) == []
+    everybody, *groups = shifts(day(3000, fall=0.08))
+    assert (everybody["column"], everybody["status"]) == (None, "found")
+    assert everybody["interval"][0] < -0.08 < everybody["interval"][1]
+    assert [own["value"] for own in groups] == ["A", "B"]
