@@ -141,25 +141,33 @@ def test_no_figure_depends_on_order_k_seed_or_threads():
 
 
 def test_little_evidence_is_unclear():
-    table = study("fair-small", 100).table
+    table = study("fair-small", 101).table
     table = pl.concat([table, table.head(4).with_columns(group=pl.lit("C"))])
     b, c = compared(table)
     assert (b["status"], b["detectable"] > 0.1) == ("unclear", True)
-    assert (c["status"], c["adjusted_gap"], "fewer than 10" in c["reason"]) == ("unclear", None, True)
+    assert (c["status"], c["adjusted_gap"], "fewer than 10" in c["reason"]) == (
+        "unclear",
+        None,
+        True,
+    )
 
 
 @pytest.mark.parametrize("settings", [{}, {"person": "who"}, {"cluster": "who"}])
 def test_repeated_rows_are_no_more_evidence(settings):
     table = study("fair", 100).table.head(600)
     repeated = pl.concat([table.with_row_index("who") if settings else table] * 5)
-    once, often = (np.ptp(own[0]["interval"]) for own in (compared(table), compared(repeated, **settings)))
+    once, often = (
+        np.ptp(own[0]["interval"]) for own in (compared(table), compared(repeated, **settings))
+    )
     assert often == pytest.approx(once, rel=0.2)
 
 
 def test_columns_that_give_the_group_or_the_decision_away():
     table, is_b = study("biased", 100).table, pl.col("group") == "B"
     noise = np.random.default_rng(0).random(table.height)
-    district = table.with_columns(district=(4 * is_b + (4 * noise).astype(int)).cast(pl.String) + "a")
+    district = table.with_columns(
+        district=(4 * is_b + (4 * noise).astype(int)).cast(pl.String) + "a"
+    )
     score = table.with_columns(score=pl.col("y") + noise)
     for own, name in [(district, "district"), (score, "score")]:
         (record,) = compared(own)
@@ -167,7 +175,9 @@ def test_columns_that_give_the_group_or_the_decision_away():
         assert repr(name) in record["reason"]
     assert compared(score, features=["score", "x0"])[0]["status"] != "withheld"
     assert compared(score, carry="score")[0]["status"] == "found"
-    assert compared(table.with_columns(code=is_b), features=["x0", "x1", "x2", "code"])[0]["disparity"]
+    assert compared(table.with_columns(code=is_b), features=["x0", "x1", "x2", "code"])[0][
+        "disparity"
+    ]
 
 
 @pytest.mark.parametrize("bias", [0, 0.6])
@@ -186,7 +196,9 @@ def test_postcodes_in_which_groups_live_apart(bias):
 def test_each_class_is_set_against_the_rest():
     table = study("biased", 100).table
     kind = pl.when(pl.col("x4") > 1).then(pl.lit("refer")).otherwise(pl.col("y").cast(pl.String))
-    records = compared(table.with_columns(y=kind), decision_type="classes", features=["x0", "x1", "x2", "x4"])
+    records = compared(
+        table.with_columns(y=kind), decision_type="classes", features=["x0", "x1", "x2", "x4"]
+    )
     gaps = {record["decision_class"]: record["adjusted_gap"] for record in records}
     assert gaps["true"] < -0.04 < gaps["refer"] < 0.04 < gaps["false"]
 
@@ -195,9 +207,8 @@ def test_each_class_is_set_against_the_rest():
     ("name", "status"),
     [("resumes", "found"), ("boston", "found"), ("wages", "found"), ("berkeley", "unclear")],
 )
-def test_published_studies(name, status):
-    if not (spec := SHARED / "real" / f"{name}.toml").exists():
-        pytest.skip("The published studies are absent.")
+def test_published_studies(shared_data, name, status):
+    spec = shared_data / "real" / f"{name}.toml"
     assert ifscale.audit(spec=spec).summary["comparisons"][0]["status"] == status
 
 

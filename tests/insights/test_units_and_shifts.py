@@ -12,12 +12,18 @@ def found(records):
 
 
 def units(table, **settings):
-    return ifscale.audit(table, decision="y", carry="officer", rows="none", **settings).summary["units"]
+    return ifscale.audit(table, decision="y", carry="officer", rows="none", **settings).summary[
+        "units"
+    ]
 
 
 @pytest.mark.parametrize(
     ("scenario", "named"),
-    [("fair-officers", []), ("harsh-large-branch", [("o0", None)]), ("harsh-to-one-group", [("o0", "group=B")])],
+    [
+        ("fair-officers", []),
+        ("harsh-large-branch", [("o0", None)]),
+        ("harsh-to-one-group", [("o0", "group=B")]),
+    ],
 )
 def test_only_the_culprit_is_named(scenario, named):
     records = units(study(scenario, 100).table, reference="group=A")

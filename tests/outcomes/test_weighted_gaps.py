@@ -6,8 +6,6 @@ import pytest
 
 import ifscale
 
-pytestmark = pytest.mark.slow
-
 ROLES = {"features": ["x", "z"], "decision": "y", "row_weight": "w"}
 AMOUNT = ROLES | {"decision_type": "amount", "within": 0.25}
 ROUTES = [
