@@ -12,6 +12,7 @@ from ifscale.runtime.workers import Workers
 from ifscale.similarity.known import KnownColumn, levels_among
 from ifscale.spec.model import Spec
 from ifscale.table.columns import Column
+from ifscale.table.id_index import id_hashes
 from ifscale.table.table import Table
 from ifscale.table.vectors import VectorColumn, as_vectors
 
@@ -65,7 +66,7 @@ class Inputs:
 
         self.columns = [table.columns[name] for name in sorted(names)]
         # A number for each row's person, or -1 if it has none.
-        self.people = None if person is None else _numbered(table.columns[person], whole)
+        self.people = None if person is None else _numbered(table, person, whole)
         self.known = [whole[column.name] if whole else known(column) for column in self.columns]
         sizes = [
             [2, *[-1 - at] * own.length] if isinstance(own, KnownVector) else [own.size]
@@ -143,7 +144,21 @@ class Inputs:
         return np.where(people < 0, hashes[rows], people.astype(np.uint64) * _MIX)
 
 
-def _numbered(person: Column, whole: Mapping[str, Known] | None) -> Ints:
+def hashed_values(table: Table, name: str) -> Ints:
+    """A number for each row's value, or -1 for none, that needs no list of all the values."""
+    column = table.columns[name]
+    parts = zip(id_hashes(table, [name], [column.dtype]), column.chunks, strict=True)
+    numbers = [
+        np.where(own.is_null().to_numpy(), -1, (hashes >> 34).astype(np.int32))
+        for hashes, own in parts
+    ]
+    return np.concatenate(numbers)
+
+
+def _numbered(table: Table, name: str, whole: Mapping[str, Known] | None) -> Ints:
+    if whole and name not in whole:
+        return hashed_values(table, name)
+    person = table.columns[name]
     known = whole[person.name] if whole else KnownColumn.of(person, is_code=True)
     assert isinstance(known, KnownColumn)
     assert known.values is not None

@@ -85,6 +85,11 @@ class Digest:
             and isinstance(ends[0], int)
             and ends[1] - ends[0] >= EXACT_IN_FLOAT
         }
+        for name in set(spec.carry) - counted:  # so may floats be, if they are all whole
+            if schema[name].is_float() and all(
+                end % 1 == 0 for end in digest.facts[name].extent or ()
+            ):
+                far.add(name)
         return cls._take(jobs, source, spec, schema, spans, counted | far) if far else digest
 
     @classmethod
@@ -157,6 +162,8 @@ class Digest:
             )
         if sample:
             weighted.insert(0, (sample.values[name], int(levels is None)))
+        if not sum(len(values) for values, _ in weighted):  # text of which nothing is known
+            weighted.append((blank.logical(ends.clear(1)), 0))
         frame = pl.DataFrame({name: pl.concat(values.alias("") for values, _ in weighted)})
         scan, uncoded = Scan(pl.Schema({name: dtype}), iter([frame])), {name} - set(self.levels)
         read = read_table(scan, one_thread(), Silence(), uncoded=uncoded).columns[name]
@@ -175,8 +182,9 @@ def _counted(spec: Spec, schema: pl.Schema) -> Iterator[str]:
     yield from (*spec.match, *spec.categorical.intersection(schema))
     yield from (name for name in spec.group_columns if name not in spec.bands)
     yield from (one.column for one in spec.decisions if not one.is_measured)
-    if spec.leads:
-        yield from spec.carry
+    for name in spec.carry:  # any may be a unit, unless it holds times or fractions
+        if spec.leads or not (schema[name].is_temporal() or schema[name].is_float()):
+            yield name
     draws = spec.leads or any(not one.within for one in spec.decisions if one.column in amounts)
     if draws and spec.person is not None:
         yield spec.person

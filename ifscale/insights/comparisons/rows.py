@@ -6,11 +6,10 @@ from functools import partial, reduce
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import polars as pl
 from scipy import sparse
 
 from ifscale.errors import Problems
-from ifscale.model.inputs import Inputs
+from ifscale.model.inputs import Inputs, hashed_values
 from ifscale.model.sample import Picks
 from ifscale.model.smooth import tamed
 from ifscale.outcomes.base import Outcome
@@ -20,7 +19,7 @@ from ifscale.pipeline.session import Session
 from ifscale.runtime import tuning
 from ifscale.runtime.arrays import Array, Doubles, Ints, Longs, Words
 from ifscale.runtime.blas import serial_blas
-from ifscale.similarity.known import KnownColumn, levels_among
+from ifscale.similarity.known import KnownColumn
 from ifscale.spec.model import Spec
 from ifscale.table.groups import Grouping
 from ifscale.table.table import Table
@@ -82,7 +81,6 @@ class Reading:
     folds: int
     dealings: int
     mean_weight: float
-    clusters: pl.Series | None  # the values of `cluster`
 
     @classmethod
     def of(
@@ -108,7 +106,6 @@ class Reading:
             5 if len(places) <= 10_000 else 3,
             int(np.clip(_ROWS_OF_DEALINGS // session.people.rows, 1, _MOST_DEALINGS)),
             float(weights.mean()) or 1.0,
-            session.table.columns[spec.cluster].levels.values if spec.cluster else None,
         )
         found = Rows(
             sample.matrix,
@@ -139,9 +136,8 @@ class Reading:
 
     def _total(self, task: Callable[[Rows], Totals], piece: Piece) -> Totals:
         (inputs, hashes), people = piece.hashed(self.target), piece.session.people
-        picks, name, clusters = Picks(self.picked), piece.session.spec.cluster, inputs.people
-        if name and self.clusters is not None:
-            clusters = levels_among(self.clusters, piece.session.table.columns[name])
+        picks, name = Picks(self.picked), piece.session.spec.cluster
+        clusters = hashed_values(piece.session.table, name) if name else inputs.people
 
         copies_of_seat = np.bincount(self.seats)
 
@@ -200,7 +196,8 @@ def _target(session: Session, names: Sequence[str], codes: set[str]) -> Target:
     names = list(dict.fromkeys([*names, *decisions, *spec.group_columns, *spec.weighing]))
     known: dict[str, Any] = {
         name: KnownColumn.of(columns[name], is_code=True)
-        for name in filter(None, [*codes & {*names}, spec.person])
+        for name in names
+        if name in codes or name == spec.person
     }
     plain = Inputs.of(session.table, replace(spec, person=None), {*names} - codes).known
     return Target(tuple(names), None, known={own.name: own for own in plain} | known)

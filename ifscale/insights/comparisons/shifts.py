@@ -1,12 +1,11 @@
 """Sets the audited rows' decisions beside what their population would have given such cases."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from ifscale.insights.comparisons.adjustment import Adjustment, Batch, Question, adjust
 from ifscale.insights.comparisons.answer import Record
@@ -29,11 +28,11 @@ from ifscale.insights.comparisons.rows import (
 )
 from ifscale.insights.comparisons.units import Trial, judged, unclear
 from ifscale.model.crossfit import everyone
-from ifscale.model.inputs import Inputs, Known
+from ifscale.model.inputs import Inputs, Known, hashed_values
 from ifscale.pipeline.executor import Executor, Piece
-from ifscale.runtime.arrays import Doubles, Longs
-from ifscale.similarity.known import levels_among
-from ifscale.table.groups import Grouping
+from ifscale.pipeline.session import Session
+from ifscale.runtime.arrays import Doubles
+from ifscale.spec.model import Decision
 
 _FEWEST_ROWS = 50
 _BUCKETS, _FEWEST_BUCKETS = 1 << 16, 64
@@ -73,9 +72,7 @@ def fit_history(executor: Executor) -> History | None:
     usual = [
         Usual(column, value, at, excess)
         for at, figure in enumerate(reading.figures)
-        for number, group, column, value, rows in _cells(
-            session.people.groupings, session.people.rows
-        )
+        for number, group, column, value, rows in _cells(session)
         if rows >= spec.min_group_size
         and (excess := totals[at, number].estimate(group, is_rate=figure.is_rate))
     ]
@@ -85,12 +82,10 @@ def fit_history(executor: Executor) -> History | None:
     return History(known, decisions, reading.figures, model, reading.folds, usual)
 
 
-def _cells(
-    groupings: Sequence[Grouping], rows: int
-) -> Iterator[tuple[int, int, str | None, str | None, int]]:
+def _cells(session: Session) -> Iterator[tuple[int, int, str | None, str | None, int]]:
     """Everybody and then each group: its tally and its cell there, its names, and its rows."""
-    yield 0, 0, None, None, rows
-    for number, grouping in enumerate(groupings, 1):
+    yield 0, 0, None, None, session.people.rows
+    for number, grouping in enumerate(session.people.groupings, 1):
         for group, (label, size) in enumerate(zip(grouping.labels, grouping.sizes, strict=True)):
             yield number, group, grouping.name, label, round(size)
 
@@ -120,109 +115,70 @@ def _tally_own(model: Adjustment, rows: Rows) -> Totals:
     return reduce(added, each)
 
 
-def _tally_other(
-    history: History, figures: list[int], clusters: pl.Series | None, piece: Piece
-) -> Totals:
+def _tally_other(history: History, figures: list[int], piece: Piece) -> Totals:
     """Each fold's model predicts every row, since they differ by about the model's error."""
-    session, people, known = (
-        piece.session,
-        piece.session.people,
-        {own.name: own for own in history.known},
-    )
-    inputs, numbers = (
-        Inputs(session.table, known, (), None, known),
-        _cluster_numbers(piece, clusters),
-    )
+    table, spec, people = piece.session.table, piece.session.spec, piece.session.people
+    known, cluster = {own.name: own for own in history.known}, spec.cluster or spec.person
+    inputs = Inputs(table, known, (), None, known)
+    clusters = hashed_values(table, cluster) if cluster else None
 
     def of_batch(matrix: Doubles, span: slice) -> Iterator[Totals]:
-        members = [members_of(grouping, span) for grouping in people.groupings]
-        weights = np.ones(len(matrix)) if people.weights is None else people.weights[span]
-        nothing, first = (
-            [np.zeros(len(matrix))] * len(history.figures),
-            np.zeros((1, len(matrix)), np.int64),
-        )
+        members, zeros = [members_of(own, span) for own in people.groupings], np.zeros(len(matrix))
+        weights = zeros + 1 if people.weights is None else people.weights[span]
         rows = Rows(
-            matrix, nothing, members, weights, first, None if numbers is None else numbers[span]
+            matrix, [zeros] * len(history.figures), members, weights, zeros[None].astype(int)
         )
-        folds = [
-            Batch(history.model, rows._replace(fits=first + fold)) for fold in range(history.folds)
-        ]
-        columns = (
-            own.values for outcome in people.outcomes for own, _ in outcome.take(span).compared()
-        )
-        for at, values in zip(figures, columns, strict=True):
-            figure, expected = (
-                history.figures[at],
-                -np.array([own.of_figure(at).values for own in folds]),
-            )
-            yield _tallies(
-                folds[0], at, (values - figure.centre) / figure.unit, expected.mean(axis=0)
-            )
-            by_group = enumerate([everyone(len(matrix)), *members])
-            yield {
-                ("folds", at, number): own.T @ (weights * expected).T for number, own in by_group
-            }
+        if clusters is not None:
+            alone = np.abs(np.nansum(matrix, axis=1)).view(np.int64) // 3  # any number of its own
+            rows = rows._replace(clusters=np.where(clusters[span] < 0, alone, clusters[span]))
+        fits = (rows._replace(fits=rows.fits + fold) for fold in range(history.folds))
+        folds = [Batch(history.model, own) for own in fits]
+        compared = (own for outcome in people.outcomes for own, _ in outcome.take(span).compared())
+        for at, outcome in zip(figures, compared, strict=True):
+            values = (outcome.values - history.figures[at].centre) / history.figures[at].unit
+            expected = -np.array([own.of_figure(at).values for own in folds])  # left of nothing
+            yield _tallies(folds[0], at, values, expected.mean(axis=0))
+            for number, own in enumerate([everyone(len(matrix)), *members]):
+                yield {("folds", at, number): own.T @ (weights * expected).T}
 
     def of_chunk(chunk: int) -> Totals:
-        return reduce(
-            added, (part for batch in batches(inputs, chunk) for part in of_batch(*batch)), {}
-        )
+        parts = (part for batch in batches(inputs, chunk) for part in of_batch(*batch))
+        return reduce(added, parts, {})
 
     return reduce(added, piece.workers.stream(of_chunk, range(len(inputs.spans))), {})
 
 
-def _cluster_numbers(piece: Piece, clusters: pl.Series | None) -> Longs | None:
-    spec, table = piece.session.spec, piece.session.table
-    if clusters is None:
-        return None
-    numbers = levels_among(clusters, table.columns[spec.cluster or spec.person or ""]).astype(
-        np.int64
-    )
-    if spec.cluster or not clusters.has_nulls():
-        return numbers
-    inputs = piece.session.inputs(spec.modelled)  # a row without a person stands alone
-    hashes = inputs.hashes(piece.session.people.outcomes[0].values, piece.workers)
-    return np.where(numbers == len(clusters) - 1, (hashes >> 20).astype(np.int64), numbers)
-
-
 def find_shifts(executor: Executor, history: History) -> list[Record]:
-    session, spec, trials = executor.session, executor.spec, []
-    rules = {decision.column: decision for decision in spec.decisions}
+    rules = {decision.column: decision for decision in executor.spec.decisions}
     figures = [at for name in rules for at, own in enumerate(history.decisions) if own == name]
-    name = spec.cluster or spec.person
-    clusters = session.table.columns[name].levels.values if name else None
-    task = partial(_tally_other, history, figures, clusters)
+    task = partial(_tally_other, history, figures)
     totals = reduce(added, executor.each("compare", "Comparing with the population", task))
-    usual = {own[:3]: own.excess for own in history.usual}
-    for at in figures:
-        figure, rule, everybody = (
-            history.figures[at],
-            rules[history.decisions[at]],
-            totals[at, 0].at(),
-        )
-        margin = usual_margin(everybody.base / everybody.b, figure.unit, is_rate=figure.is_rate)
-        margin = margin if rule.margin is None else rule.margin
-        for number, group, column, value, rows in _cells(
-            session.people.groupings, session.people.rows
-        ):
-            names: dict[str, Any] = {
-                "decision_column": rule.column,
-                "decision_class": figure.decision_class,
-            }
-            names |= {"column": column, "value": value, "group": None, "rows": rows}
-            tally, then = totals[at, number], usual.get((column, value, at))
-            if rows < spec.min_group_size:
-                trials.append(Trial(names, margin, reason=too_few("It", spec.min_group_size)))
-            elif estimate := tally.estimate(group, is_rate=figure.is_rate):
-                sums, excess = (
-                    tally.at(group),
-                    then or usual.get((None, None, at), Estimate(0, 0, 0)),
-                )
-                error = (history.folds - 1) * np.var(totals["folds", at, number][group] / sums.b)
-                estimate = estimate.plus(-excess.value, excess.variance + error).times(figure.unit)
-                observed = figure.centre + figure.unit * (sums.a + sums.base) / sums.b
-                overrules = {} if then else {"found": unclear(_NO_HISTORY)}
-                trials.append(Trial(names, margin, observed, estimate, overrules=overrules))
-            else:
-                trials.append(Trial(names, margin, reason=TOO_FEW_CLUSTERS))
-    return judged(trials)
+    each = (
+        _trials(executor.session, history, totals, at, rules[history.decisions[at]])
+        for at in figures
+    )
+    return judged([trial for trials in each for trial in trials])
+
+
+def _trials(
+    session: Session, history: History, totals: Totals, at: int, rule: Decision
+) -> Iterator[Trial]:
+    figure, everybody, least = history.figures[at], totals[at, 0].at(), session.spec.min_group_size
+    margin = usual_margin(everybody.base / everybody.b, figure.unit, is_rate=figure.is_rate)
+    margin = margin if rule.margin is None else rule.margin
+    usual = {(own.column, own.value): own.excess for own in history.usual if own.figure == at}
+    for number, group, column, value, rows in _cells(session):
+        names: Record = {"decision_column": rule.column, "decision_class": figure.decision_class}
+        names |= {"column": column, "value": value, "group": None, "rows": rows}
+        if rows < least:
+            yield Trial(names, margin, reason=too_few("It", least))
+        elif estimate := totals[at, number].estimate(group, is_rate=figure.is_rate):
+            excess = usual.get((column, value)) or usual.get((None, None), Estimate(0, 0, 0))
+            sums = totals[at, number].at(group)
+            error = (history.folds - 1) * np.var(totals["folds", at, number][group] / sums.b)
+            estimate = estimate.plus(-excess.value, excess.variance + error).times(figure.unit)
+            observed = figure.centre + figure.unit * (sums.a + sums.base) / sums.b
+            overrules = {} if (column, value) in usual else {"found": unclear(_NO_HISTORY)}
+            yield Trial(names, margin, observed, estimate, overrules=overrules)
+        else:
+            yield Trial(names, margin, reason=TOO_FEW_CLUSTERS)
