@@ -47,6 +47,14 @@ def shrink_chunks(monkeypatch):
     return shrink
 
 
+@pytest.fixture(scope="module")
+def smooth_adjustments():
+    """Gaps, units and shifts are adjusted without trees, which would take seconds an audit."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("ifscale.model.crossfit._FEWEST_FOR_TREES", sys.maxsize)
+        yield
+
+
 @pytest.fixture
 def loans():
     from ifscale.sources.demo import loan_applications

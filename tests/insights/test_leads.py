@@ -7,6 +7,8 @@ import ifscale
 from bench import planted
 from bench.leads import CHANCES, near, salaries
 
+pytestmark = pytest.mark.usefixtures("smooth_adjustments")
+
 ROLES = {"decision": "decision", "id": "id", "groups": "group", "carry": "branch"}
 
 

@@ -6,6 +6,8 @@ from polars.testing import assert_frame_equal
 import ifscale
 from tests import naive
 
+pytestmark = pytest.mark.usefixtures("smooth_adjustments")
+
 GRADES = ["c", "b", "a"]
 SETTINGS = {
     "decision": "approved",

@@ -12,6 +12,8 @@ from ifscale.neighbours import sieves, walk
 from tests import naive
 from tests.pipeline.test_against_naive import assert_matches
 
+pytestmark = pytest.mark.usefixtures("smooth_adjustments")
+
 
 @pytest.fixture
 def each_sieve(monkeypatch):

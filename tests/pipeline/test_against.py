@@ -20,6 +20,8 @@ from tests import naive
 from tests.pipeline.test_against_naive import assert_same_records, published_row, row_records
 from tests.similarity.test_outside_rows import tables
 
+pytestmark = pytest.mark.usefixtures("smooth_adjustments")
+
 FEATURES = ["product", "purpose", "credit_score", "ltv", "dti", "late_payments"]
 ROLES = {"decision": "decision", "id": "id", "features": FEATURES}
 
@@ -123,7 +125,8 @@ def test_a_saved_population_gives_what_its_table_does(history, today, saved, tmp
     assert "population of 3,000 rows" in shown.stdout
     stored = ifscale.load(tmp_path / "o")
     assert stored.rows.drop("carry_branch").collect().equals(direct.rows.collect())
-    assert stored.summary["groups"] == direct.summary["groups"]
+    for section in ("groups", "shifts"):
+        assert stored.summary[section] == direct.summary[section] != []
     assert stored.metrics["leads"].item() > 0
     assert stored.explain(worst=5).cases == direct.explain(worst=5).cases
     assert stored.review().drop("branch").equals(direct.review())

@@ -7,9 +7,11 @@ from polars.testing import assert_frame_equal
 import ifscale
 from bench.planted import bank, plant
 
+pytestmark = pytest.mark.usefixtures("smooth_adjustments")
+
 FEATURES = ["product", "credit_score", "ltv", "dti"]
 RULES = {"decision": {}, "apr": {"decision_type": "amount", "within": 0.25, "lead_below": 0.02}}
-SECTIONS = ("metrics", "groups", "distributions", "hot_spots", "models")
+SECTIONS = ("metrics", "groups", "distributions", "hot_spots", "models", "shifts")
 
 
 def roles(*decisions):

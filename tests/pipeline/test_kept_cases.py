@@ -8,6 +8,8 @@ import ifscale
 from ifscale import DataError, Population
 from tests.pipeline.test_against import ROLES, book
 
+pytestmark = pytest.mark.usefixtures("smooth_adjustments")
+
 
 @pytest.mark.parametrize(
     ("ids", "options"),

@@ -10,6 +10,8 @@ from polars.testing import assert_frame_equal
 import ifscale
 from bench import planted
 
+pytestmark = pytest.mark.usefixtures("smooth_adjustments")
+
 FEATURES = ["product", "credit_score", "ltv", "dti", "late_payments"]
 ROLES = {"decision": "decision", "features": FEATURES, "carry": "id"}
 FIGURES = ["row", "consistency", "kth_distance", "expected", "lead"]

@@ -23,12 +23,16 @@ def audit(table, **options):
     [
         pd.Categorical(STEPS),
         pd.cut(STEPS, [-1, 0, 1, 9, 10]),
-        pd.period_range("2025-01", periods=4, freq="M"),
     ],
 )
 def test_pandas_categories_are_categories(column):
     result = audit(pd.DataFrame({"": column, "d": DECISIONS}))
     assert result.metrics["consistency"][0] == pytest.approx(1 / 3)
+
+
+def test_pandas_months_keep_their_order():
+    months = pd.PeriodIndex([f"2025-{1 + step:02}" for step in STEPS], freq="M")
+    assert audit(pd.DataFrame({"": months, "d": DECISIONS})).metrics["consistency"][0] == 1
 
 
 @pytest.mark.parametrize(

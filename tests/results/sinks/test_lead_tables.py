@@ -4,6 +4,8 @@ import pytest
 import ifscale
 from bench.planted import bank, features, plant
 
+pytestmark = pytest.mark.usefixtures("smooth_adjustments")
+
 METRICS = ["leads", "lead_rate", "lead_rate_positive", "lead_rate_negative", "explained_flags"]
 TABLE = plant(bank(6000), "branch").with_columns(
     pl.col("branch").replace("b07", None), second="decision"

@@ -1,7 +1,10 @@
 import polars as pl
+import pytest
 
 import ifscale
 from bench.planted import bank
+
+pytestmark = pytest.mark.usefixtures("smooth_adjustments")
 
 DECISIONS = {"apr": {"decision_type": "amount"}, "outcome": {"decision_type": "classes"}}
 SETTINGS = {"id": "id", "features": ["credit_score", "ltv", "dti"], "reference": "group=A"}
