@@ -71,7 +71,7 @@ SHAPES: dict[str, Callable[[Generator, int], Columns]] = {
 OPTIONS: dict[str, dict[str, Any]] = {
     "many_texts": {},
     "hamming_money": {"similarity": "hamming"},
-    "sentinel": {},
+    "sentinel": {"missing": {"ratio": []}},
     "outlier": {},
     "saturated": {},
     "heavy_weight": {"weights": {"branch": 1e6}},

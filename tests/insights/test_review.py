@@ -16,6 +16,7 @@ SETTINGS = {
     "groups": "sex",
     "carry": "branch",
     "leads": True,
+    "lead_below": 0.2,
     "favourable": "positive",
     "ordered": {"grade": GRADES},
     "better": {"score": "high", "debt": "low", "grade": "high"},

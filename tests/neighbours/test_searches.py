@@ -44,7 +44,7 @@ def coded_table(rows, seed=0):
         f"c{j}": rng.integers(0, levels, rows) for j, levels in enumerate([2, 3, 3, 4, 9, 120])
     }
     codes["rare"] = np.where(rng.random(rows) < 0.3, 0, np.arange(rows) * 5 // 6 % 700)
-    table = pl.DataFrame(codes).cast(pl.String)
+    table = pl.DataFrame(codes).select(pl.format("v{}", name).alias(name) for name in codes)
     table = table.with_columns(
         age=rng.integers(18, 40, rows), pay=rng.lognormal(0, 2, rows).round(1)
     )
@@ -92,6 +92,7 @@ def test_every_sieve_agrees_with_the_tree_over_many_blocks(name, is_against, eac
         assert_frame_equal(rows, plain, check_exact=True)
 
 
+@pytest.mark.slow
 def test_a_saved_population_keeps_its_sieve_and_its_answers(each_sieve, tmp_path):
     past, today = coded_table(3_000), coded_table(200, seed=1)
     folders = (tmp_path / str(number) for number in range(99))

@@ -26,7 +26,10 @@ def check(columns, *, distance="gower", ties="share", sample=150, **options):
     rng = np.random.default_rng(1)
     table = table.with_columns(decision=rng.random(table.height) < 0.6)
 
-    result = ifscale.audit(table, decision="decision", similarity=distance, ties=ties, **options)
+    literal = {"features": features, "person": "", "missing": {name: [] for name in features}}
+    result = ifscale.audit(
+        table, decision="decision", similarity=distance, ties=ties, **literal, **options
+    )
     rows = result.rows.collect()
     reference = BruteForce(table, features, distance=distance, **options)
     sampled = rng.choice(table.height, sample, replace=False)
@@ -37,7 +40,11 @@ def check(columns, *, distance="gower", ties="share", sample=150, **options):
 
 
 def labels(codes):
-    return pl.Series(codes).cast(pl.String)
+    return "v" + digits(codes)
+
+
+def digits(numbers):
+    return pl.Series(numbers).cast(pl.String)
 
 
 def test_a_category_with_a_million_values(rng):
@@ -151,8 +158,8 @@ FROM_STEPS = {
     "nanoseconds": lambda steps: (steps + NANOSECONDS_TO_2025).cast(pl.Datetime("ns")),
     "zoned": lambda steps: (steps * 3_600_000).cast(pl.Datetime("ms", "Europe/London")),
     "duration": lambda steps: (steps - 2**61).cast(pl.Duration("ns")),
-    "cents": lambda steps: ("0." + labels(steps % 100).str.zfill(2)).cast(pl.Decimal(9, 2)),
-    "long decimal": lambda steps: (f"{10**25}." + labels(steps + 100)).cast(pl.Decimal(38, 3)),
+    "cents": lambda steps: ("0." + digits(steps % 100).str.zfill(2)).cast(pl.Decimal(9, 2)),
+    "long decimal": lambda steps: (f"{10**25}." + digits(steps + 100)).cast(pl.Decimal(38, 3)),
     "above 2^60": lambda steps: steps + 2**60,
     "lowest int64": lambda steps: steps + -(2**63),
     "highest uint64": lambda steps: steps.cast(pl.UInt64) + (2**64 - 300),

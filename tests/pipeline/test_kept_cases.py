@@ -21,7 +21,12 @@ pytestmark = pytest.mark.usefixtures("smooth_adjustments")
 )
 def test_a_replaced_population_changes_no_case(tmp_path, monkeypatch, ids, options):
     monkeypatch.setattr("ifscale.insights.kept_cases._NEIGHBOURS_A_PART", 300)
-    roles = ROLES | {"id": ids, "leads": True, "similarity": ["gower", "euclidean"]}
+    roles = ROLES | {
+        "id": ids,
+        "leads": True,
+        "lead_below": 0.2,
+        "similarity": ["gower", "euclidean"],
+    }
     folder, day = tmp_path / "population", tmp_path / "day.parquet"
     Population.build(book(2000, 0), **roles, out=folder)
     book(400, 1, first=1990).write_parquet(day)

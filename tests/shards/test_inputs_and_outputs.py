@@ -163,7 +163,7 @@ def test_a_fault_is_worded_as_on_one_machine(loans, tmp_path, change, settings):
     ("settings", "name"),
     [
         ({"mode": "sample"}, 'mode="sample"'),
-        ({"reference": "sex=female", "neighbours": True}, "reference=.*neighbours="),
+        ({"drivers": True, "neighbours": True}, "drivers=.*neighbours="),
         ({"engine": "local"}, "needs the spark engine"),
     ],
 )
