@@ -104,7 +104,9 @@ class Metric(NamedTuple):
     uses: Use = Use.GATE
     direction: int = 0  # 1 if more is better, -1 if less is
     needs: Need = NOTHING
-    section: Literal["metrics", "robustness", "comparisons", "units", "shifts"] = "metrics"
+    section: Literal["metrics", "robustness", "comparisons", "units", "shifts", "findings"] = (
+        "metrics"
+    )
     key: str = ""  # its field in those records, if that has another name
     counts_found: bool = False  # it is the number of those records whose status is found
     of_neighbours: bool = False  # a gap that only the rows searched enter, and no group_shares
@@ -124,6 +126,7 @@ _OF_PAIRS: dict[str, Any] = {"needs": _PAIR, "section": "robustness", "by_group"
 _OF_GAPS: dict[str, Any] = {"needs": REFERENCE, "section": "comparisons"}
 _OF_NEIGHBOURS: dict[str, Any] = _OF_GAPS | {"of_neighbours": True}
 _OF_SHIFTS: dict[str, Any] = {"needs": AGAINST, "section": "shifts"}
+_OF_FINDINGS: dict[str, Any] = {"needs": FINDINGS, "section": "findings"}
 _FOUND: dict[str, Any] = {"key": "status", "counts_found": True}
 
 _ALL = (
@@ -171,7 +174,7 @@ _ALL = (
     Metric("affected", "Affected", "amount", counts_flags=True, **_OF_GAPS),
     Metric("overlap", "Overlap", "score", **_OF_GAPS),
     Metric("detectable", "Smallest detectable gap", "points", **_OF_GAPS),
-    Metric("findings", "Findings", "count", needs=FINDINGS, by_group=False, **_FOUND),
+    Metric("findings", "Findings", "count", by_group=False, **_OF_FINDINGS, **_FOUND),
     Metric("units_found", "Units found", "count", needs=CARRY, section="units", **_FOUND),
     Metric("shifts_found", "Shifts found", "count", by_group=False, **_OF_SHIFTS, **_FOUND),
     Metric("shift", "Shift", "points", key="difference", **_OF_SHIFTS),

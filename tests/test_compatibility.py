@@ -18,7 +18,7 @@ FROZEN = Path(__file__).parent / "fixtures" / "format-1"
 RELEASE = FROZEN.with_name("release-0.1.0")
 SECTIONS = ["metrics", "robustness", "groups", "disparities", "distributions", "changes", "gates"]
 # These come from a fitted surrogate, which a later version may improve.
-FITTED = {"blind_gap", "adjusted_gap", "interval", "disparity"}
+FITTED = {"blind_gap", "adjusted_gap", "interval", "disparity", "status", "affected"}
 PROSE = {"reason", "sentence"}
 
 

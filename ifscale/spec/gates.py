@@ -56,7 +56,7 @@ class Gate:
         if self.disparity:
             return "disparities"
         section = METRICS[self.metric].section
-        if METRICS[self.metric].counts_found or section == "units":
+        if METRICS[self.metric].counts_found or section in ("units", "findings"):
             return "tallies"
         return "groups" if section == "metrics" and self.group is not None else section
 

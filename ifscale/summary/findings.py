@@ -242,8 +242,9 @@ def _accounted(terms: Terms, record: Comparison, parts: list[Contribution]) -> s
 def _moved(summary: Summary, terms: Terms, record: Comparison, parts: list[Contribution]) -> str:
     """A gap that a postcode or a branch accounts for is moved, and not justified."""
     carried = summary["spec"].get("carry", ())
+    least = max(_STANDS_IN, 2.5 / max(1, record["rows"]) ** 0.5)  # what chance gives a small group
     for part in parts:
-        name, stands_in = part["feature"], (part["stands_in"] or 0) >= _STANDS_IN
+        name, stands_in = part["feature"], (part["stands_in"] or 0) >= least
         if abs(part["contribution"]) > (record.get("margin") or 0) and (
             stands_in or name in carried
         ):

@@ -12,7 +12,7 @@ from tests.generate import FILES, SETTINGS
 DOCS = SETTINGS.parent
 README = DOCS.parent / "README.md"
 PAGES = [README, *sorted(DOCS.glob("*.md"))]
-NOT_SETTINGS = {"spec", "as_json", "quiet", "debug", "log_format", "help_all"}
+NOT_SETTINGS = {"spec", "as_json", "quiet", "verbose", "debug", "log_format", "help_all"}
 WITHOUT_FLAG = {"format", "decisions", "gate", "recode"}
 
 
