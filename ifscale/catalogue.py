@@ -191,5 +191,5 @@ def shown_in(use: Use, records: Sequence[Mapping[str, object]]) -> list[str]:
     return [
         name
         for name in names_for(use)
-        if METRICS[name].needs is NOTHING or any(one.get(name) is not None for one in records)
+        if METRICS[name].needs is NOTHING or any(record.get(name) is not None for record in records)
     ]

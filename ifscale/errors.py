@@ -14,7 +14,9 @@ class IfscaleError(Exception):
     _key: str | None = None
 
     def __init__(self, *args: object) -> None:
-        super().__init__(*(inert(one) if isinstance(one, str) else one for one in args))
+        super().__init__(
+            *(inert(argument) if isinstance(argument, str) else argument for argument in args)
+        )
 
     def reworded(self, text: str) -> Self:
         """The same kind of error, with a text built on this one's, whose lines it keeps."""

@@ -54,8 +54,8 @@ def redact(value: T) -> T:
         found = _masked(_mask_uris(value), set(_remembered)) if _remembered else _mask_uris(value)
     elif isinstance(value, Mapping):
         found = {
-            key: MASK if isinstance(one, str) and is_secret_name(str(key)) else redact(one)
-            for key, one in value.items()
+            key: MASK if isinstance(item, str) and is_secret_name(str(key)) else redact(item)
+            for key, item in value.items()
         }
     elif isinstance(value, list | tuple):
         found = (list if isinstance(value, list) else tuple)(map(redact, value))
@@ -80,7 +80,7 @@ def is_secret_option(name: str) -> bool:
 
 def remember(*secrets: str) -> None:
     """Mask these from now on, wherever they turn up."""
-    _remembered.update(one for one in secrets if len(one) >= _LEAST_MASKED_ANYWHERE)
+    _remembered.update(secret for secret in secrets if len(secret) >= _LEAST_MASKED_ANYWHERE)
 
 
 def remember_environment(variables: Mapping[str, str], prefixes: tuple[str, ...]) -> None:

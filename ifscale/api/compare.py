@@ -164,10 +164,12 @@ class _Race:
             rows.append(some)
             for case, scores in score_cases(spec, self.people, some, found).items():
                 pieces[case].append(scores.consistency.copy())
-        return np.concatenate(rows), {case: np.concatenate(one) for case, one in pieces.items()}
+        return np.concatenate(rows), {case: np.concatenate(piece) for case, piece in pieces.items()}
 
     def _metrics_at(self, rows: Array, answers: Answers, case: Case) -> Record:
         spec, people = self.run.spec, self.people
-        scored = score_cases(spec, people, rows, [one.of_rows(rows) for one in answers.everyone])
+        scored = score_cases(
+            spec, people, rows, [answer.of_rows(rows) for answer in answers.everyone]
+        )
         totals = reduce_scores(spec, people, rows, scored).totals[case][0]
         return totals.pooled().finish(spec.penalty, 0, people.rows)

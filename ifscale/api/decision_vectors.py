@@ -29,8 +29,8 @@ def as_frame(array: Any) -> pl.DataFrame:
     """The columns are x0, x1 and so on, as in scikit-learn."""
     if array.ndim != 2:
         raise DataError("X must be a pandas or Polars frame, or a dense array of two dimensions.")
-    columns = (one.tolist() if array.dtype == object else one for one in array.T)
-    return pl.DataFrame({f"x{place}": one for place, one in enumerate(columns)}, strict=False)
+    columns = (values.tolist() if array.dtype == object else values for values in array.T)
+    return pl.DataFrame({f"x{place}": column for place, column in enumerate(columns)}, strict=False)
 
 
 def read_candidates(
@@ -46,7 +46,8 @@ def read_candidates(
     rules.check("loaded", Spec((rule,), ()))
     columns = (_column(str(name), vector, rows, workers) for name, vector in named.items())
     return {
-        one.name: read_decision(one, replace(rule, column=one.name), _ADVICE) for one in columns
+        column.name: read_decision(column, replace(rule, column=column.name), _ADVICE)
+        for column in columns
     }
 
 

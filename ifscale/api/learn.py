@@ -99,16 +99,18 @@ def _lines(
         "check that each feature below may count. Then run: ifscale audit --spec THIS_FILE"
     )
     yield "# Paths are relative to this file.\n#\n# Features by influence:"
-    for one in learned.features:
-        yield comment(f"  {one.share:6.1%}  {one.name}")
+    for feature in learned.features:
+        yield comment(f"  {feature.share:6.1%}  {feature.name}")
     for warning in warnings:
         yield "#"
         yield from _paragraph(f"Warning: {warning}")
     yield f"\nformat = {FORMAT}"
-    kept = {key: one for key, one in keys.items() if key not in _RELEARNED and one is not None}
+    kept = {
+        key: value for key, value in keys.items() if key not in _RELEARNED and value is not None
+    }
     if "gate" in kept:  # there is one similarity now
-        gates = values.several(lambda _, one: one, repeats=True)("gate", kept["gate"])
-        kept["gate"] = [{k: v for k, v in one.items() if k != "similarity"} for one in gates]
+        gates = values.several(lambda _, value: value, repeats=True)("gate", kept["gate"])
+        kept["gate"] = [{k: v for k, v in gate.items() if k != "similarity"} for gate in gates]
     if not spec.input:
         yield '# input = "PATH"'
         kept.pop("input", None)
@@ -138,14 +140,14 @@ def _lines(
         "A scale has [value, position] points, or a position for each category. A step in position "
         "follows the step in the decision, up or down, and a weight is the whole way."
     )
-    for one in (one for one in learned.features if one.weight > TOKEN_WEIGHT):
+    for feature in (feature for feature in learned.features if feature.weight > TOKEN_WEIGHT):
         yield ""
-        yield from setting(f"weights.{toml_key(one.name)}", one.weight)
-        if one.scale is not None and one.name not in stepped:
-            yield from setting(f"scale.{toml_key(one.name)}", one.scale)
-    if idle := [one for one in learned.features if one.weight <= TOKEN_WEIGHT]:
+        yield from setting(f"weights.{toml_key(feature.name)}", feature.weight)
+        if feature.scale is not None and feature.name not in stepped:
+            yield from setting(f"scale.{toml_key(feature.name)}", feature.scale)
+    if idle := [feature for feature in learned.features if feature.weight <= TOKEN_WEIGHT]:
         yield "\n# No clear influence. A weight of 0 would hide a feature from leads too."
-        yield from (f"weights.{toml_key(one.name)} = {one.weight}" for one in idle)
+        yield from (f"weights.{toml_key(feature.name)} = {feature.weight}" for feature in idle)
     yield "\n# A similarity can be chosen to flatter. To audit under the plain one too, and see how"
     yield "# many flags depend on the choice (SRIC), remove the # from the next line."
     yield "# [similarity.plain]"

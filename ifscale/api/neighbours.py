@@ -70,11 +70,13 @@ def _without_roles(spec: Spec, columns: list[str], *, excludes_any: bool) -> Spe
     spec = Headings(columns).fit_spec(spec)
     audited = resolve(spec, columns, Problems()).similarities  # `prepare` tells what matters
     similarities = tuple(
-        replace(one, features=one.features or found.features)
-        for one, found in zip(spec.similarities, audited, strict=True)
+        replace(similarity, features=similarity.features or found.features)
+        for similarity, found in zip(spec.similarities, audited, strict=True)
     )
     exclude = tuple(name for name in spec.exclude if name in columns or not excludes_any)
-    if not all(one.features for one in similarities):  # which would otherwise mean all columns
+    if not all(
+        similarity.features for similarity in similarities
+    ):  # which would otherwise mean all columns
         exclude = tuple(columns)
     kept = {key: getattr(spec, key) for key in ("match", "person", "k", "delta", "penalty", "ties")}
     return Spec(
@@ -107,7 +109,7 @@ class Neighbours:
             self._match = [table.columns[name] for name in session.spec.match]
             searcher = Searcher(workers, quiet)
             indexed = searcher.indexed(table, session.spaces, people.summands, "share")
-            self._indexes = [KeptIndex(one.population) for one in indexed]
+            self._indexes = [KeptIndex(index.population) for index in indexed]
         self._averaging: Averaging | None = None
         self.rows = people.rows
         self.warnings = with_keywords(quiet.cautions)

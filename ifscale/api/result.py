@@ -227,7 +227,10 @@ class Result:
     def save(self, path: PathLike) -> None:
         """Write the result to a folder that is new, empty or holds an earlier audit."""
         with open_destination(values.path("path", path), access=self._access) as destination:
-            places = {name: destination.add(name, one) for name, one in self._files.items()}
+            places = {
+                name: destination.add(name, stored_file)
+                for name, stored_file in self._files.items()
+            }
             files = self._files  # checked again, since copying takes time
             destination.commit(self.summary.copy())
         if any(_same_file(files.get(name), place) for name, place in places.items()):

@@ -92,7 +92,7 @@ def _neighbours_of(features: Any, settings: dict[str, Any]) -> Neighbours:
         _folds.pop(key, None)
         _folds[key] = neighbours
         while len(_folds) > 1 and (
-            len(_folds) > _MOST_FOLDS or sum(one.rows for one in _folds.values()) > _MOST_ROWS
+            len(_folds) > _MOST_FOLDS or sum(fold.rows for fold in _folds.values()) > _MOST_ROWS
         ):
             del _folds[next(iter(_folds))]
     return neighbours

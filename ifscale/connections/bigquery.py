@@ -97,7 +97,9 @@ class Connection:
 
         job = self._start(sql, values)
         rows, table = self._finish(job), job.destination.to_bqstorage()
-        retries, errors = (_imported(f"google.api_core.{one}") for one in ("retry", "exceptions"))
+        retries, errors = (
+            _imported(f"google.api_core.{module}") for module in ("retry", "exceptions")
+        )
         retry = retries.Retry(retries.if_transient_error, timeout=self._patience)
         try:
             session = self._storage.create_read_session(
@@ -201,7 +203,9 @@ def _may_run_again(error: Exception) -> bool:
     """Whether the fault may pass. The client starts a job again only once it has failed."""
     if isinstance(error, _imported("google.api_core.exceptions").RetryError):
         error = error.cause
-    reasons = {one.get("reason") for one in getattr(error, "errors", ()) if isinstance(one, dict)}
+    reasons = {
+        detail.get("reason") for detail in getattr(error, "errors", ()) if isinstance(detail, dict)
+    }
     return bool(reasons & _PASSING_FAULTS) or "due to concurrent update" in str(error)
 
 

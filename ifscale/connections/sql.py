@@ -64,7 +64,7 @@ def is_sql_uri(uri: str) -> bool:
 
 def dialect_of(uri: str) -> Dialect:
     if not is_sql_uri(uri):
-        schemes = ", ".join(dict.fromkeys(f"{one.name}://" for one in DIALECTS.values()))
+        schemes = ", ".join(dict.fromkeys(f"{dialect.name}://" for dialect in DIALECTS.values()))
         # In any other form, such as "host=db password=...", a secret would not be recognised.
         scheme = re.match(r"[\w+:]+://", uri)
         shown = f"{scheme[0]}..." if scheme else "The database's address"

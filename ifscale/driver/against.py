@@ -122,7 +122,9 @@ def of_audited_rows(spec: Spec) -> Spec:
         return spec
     origin, theirs = spec.origin, parameters_in(spec.against_where)
     unused = theirs - parameters_in(origin.where, origin.query)
-    kept = {name: one for name, one in (origin.param or {}).items() if name not in unused}
+    kept = {
+        name: parameter for name, parameter in (origin.param or {}).items() if name not in unused
+    }
     return replace(spec, origin=replace(origin, param=kept or None))
 
 
@@ -135,7 +137,7 @@ def _of_population(spec: Spec) -> Spec:
         if not (table or query):
             raise SpecError("Say which table holds the population, with --against-table.")
     used = parameters_in(spec.against_where, query)
-    param = {name: one for name, one in (origin.param or {}).items() if name in used}
+    param = {name: parameter for name, parameter in (origin.param or {}).items() if name in used}
     reading = replace(spec.reading, input_format=None)
     origin = Origin(table, query, spec.against_where, param or None)
     return replace(spec, input=against, reading=reading, origin=origin)
@@ -145,7 +147,7 @@ def _with_roles_in(spec: Spec, columns: Sequence[str]) -> Spec:
     """The population need not have the columns that only describe the audited rows."""
 
     def has(*names: str) -> bool:
-        return all(one in columns or set(one.split("+")) <= set(columns) for one in names)
+        return all(name in columns or set(name.split("+")) <= set(columns) for name in names)
 
     groups = tuple(group for group in spec.groups if has(*group))
     described = [*spec.groups, *spec.group_shares.values()]
@@ -153,8 +155,8 @@ def _with_roles_in(spec: Spec, columns: Sequence[str]) -> Spec:
         spec,
         id=spec.id if has(*spec.id) else (),
         groups=groups,
-        bands={name: one for name, one in spec.bands.items() if has(name)},
-        group_shares={name: one for name, one in spec.group_shares.items() if has(*one)},
+        bands={name: edges for name, edges in spec.bands.items() if has(name)},
+        group_shares={name: shares for name, shares in spec.group_shares.items() if has(*shares)},
         row_weight=spec.row_weight if spec.row_weight in columns else None,
         cluster=spec.cluster if spec.cluster in columns else None,
         carry=tuple(filter(has, spec.carry)),

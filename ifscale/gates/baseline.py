@@ -80,7 +80,9 @@ class Baseline:
             else decision
             for decision in spec.decisions
         )
-        similarities = tuple(self._with_ranges(one, spec) for one in spec.similarities)
+        similarities = tuple(
+            self._with_ranges(similarity, spec) for similarity in spec.similarities
+        )
         return replace(spec, decisions=tuple(decisions), similarities=similarities)
 
     @property
@@ -116,7 +118,7 @@ class Baseline:
     def fitting(self, columns: Sequence[str]) -> Iterator[None]:
         """Around the read, whose errors would blame the user for ranges that were lent."""
         earlier = self._summary["spec"]["similarity"].values()
-        features = dict.fromkeys(name for one in earlier for name in one["features"])
+        features = dict.fromkeys(name for stored in earlier for name in stored["features"])
         if absent := [name for name in features if name not in columns]:
             raise SpecError(
                 f"The baseline compared rows by {quoted(absent)}, which this input lacks. "
@@ -125,7 +127,7 @@ class Baseline:
         try:
             yield
         except SpecError as error:
-            ranged = dict.fromkeys(name for one in earlier for name in one["ranges"])
+            ranged = dict.fromkeys(name for stored in earlier for name in stored["ranges"])
             if blamed := [name for name in ranged if f"ranges.{name}" in blamed_keys(error)]:
                 raise error.reworded(
                     f"{error} Unless you set it, the range of {quoted(blamed)} is the baseline's: "
@@ -152,7 +154,7 @@ class Baseline:
                 "Make a baseline that has the gate's group or reference.",
             )
         if gate.disparity and gate.group is None:
-            covered = {subject(one)["group"] for one in records}
+            covered = {subject(record)["group"] for record in records}
             if absent := [name for name in labels if name not in covered]:
                 raise refusal(
                     gate,
@@ -201,9 +203,9 @@ class Baseline:
     @cached_property
     def _records(self) -> dict[tuple[object, ...], Gated]:
         return {
-            _identity(name, one): one
+            _identity(name, record): record
             for name in get_args(Section)
-            for one in records_of(name, self._summary)
+            for record in records_of(name, self._summary)
         }
 
     def described(self) -> BaselineRun:

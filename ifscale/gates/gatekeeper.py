@@ -84,7 +84,9 @@ class Gatekeeper:
     def judge(self, summary: Summary) -> None:
         """Add the verdicts to the summary."""
         summary["baseline"] = self._baseline.described() if self._baseline else None
-        summary["gates"] = [one for gate in self._gates for one in self._verdicts(gate, summary)]
+        summary["gates"] = [
+            verdict for gate in self._gates for verdict in self._verdicts(gate, summary)
+        ]
         summary["passed"] = not tripped(summary["gates"], "fail")
 
     def judge_empty(self, summary: Summary) -> None:

@@ -55,8 +55,8 @@ def refusal(gate: Gate, problem: str) -> SpecError:
 def check_settings(gate: Gate, spec: Spec) -> None:
     """The checks that need no data."""
     audited: dict[str, Sequence[object]] = {
-        "decision": [one.column for one in spec.decisions],
-        "similarity": [one.name for one in spec.similarities],
+        "decision": [decision.column for decision in spec.decisions],
+        "similarity": [similarity.name for similarity in spec.similarities],
         "k": spec.k,
     }
     for key, choices in audited.items():
@@ -68,7 +68,11 @@ def check_settings(gate: Gate, spec: Spec) -> None:
         raise refusal(gate, f"has a group, but {gate.metric} is not given by group. Remove it.")
     if not metric.needs.is_met(as_keys(spec)):
         raise refusal(gate, metric.needs.refusal)
-    types = {one.decision_type for one in spec.decisions if gate.decision in (None, one.column)}
+    types = {
+        decision.decision_type
+        for decision in spec.decisions
+        if gate.decision in (None, decision.column)
+    }
     if not any(DECISION_TYPES[name].has(gate.metric) for name in types):
         raise refusal(
             gate, f"is on a figure that no decision of the type {listed(sorted(types))} has."
@@ -94,7 +98,7 @@ def check_groups(gate: Gate, spec: Spec, labels: Labels) -> None:
     if gate.disparity and value is not None:
         raise refusal(gate, f"compares all the groups of a column. Write group = {column!r}.")
     if gate.section == "comparisons":
-        references = [split_reference(one, list(labels)) for one in spec.reference]
+        references = [split_reference(reference, list(labels)) for reference in spec.reference]
         if not (own := [pair for pair in references if column in (None, pair[0])]):
             compared = quoted(dict(references))
             raise refusal(gate, f"is for {column!r}, but the reference is in {compared}.")
@@ -103,7 +107,7 @@ def check_groups(gate: Gate, spec: Spec, labels: Labels) -> None:
         if all(value == reference or len(labels[name]) < 2 for name, reference in own):
             raise refusal(gate, f"needs a group other than the reference, {own[0][1]!r}.")
     if column is not None and value is not None:
-        values = [label(one) for one in labels[column]]
+        values = [label(value) for value in labels[column]]
         if value not in values:
             hint = suggestion(value, values, "Its values are")
             raise refusal(gate, f"is for {value!r}, which no row has in {column!r}. {hint}")
@@ -173,9 +177,9 @@ def _tallies(summary: Summary) -> Iterator[Tally]:
 
 def _groupings(summary: Summary) -> list[Grouping]:
     members: dict[tuple[str, str, int, str], list[Group]] = {}
-    for one in summary["groups"]:
-        key = one["decision_column"], one["similarity"], one["k"], one["column"]
-        members.setdefault(key, []).append(one)
+    for group in summary["groups"]:
+        key = group["decision_column"], group["similarity"], group["k"], group["column"]
+        members.setdefault(key, []).append(group)
     return [
         Grouping(decision_column=decision, similarity=similarity, k=k, grouping=name, members=own)
         for (decision, similarity, k, name), own in members.items()

@@ -96,16 +96,16 @@ def _read_tally(tally: Tally) -> Reading | None:
 def _read_disparity(gate: Gate, record: Grouping, summary: Summary) -> Reading | None:
     assert gate.disparity
     members = _members(gate, record, summary)
-    readings = [one for _, one in members if one]
+    readings = [member for _, member in members if member]
     if len(readings) < max(2, len(members)):  # a group without a value might be the worst
         return None
-    values = [one.value for one in readings if one.value is not None]
+    values = [reading.value for reading in readings if reading.value is not None]
     value = between(min(values), max(values))[gate.disparity] if values[1:] else None
     interval = None
-    if any(one.interval for one in readings):
+    if any(reading.interval for reading in readings):
         # In approx mode an interval is built around a corrected value, which is not kept.
         is_centred = summary["mode"] == "sample"
-        groups = [(one.ends, one.value if is_centred else None) for one in readings]
+        groups = [(reading.ends, reading.value if is_centred else None) for reading in readings]
         if ends := disparity_intervals(groups)[gate.disparity]:
             interval = round(ends[0], _DIGITS), round(ends[1], _DIGITS)
     if value is None and interval is None:
@@ -116,9 +116,9 @@ def _read_disparity(gate: Gate, record: Grouping, summary: Summary) -> Reading |
 
 def _members(gate: Gate, record: Grouping, summary: Summary) -> list[tuple[str, Reading | None]]:
     return [
-        (label(one["value"]), _read_metric(gate.metric, one, summary))
-        for one in record["members"]
-        if not _is_too_small(one, summary)
+        (label(member["value"]), _read_metric(gate.metric, member, summary))
+        for member in record["members"]
+        if not _is_too_small(member, summary)
     ]
 
 
@@ -258,7 +258,9 @@ def _named(record: Benchmark | Finding) -> str:
 def _extremes(gate: Gate, record: Grouping, summary: Summary) -> str:
     """Who is behind a disparity, and who takes no part in it."""
     members, detail = _members(gate, record, summary), ""
-    valued = sorted((one.value, name) for name, one in members if one and one.value is not None)
+    valued = sorted(
+        (reading.value, name) for name, reading in members if reading and reading.value is not None
+    )
     if valued[1:]:
         (low, lowest), (high, highest) = valued[0], valued[-1]
         detail = f"; {gate.metric} runs from {low:.4g} for {lowest!r} to {high:.4g} for {highest!r}"
@@ -283,7 +285,7 @@ def _why_undefined(gate: Gate, record: Gated, summary: Summary) -> str:
     if "grouping" in record:
         if len(members := _members(gate, record, summary)) < 2:
             return f"fewer than two groups reach min_group_size, {least:,}"
-        if lacking := [name for name, one in members if one is None]:
+        if lacking := [name for name, reading in members if reading is None]:
             return f"there is no {gate.metric} for {quoted(lacking)}"
         return f"{gate.metric} is 0 in every group. Use difference({gate.metric})"
     if "counted_by" in record:

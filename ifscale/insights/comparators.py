@@ -47,13 +47,17 @@ class Contrast(NamedTuple):
 def merits(spec: Spec, tables: Sequence[Table]) -> list[Doubles]:
     """For each feature under `better`, a number for each row that is higher where it is better."""
     ordered = {
-        name: order for one in spec.similarities[::-1] for name, order in one.ordered.items()
+        name: order
+        for similarity in spec.similarities[::-1]
+        for name, order in similarity.ordered.items()
     }
     found = []
     for name, direction in spec.better.items():
-        columns = [treated(one.columns[name], Similarity("", ordered=ordered)) for one in tables]
+        columns = [
+            treated(table.columns[name], Similarity("", ordered=ordered)) for table in tables
+        ]
         known = KnownColumn(name, columns[0].dtype, columns[0].extent, None)
-        readers = [(known.numbers(one), len(one.chunks)) for one in columns]
+        readers = [(known.numbers(column), len(column.chunks)) for column in columns]
         values = np.concatenate([read(n) for read, chunks in readers for n in range(chunks)])
         found.append(values if direction == "high" else -values)
     return found

@@ -47,7 +47,7 @@ def find_concentrations(executor: Executor) -> list[Concentration]:
         for name in sorted(set(spec.modelled) - spec.vectors)
         if name in spec.categorical or not is_quantity(features[name].dtype)
     ]
-    tried = sum(int(np.sum(one.levels.counts >= spec.min_group_size)) for one in columns)
+    tried = sum(int(np.sum(column.levels.counts >= spec.min_group_size)) for column in columns)
     tried *= len(spec.decisions)
     ranked: list[tuple[float, float, Concentration]] = []
     cautions: list[str] = []
@@ -85,7 +85,7 @@ def find_concentrations(executor: Executor) -> list[Concentration]:
                 ranked.append((chances[at], -found * math.log(found / max(due, 0.5)), record))
     for caution in cautions[:_MOST_CAUTIONS]:
         progress.caution(caution)
-    return [record for *_, record in sorted(ranked, key=lambda one: one[:2])]
+    return [record for *_, record in sorted(ranked, key=lambda candidate: candidate[:2])]
 
 
 def _value(column: Column, level: int) -> str | None:
@@ -107,7 +107,8 @@ class _Tally:
         rows = np.flatnonzero(people.expected[self.decision].leads(self.below))
         hashes = inputs.hashes(people.outcomes[self.decision].values, workers)
         levels = (
-            levels_among(one, people.table.columns[n])[rows] for n, one in vocabularies.items()
+            levels_among(vocabulary, people.table.columns[n])[rows]
+            for n, vocabulary in vocabularies.items()
         )
         return inputs.evidence(hashes, rows), *levels
 
@@ -147,14 +148,14 @@ class _Tally:
 
 def _summed_by(keys: Longs, *counts: Array) -> Longs:
     distinct, places = np.unique(keys, return_inverse=True)
-    return np.array([distinct, *(np.bincount(places, one).astype(np.int64) for one in counts)])
+    return np.array([distinct, *(np.bincount(places, count).astype(np.int64) for count in counts)])
 
 
 def _tests(columns: Sequence[Column], tally: _Tally, each: EachPiece) -> Iterator["_Test"]:
-    vocabularies = {one.name: one.levels.values for one in columns}
+    vocabularies = {column.name: column.levels.values for column in columns}
     by_piece = each(partial(tally.leads, vocabularies))
     contents, *of_leads = map(np.concatenate, zip(*by_piece, strict=True))
-    chosen = [np.flatnonzero(np.bincount(one) > 1) for one in of_leads]
+    chosen = [np.flatnonzero(np.bincount(tally) > 1) for tally in of_leads]
     counts = map(sum, zip(*each(partial(tally.strata, vocabularies, chosen)), strict=True))
     return map(partial(_Test.of, contents=contents), chosen, counts, of_leads)
 
@@ -198,10 +199,15 @@ def _in_own_categories(
     column: Column, levels: Longs, categories: Sequence[Column], tally: _Tally, each: EachPiece
 ) -> Iterator[tuple[str, Longs]]:
     """By feature and value, the leads in categories that hardly any other value has."""
-    features = {one.name: one.levels for one in categories if one.name != column.name}
+    features = {
+        category.name: category.levels for category in categories if category.name != column.name
+    }
     if not (len(levels) and features):
         return
-    sizes, vocabularies = column.levels.counts, {name: one.values for name, one in features.items()}
+    sizes, vocabularies = (
+        column.levels.counts,
+        {name: feature.values for name, feature in features.items()},
+    )
     by_piece = each(partial(tally.pairs, column.name, column.levels.values, levels, vocabularies))
     for (name, feature), *pieces in zip(features.items(), *by_piece, strict=True):
         keys, inside, leads = _summed_by(*np.hstack(pieces))

@@ -145,13 +145,16 @@ class Explainer:
                         if is_decided
                         else {"positive": None, "decision": None}
                     ),
-                    **{name: one.item(at) if is_scored else None for name, one in figures.items()},
+                    **{
+                        name: figure.item(at) if is_scored else None
+                        for name, figure in figures.items()
+                    },
                     "kth_distance": scores.radius[at].item() if count else None,
                     **self._lead(row, column, is_decided),
                     "person": ours.values(shown, at),
                     "groups": ours.values(groups, at),
                     "neighbours": neighbours,
-                    "tie": {name: one.item(at) for name, one in ties.items()},
+                    "tie": {name: tie.item(at) for name, tie in ties.items()},
                 }
                 case = cast(ExplainedCase, fields)
                 case["sentence"] = case_sentence(case, decision, count, usual[at])
@@ -196,7 +199,7 @@ class Explainer:
         found: list[list[Record]] = [[] for _ in lists.rows]
         numbers = (query, which, distances, weights, terms)
         for owner, at, distance, weight, own_terms in zip(
-            *(one.tolist() for one in numbers), strict=True
+            *(number.tolist() for number in numbers), strict=True
         ):
             found[owner].append(
                 {

@@ -43,7 +43,7 @@ def hot_spots(spec: Spec, population: int, spotted: Spotted, workers: Workers) -
         spots = find_hot_spots(columns, is_flagged, scored[case].flag_chance, *sizes, weights)
         # By lift, since the wide band where a sound rule is undecided has the most flags.
         named = (cast(HotSpot, case.names(spec) | spot) for spot in spots)
-        return sorted(named, key=lambda one: -one["lift"])
+        return sorted(named, key=lambda spot: -spot["lift"])
 
     by_case = workers.map(search, [case for case in scored if case.size == 0])
     return [spot for spots in by_case for spot in spots]
@@ -131,7 +131,7 @@ def find_hot_spots(
             described = [column.describe(condition) for column, condition in chosen]
             share = float((rows + seeking.counts(best)[1][0]) / len(flagged))
             yield {
-                "segment": " and ".join(one.pop("text") for one in described),
+                "segment": " and ".join(spot.pop("text") for spot in described),
                 "conditions": described,
                 "rows": round(share * population),
                 "flag_rate": rate,
@@ -170,8 +170,8 @@ class _Half:
         """Every single condition with its best partner and alone, and the best pairs of all."""
         size = len(self._met)
         evidence = np.zeros((size, size))
-        for one in range(size):
-            evidence[one, one:] = self._judge(self._met[one] & self._met[one:], fewest)
+        for place in range(size):
+            evidence[place, place:] = self._judge(self._met[place] & self._met[place:], fewest)
         best = np.unravel_index(
             np.argsort(-evidence.ravel(), kind="stable")[:_SHORTLIST], evidence.shape
         )

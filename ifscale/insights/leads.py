@@ -167,7 +167,7 @@ def with_stored(session: Session, rows: pl.LazyFrame) -> Session:
     def stored() -> Iterator[Expected]:
         for decision in spec.decisions:
             own = first.filter(decision_column=decision.column).select("row", "expected", "lead")
-            places, chances, is_lead = (one.to_numpy() for one in own.collect())
+            places, chances, is_lead = (column.to_numpy() for column in own.collect())
             at, is_far = people.table.rows_at(places), np.zeros(people.rows, bool)
             expected = Expected(np.full(people.rows, np.nan), is_far)
             expected.chances[at], is_far[at] = chances, is_lead
@@ -181,8 +181,10 @@ def least_expected(spec: Spec, people: People) -> list[tuple[float, int]]:
     if not (people.expected and spec.wants_cases):
         return []
     least = np.full(people.rows, np.inf)
-    for number, one in enumerate(people.expected):
-        np.minimum(least, one.chances, out=least, where=one.leads(spec.lead_limit(number)))
+    for number, expected in enumerate(people.expected):
+        np.minimum(
+            least, expected.chances, out=least, where=expected.leads(spec.lead_limit(number))
+        )
     rows = np.flatnonzero(least < np.inf)
     rows = rows[np.argsort(least[rows], kind="stable")[:WORST_CASES]]
     return list(zip(least[rows].tolist(), rows.tolist(), strict=True))

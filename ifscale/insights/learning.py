@@ -181,7 +181,7 @@ def _table(column: Column, curve: Curve) -> dict[str, float]:
     values = column.levels.values.drop_nulls()
     names = literals.as_text(values).to_list()
     if is_quantity(column.dtype):
-        names = [spelled(literals.written(column, one)) for one in values.to_physical()]
+        names = [spelled(literals.written(column, value)) for value in values.to_physical()]
     pairs = zip(names, _positions(curve.effects[: len(names)]), strict=True)
     return dict(sorted(pairs, key=lambda pair: -pair[1]))
 
@@ -199,13 +199,13 @@ def _points(
         exact[-1] += max(1, abs(exact[0]))
     if column.dtype.is_float():
         for digits in range(3, 18):
-            short = [float(f"{one:.{digits}g}") for one in exact]
+            short = [float(f"{value:.{digits}g}") for value in exact]
             gaps = zip(pairwise(short), pairwise(exact), strict=True)
             if all(abs((b - a) / (d - c) - 1) < 0.02 for (a, b), (c, d) in gaps):
                 break
         written: list[Scalar] = [int(n) if n.is_integer() and abs(n) < 1e15 else n for n in short]
     else:
-        written = [literals.written(column, one) for one in exact]
+        written = [literals.written(column, value) for value in exact]
     # A curve that turns is unfolded: the young and the old may fare alike, but are not alike.
     steps = np.abs(np.diff(effects[kept], prepend=effects[0]))
     trend = np.copysign(1, effects[-1] - effects[0])

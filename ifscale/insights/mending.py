@@ -53,7 +53,10 @@ def examine_unreadable(
                 name: some
                 for name, some in examine(table, reading).items()
                 if name in names
-                and any(one.listed_in and _recur(table.columns[name], one) for one in some)
+                and any(
+                    misreading.listed_in and _recur(table.columns[name], misreading)
+                    for misreading in some
+                )
             }
     return found
 
@@ -64,19 +67,25 @@ def _recur(column: Column, misreading: Misreading) -> bool:
     return all(counts.get(marker, 0) > 1 for marker in misreading.missing)
 
 
-def changes_reading(one: Misreading) -> bool:
-    return bool(one.missing or one.recode or one.listed_in in ("number_columns", "date_columns"))
+def changes_reading(misreading: Misreading) -> bool:
+    return bool(
+        misreading.missing
+        or misreading.recode
+        or misreading.listed_in in ("number_columns", "date_columns")
+    )
 
 
 def mended(reading: Reading, findings: Findings) -> Reading:
-    for name, one in ((name, one) for name, some in findings.items() for one in some):
-        markers, new_values = tuple(map(spelled, one.missing)), dict(one.recode)
-        if one.listed_in == "number_columns":
+    for name, misreading in (
+        (name, misreading) for name, some in findings.items() for misreading in some
+    ):
+        markers, new_values = tuple(map(spelled, misreading.missing)), dict(misreading.recode)
+        if misreading.listed_in == "number_columns":
             reading = replace(reading, number_columns=(*(reading.number_columns or ()), name))
-        if one.listed_in == "date_columns":
+        if misreading.listed_in == "date_columns":
             reading = replace(reading, date_columns=(*(reading.date_columns or ()), name))
         if isinstance(reading.missing, tuple):  # a spec cannot have a column's list beside it
-            new_values |= dict.fromkeys((*markers, *one.usual), "")
+            new_values |= dict.fromkeys((*markers, *misreading.usual), "")
         elif markers:
             own = {name: (*reading.markers(name), *markers)}
             reading = replace(reading, missing={**(reading.missing or {}), **own})

@@ -22,7 +22,7 @@ def find_proxy(values: Doubles, groups: Array, *, is_amount: bool) -> tuple[int,
         if (fewest := min(sizes[group], len(groups) - sizes[group])) >= _FEWEST_ROWS:
             is_member, cells = groups == group, 2 * (codes.max() + 1)
             members, rows = (
-                np.bincount(2 * codes + halves, one, cells) for one in (is_member, None)
+                np.bincount(2 * codes + halves, among, cells) for among in (is_member, None)
             )
             shares = (members + is_member.mean()) / (rows + 1)
             auc = float(roc_auc_score(is_member, shares[2 * codes + 1 - halves]))

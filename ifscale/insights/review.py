@@ -57,7 +57,7 @@ def review_records(
                 for lead, comparators in zip(own.tolist(), found, strict=True):
                     cases[lead] += comparators
     listed = pl.DataFrame(
-        [(case, *one) for case, found in enumerate(cases.values(), 1) for one in found],
+        [(case, *match) for case, found in enumerate(cases.values(), 1) for match in found],
         {"case": pl.Int64, "role": pl.String, "row": pl.Int64, "distance": pl.Float64},
         orient="row",
     )

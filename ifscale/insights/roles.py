@@ -90,7 +90,7 @@ def propose(
         names, table, left_out = read_usable(partial(open_source, reading), workers, Silence())
         fresh = dict(examine(table, reading))
     for name, some in fresh.items():
-        findings[name] += [one for one in some if not changes_reading(one)]
+        findings[name] += [misreading for misreading in some if not changes_reading(misreading)]
 
     decision, candidates = _choose_decision(table)
     rows = table.sample(SAMPLE)
@@ -117,9 +117,11 @@ def propose(
                 _describe(column),
                 *role,
                 [
-                    one
-                    for one in findings[name]
-                    if not one.listed_in or changes_reading(one) or role[0] == "feature"
+                    misreading
+                    for misreading in findings[name]
+                    if not misreading.listed_in
+                    or changes_reading(misreading)
+                    or role[0] == "feature"
                 ],
             )
         )
@@ -205,8 +207,8 @@ def _with_values(column: Column) -> Decision:
     chosen = [word for word in rows if re.fullmatch(_POSITIVE_WORDS, word)]
     if len(chosen) in (0, len(rows)):
         chosen = [min(rows, key=rows.__getitem__)]
-    positive = tuple(one for one in spellings if _folded(one) in chosen)
-    negative = tuple(one for one in spellings if one not in positive)
+    positive = tuple(spelling for spelling in spellings if _folded(spelling) in chosen)
+    negative = tuple(spelling for spelling in spellings if spelling not in positive)
     return Decision(column.name, positive=positive, negative=negative if len(spellings) > 2 else ())
 
 

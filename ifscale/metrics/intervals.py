@@ -45,7 +45,7 @@ def estimate_count(differences: Array, population: int, known: float, least: flo
     below, above = _margins(differences, population, least, 1)
     low, high = value - population * below, value + population * above
     low, high = math.floor(low + 1e-6), math.ceil(high - 1e-6)
-    return Estimate(*(min(max(one, 0), population) for one in (value, low, high)))
+    return Estimate(*(min(max(figure, 0), population) for figure in (value, low, high)))
 
 
 class Rows(NamedTuple):
@@ -78,4 +78,4 @@ def estimate_mean(exact: Rows, population: int, least: float, known: Known | Non
     extremes = (least - 1, 1 - least) if known else (least - mean, 1 - mean)
     below, above = _margins(values - mean * weights, population, *extremes)
     low, high = mean - below * population / scored, mean + above * population / scored
-    return Estimate(*(float(min(max(one, least), 1)) for one in (mean, low, high)))
+    return Estimate(*(float(min(max(figure, least), 1)) for figure in (mean, low, high)))

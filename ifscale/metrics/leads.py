@@ -31,8 +31,8 @@ def lead_figures(counts: Array) -> list[dict[str, float | None]]:
 
     def figures(counted: Array, weighed: Array) -> list[float | None]:
         among = (weighed.sum(axis=0), weighed[1], weighed[0])
-        rates = [one[1] / one.sum() if one.sum() else None for one in among]
+        rates = [members[1] / members.sum() if members.sum() else None for members in among]
         return [round(counted[:, 1].sum() / WHOLE), *rates]
 
     found = map(figures, counts[0], counts[-1])
-    return [dict(zip(LEAD_METRICS, one, strict=True)) for one in found]
+    return [dict(zip(LEAD_METRICS, lead, strict=True)) for lead in found]

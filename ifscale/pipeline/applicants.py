@@ -87,7 +87,7 @@ def _as_frame(rows: object, spec: Spec) -> object:
         try:
             values = [record.get(name) for record in records]
             if name in spec.vectors:
-                values = [_as_vector(name, one) for one in values]
+                values = [_as_vector(name, value) for value in values]
             is_mixed = {int, float} <= set(map(type, values))
             columns.append(pl.Series(name, values, pl.Float64 if is_mixed else None))
         except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError) as error:
@@ -129,7 +129,9 @@ def _names(spec: Spec, given: list[str]) -> list[str]:
 
 def _table(scan: Scan, spec: Spec) -> Table:
     vectors = {name for name in spec.vectors if is_vector(scan.schema[name])}
-    if nested := [n for n, one in scan.schema.items() if not (is_comparable(one) or n in vectors)]:
+    if nested := [
+        n for n, dtype in scan.schema.items() if not (is_comparable(dtype) or n in vectors)
+    ]:
         raise DataError(
             f"{quoted(nested)} must hold one value for each row. Give several rows as a list of "
             "mappings, or as a frame."

@@ -29,9 +29,11 @@ class Estimator:
         self._rows, found = answers.sample
         weights = people.weights_at(self._rows)
         self._weights = np.ones(len(self._rows)) if weights is None else weights
-        approximate = [one.of_rows(self._rows) for one in answers.everyone]
+        approximate = [answer.of_rows(self._rows) for answer in answers.everyone]
         self._scores = [
-            score_cases(spec, people, self._rows, one) for one in (found, approximate) if one
+            score_cases(spec, people, self._rows, result)
+            for result in (found, approximate)
+            if result
         ]
 
     def qualify_metrics(
@@ -41,9 +43,12 @@ class Estimator:
         spec, people, rows = self._spec, self._people, self._rows
         sides = [
             sums_by_row(
-                one, tallied(people, case.decision, rows, one), spec.k[case.size], spec.delta
+                scored_case,
+                tallied(people, case.decision, rows, scored_case),
+                spec.k[case.size],
+                spec.delta,
             )
-            for one in (scores[case] for scores in self._scores)
+            for scored_case in (scores[case] for scores in self._scores)
         ]
         members = grouping.members(rows) if grouping else [Members.everyone(len(rows))]
         groups = ((some, group) for some in members for group in range(some.groups))
@@ -52,7 +57,9 @@ class Estimator:
             shares = np.ones(len(chosen)) if some.shares is None else some.shares
             heft = shares, shares * self._weights[chosen]
             own = [
-                Layers(*(Sums._make([*(side[:, chosen] * one), spec.penalty]) for one in heft))
+                Layers(
+                    *(Sums._make([*(side[:, chosen] * weight), spec.penalty]) for weight in heft)
+                )
                 for side in sides
             ]
             # Every row has some share in such a group, so the whole sample speaks for it.
@@ -73,8 +80,8 @@ class Estimator:
         intervals = record["intervals"] = {}
         for at, name in enumerate(("sric", "prop_change")):
             rows = [
-                Rows(one[at] * among * self._weights, among * self._weights)
-                for one, among in zip(sides, scored, strict=True)
+                Rows(side[at] * among * self._weights, among * self._weights)
+                for side, among in zip(sides, scored, strict=True)
             ]
             intervals[name] = _mean_interval(rows, total, record[name], weight)
         intervals["scored"] = _count_interval(scored, total, record["scored"])

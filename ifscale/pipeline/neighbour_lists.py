@@ -66,22 +66,22 @@ def writing_neighbours(
 ) -> Iterator[Indexed]:
     """Passes each index on, once its neighbours are kept."""
     numbers, workers, progress = count(), searcher.workers, searcher.progress
-    for one in indexed:
-        population = one.population.listing(workers.storage.zeros).under(spec.ties)
-        write = _writer(one._replace(population=population), ours, theirs, keep)
-        order = workers.storage.zeros(len(one.queries.record_of_row), np.int32)
-        order[:] = np.argsort(one.queries.record_of_row)  # near rows share their search
+    for index in indexed:
+        population = index.population.listing(workers.storage.zeros).under(spec.ties)
+        write = _writer(index._replace(population=population), ours, theirs, keep)
+        order = workers.storage.zeros(len(index.queries.record_of_row), np.int32)
+        order[:] = np.argsort(index.queries.record_of_row)  # near rows share their search
         for k in spec.k:
             size = max(1, tuning.CHUNK_ROWS // (k + MOST_TIED))
             parts = (
                 (k, order[s.start : s.stop], next(numbers)) for s in tuning.spans(len(order), size)
             )
-            with progress.stage("neighbours", f"Listing neighbours ({one.name})", len(order)):
+            with progress.stage("neighbours", f"Listing neighbours ({index.name})", len(order)):
                 for rows in workers.stream(write, parts):
                     progress.advance(rows)
         del population, write, order
-        yield one
-        del one
+        yield index
+        del index
 
 
 def _writer(

@@ -80,7 +80,7 @@ class Fitted:
         keys = block_keys([known[name] for name in spec.match], table)
         blocks = np.unique(keys)
         places = blocks.searchsorted(keys) if spec.match else None
-        counts = [one.counts(places, len(blocks)) for one in people.outcomes]
+        counts = [outcome.counts(places, len(blocks)) for outcome in people.outcomes]
         ids = IdIndex.of(table, spec.id, workers) if spec.id else None
         hashes = None
         if not spec.id:
@@ -286,7 +286,9 @@ class OtherPopulation(Reference):
         return read_decision(column, rule, known=self.outcomes(rule.column))
 
     def outcomes(self, column: str) -> Outcome:
-        return self.fitted.outcomes[[one.column for one in self.spec.decisions].index(column)]
+        return self.fitted.outcomes[
+            [decision.column for decision in self.spec.decisions].index(column)
+        ]
 
     def chance(self, table: Table, spec: Spec, outcomes: Sequence[Outcome]) -> Chance:
         """If the population's decisions were dealt at random within each block."""
@@ -294,8 +296,8 @@ class OtherPopulation(Reference):
         keys = block_keys([fitted.known[name] for name in self.spec.match], table)
         blocks = fitted.blocks.searchsorted(keys).clip(max=len(fitted.blocks) - 1)
         by_row = [
-            one.chance_among(counts, blocks)
-            for one, counts in zip(outcomes, fitted.counts, strict=True)
+            outcome.chance_among(counts, blocks)
+            for outcome, counts in zip(outcomes, fitted.counts, strict=True)
         ]
         return Chance(by_row, np.arange(table.rows, dtype=np.int32))
 
@@ -306,17 +308,17 @@ class OtherPopulation(Reference):
         return self.described_with(shared, strays)
 
     def strays(self, table: Table) -> dict[str, int]:
-        compared = (one for one in self.fitted.known.values() if one.name != self.spec.person)
-        strays = {one.name: one.strays(table.columns[one.name]) for one in compared}
-        for name, one in self._vectors.items():
-            check_vectors(as_vectors(table.columns[name]), one, table.positions)
-            strays[name] = one.strays(as_vectors(table.columns[name]))
+        compared = (known for known in self.fitted.known.values() if known.name != self.spec.person)
+        strays = {feature.name: feature.strays(table.columns[feature.name]) for feature in compared}
+        for name, vector in self._vectors.items():
+            check_vectors(as_vectors(table.columns[name]), vector, table.positions)
+            strays[name] = vector.strays(as_vectors(table.columns[name]))
         return strays
 
     @property
     def _vectors(self) -> dict[str, Vector]:
-        vectors = (one for space in self.fitted.spaces for one in space.vectors)
-        return {one.name: one for one in sorted(vectors, key=lambda one: one.norms)}
+        vectors = (vector for space in self.fitted.spaces for vector in space.vectors)
+        return {vector.name: vector for vector in sorted(vectors, key=lambda vector: vector.norms)}
 
     def described_with(self, shared_ids: int, strays: Mapping[str, int]) -> Against:
         described = self.described.copy()
@@ -329,7 +331,7 @@ class OtherPopulation(Reference):
     def all_warnings(self, against: Against, table: Table, spec: Spec) -> list[str]:
         """Raises instead where a whole column is lost, since no score would then be right."""
         self._check_filled(table)
-        own = [f"In the population: {one}" for one in self.warnings]
+        own = [f"In the population: {warning}" for warning in self.warnings]
         return [*own, *_stray_warnings(against, table.rows), *self._doubts(table, spec)]
 
     def _check_filled(self, table: Table) -> None:

@@ -286,7 +286,7 @@ def fit_spaces(table: Table, spec: Spec, reader: Reader, problems: Problems) -> 
     reference, columns = reader.reference, table.columns
     spaces = reference.spaces(table, spec, reader.workers, problems)
     for name in spec.better:
-        is_ordered = any(name in one.ordered for one in spec.similarities)
+        is_ordered = any(name in similarity.ordered for similarity in spec.similarities)
         if not (
             is_ordered or is_quantity(columns[name].dtype) or columns[name].dtype == pl.Boolean
         ):

@@ -62,7 +62,9 @@ def row_records(
 def _score_columns(scores: Scores | None, rows: int, delta: float) -> dict[str, pl.Series]:
     if scores is None:
         empty = Scores._make([*np.empty((5, 0)), *np.empty((2, 0), np.int32), np.empty((0, 0))])
-        return {name: one.clear(rows) for name, one in _score_columns(empty, 0, delta).items()}
+        return {
+            name: column.clear(rows) for name, column in _score_columns(empty, 0, delta).items()
+        }
     unscored, is_flagged = scores.neighbours == 0, pl.Series(flagged(scores.consistency, delta))
     some_unscored = bool(unscored.any())
     floats = {

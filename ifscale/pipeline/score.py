@@ -92,8 +92,10 @@ def reduce_scores(spec: Spec, people: People, rows: Longs, scored: dict[Case, Sc
         brief = own.without_details() if people.outcomes[case.decision].grouping() else own
         bands = [Members(band_of(scores.consistency), len(DELTAS))]
         totals[case] = [Totals.of(scores, brief, *settings, bands, weights)] + [
-            Totals.of(scores, brief if one.name else own, *settings, one.members(rows), weights)
-            for one in groupings_of(people, case.decision)
+            Totals.of(
+                scores, brief if grouping.name else own, *settings, grouping.members(rows), weights
+            )
+            for grouping in groupings_of(people, case.decision)
         ]
         if spec.wants_cases:
             at = np.flatnonzero(flagged(scores.consistency, spec.delta))
@@ -154,7 +156,9 @@ def score_all(
             merged = reduced if merged is None else merged.merge(reduced)
             progress.advance(len(span))
     if keep and people.expected and answers.sample and not answers.everyone:
-        by_decision = (one.leads(spec.lead_limit(n)) for n, one in enumerate(people.expected))
+        by_decision = (
+            expected.leads(spec.lead_limit(n)) for n, expected in enumerate(people.expected)
+        )
         is_lead = reduce(np.logical_or, by_decision)
         is_lead[answers.sample.rows] = False
         unsampled, unscored = np.flatnonzero(is_lead), dict.fromkeys(cases(spec))

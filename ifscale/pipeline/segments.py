@@ -66,7 +66,7 @@ class Banded:
 
 
 def band_rows(spec: Spec, table: Table, rows: Longs, workers: Workers) -> list[Banded]:
-    categorical = [name for one in spec.similarities for name in one.categorical]
+    categorical = [name for similarity in spec.similarities for name in similarity.categorical]
     names = dict.fromkeys([*spec.plain_features, *spec.match, *spec.group_columns])
     return workers.map(lambda name: _band_column(table.columns[name], rows, categorical), names)
 

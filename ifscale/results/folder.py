@@ -247,11 +247,11 @@ def finish_interrupted(target: Path, kind: Kind = RESULT) -> None:
             pass
 
 
-def _exchange(one: Path, other: Path) -> bool:
+def _exchange(first: Path, other: Path) -> bool:
     """Swap two folders in one step, if the system can."""
     if sys.platform == "win32":
         return False
-    library, paths = ctypes.CDLL(None), (os.fsencode(one), os.fsencode(other))
+    library, paths = ctypes.CDLL(None), (os.fsencode(first), os.fsencode(other))
     relative_to_cwd, swap = -100, 2
     if hasattr(library, "renameat2"):
         status = library.renameat2(relative_to_cwd, paths[0], relative_to_cwd, paths[1], swap)

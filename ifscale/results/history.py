@@ -74,10 +74,12 @@ def history_warnings(runs: Sequence[PastRun]) -> list[str]:
         both = f"Runs {before.run_id!r} and {after.run_id!r}"
         is_against = after.spec.get("against") is not None
         now, then = ({**run.spec, "mode": run.mode} for run in (after, before))  # what auto chose
-        if found := [one for one in differences(now, then) if not one.is_of_scope]:
-            changed = [one.key for one in found]
+        if found := [
+            difference for difference in differences(now, then) if not difference.is_of_scope
+        ]:
+            changed = [difference.key for difference in found]
             fix = FIX_RANGES if is_against else "Audit with --baseline to keep the ranges."
-            hint = f" {fix}" * any(one.is_range for one in found)
+            hint = f" {fix}" * any(difference.is_range for difference in found)
             warnings.append(
                 f"{both} differ in {listed(changed)}, so their metrics are not comparable.{hint}"
             )
@@ -110,7 +112,7 @@ def _changed_selection(old: SpecKeys, new: SpecKeys) -> Iterator[str]:
             yield key
     earlier, later = old.get("param") or {}, new.get("param") or {}
     for name in (name for name in earlier if name in later):
-        if len({re.sub(r"\d+", "0", str(one[name])).lower() for one in (earlier, later)}) > 1:
+        if len({re.sub(r"\d+", "0", str(run[name])).lower() for run in (earlier, later)}) > 1:
             yield f"param.{name}"
 
 

@@ -43,24 +43,24 @@ def save_data(value: object, key: str, path: Path) -> None:
                 file.write(piece)
             return [file.tell() - len(data), file.tell()]
 
-        def encoded(one: Any) -> Any:
-            if isinstance(one, np.ndarray):
-                kind = one.dtype.descr if one.dtype.names else one.dtype.str
+        def encoded(item: Any) -> Any:
+            if isinstance(item, np.ndarray):
+                kind = item.dtype.descr if item.dtype.names else item.dtype.str
                 return {
-                    "array": [kind, one.shape, write(frozen(one).reshape(-1).view(np.uint8).data)]
+                    "array": [kind, item.shape, write(frozen(item).reshape(-1).view(np.uint8).data)]
                 }
-            if isinstance(one, pl.Series):
-                return {"series": write(one.alias("").to_frame("v").write_ipc(None).getvalue())}
-            if isinstance(one, pl.DataType):
-                return {"type": encoded(pl.Series(dtype=one))}
-            if dataclasses.is_dataclass(one) or hasattr(one, "_fields"):
-                names = getattr(one, "_fields", None) or [f.name for f in dataclasses.fields(one)]
-                return {type(one).__name__: [encoded(getattr(one, name)) for name in names]}
-            if isinstance(one, Mapping):
-                return {"dict": {name: encoded(part) for name, part in one.items()}}
-            if isinstance(one, list | tuple):
-                return {type(one).__name__: list(map(encoded, one))}
-            return _scalar(one)
+            if isinstance(item, pl.Series):
+                return {"series": write(item.alias("").to_frame("v").write_ipc(None).getvalue())}
+            if isinstance(item, pl.DataType):
+                return {"type": encoded(pl.Series(dtype=item))}
+            if dataclasses.is_dataclass(item) or hasattr(item, "_fields"):
+                names = getattr(item, "_fields", None) or [f.name for f in dataclasses.fields(item)]
+                return {type(item).__name__: [encoded(getattr(item, name)) for name in names]}
+            if isinstance(item, Mapping):
+                return {"dict": {name: encoded(part) for name, part in item.items()}}
+            if isinstance(item, list | tuple):
+                return {type(item).__name__: list(map(encoded, item))}
+            return _scalar(item)
 
         start, _ = write(json.dumps({"key": key, "value": encoded(value)}).encode())
         file.write(_FOOTER.pack(start, digest.intdigest()))
@@ -88,16 +88,16 @@ def load_data(path: Path, key: str, classes: Iterable[type], storage: Storage) -
     data, (start, expected) = whole[: -_FOOTER.size], _FOOTER.unpack(whole[-_FOOTER.size :])
     if xxhash.xxh3_64_intdigest(data) != expected:
         raise ValueError("its checksum is wrong")
-    by_name = {one.__name__: one for one in classes}
+    by_name = {kind.__name__: kind for kind in classes}
 
     def array(kind: Any, shape: list[int], place: list[int]) -> Array:
         dtype = np.dtype(kind if isinstance(kind, str) else list(map(tuple, kind)))
         return np.frombuffer(data[slice(*place)], dtype).reshape(shape)
 
-    def decoded(one: Any) -> Any:
-        if not isinstance(one, dict):
-            return one
-        ((kind, content),) = one.items()
+    def decoded(item: Any) -> Any:
+        if not isinstance(item, dict):
+            return item
+        ((kind, content),) = item.items()
         match kind:
             case "array":
                 return array(*content)

@@ -31,9 +31,9 @@ class Prefix:
 
     def names(self) -> set[str]:
         with self._reading:
-            found = [one for page in self._store.list() for one in page]
+            found = [entry for page in self._store.list() for entry in page]
         # A console marks a new folder with an empty object, which is listed without a name.
-        return {one["path"] for one in found} - {""}
+        return {entry["path"] for entry in found} - {""}
 
     def folders(self) -> list[str]:
         with self._reading:

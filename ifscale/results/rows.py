@@ -72,7 +72,7 @@ def scan_parts(files: Mapping[str, Content], folder: str) -> pl.LazyFrame | None
     parts = [part for name, part in files.items() if name.split("/")[0] == folder]
     if not parts:
         return None
-    for part in (one for one in parts if isinstance(one, Path) or one is parts[0]):
+    for part in (part for part in parts if isinstance(part, Path) or part is parts[0]):
         with _reading(part):
             columns = scan_part(part).collect_schema()
         if absent := _TELLING_COLUMNS.get(folder, set()).difference(columns):

@@ -12,7 +12,9 @@ class StampedFiles:
 
     def __init__(self, files: Mapping[str, Content]) -> None:
         self._files = files
-        self._stamps = {name: _stamp(one) for name, one in files.items() if isinstance(one, Path)}
+        self._stamps = {
+            name: _stamp(path) for name, path in files.items() if isinstance(path, Path)
+        }
 
     def unchanged(self) -> dict[str, Content]:
         files = dict(self._files)

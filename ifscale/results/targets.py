@@ -55,7 +55,7 @@ class Target:
         self._kind, self._flag, self._given = kind, flag, Path(location)
         self._file = Path(os.path.realpath(location))
         self._checksums = self._file.parent / f".{self._file.name}.ifscale"
-        self._in_use = [Path(os.path.realpath(one)) for one in in_use if one]
+        self._in_use = [Path(os.path.realpath(used)) for used in in_use if used]
         self._guarded(self._check)
 
     def write(self, content: bytes, access: Access | None = None) -> None:
@@ -80,7 +80,7 @@ class Target:
         if self._is_stream():
             return
         file, kind = self._file, self._kind
-        is_inside = any(file.is_relative_to(one) for one in self._in_use)
+        is_inside = any(file.is_relative_to(used) for used in self._in_use)
         if self._given.suffix.lower() not in kind.suffixes and (is_inside or not kind.any_place):
             where = " within an input or a result" * kind.any_place
             raise SpecError(
@@ -89,13 +89,13 @@ class Target:
             )
         if file in self._in_use or _is_of_a_result(file):
             raise self._refusal("it is an input, or part of a result")
-        if kind.is_table and (is_inside or any(file.match(str(one)) for one in self._in_use)):
+        if kind.is_table and (is_inside or any(file.match(str(used)) for used in self._in_use)):
             raise self._refusal("it would be read as part of the input or of the result")
         if file.is_dir() or (file.exists() and file.stat().st_size and not self._is_earlier()):
             raise self._refusal(
                 f"it exists, and is not {kind.noun} that ifscale wrote{kind.proviso}"
             )
-        folder = next(one for one in file.parents if one.exists() or not kind.any_place)
+        folder = next(parent for parent in file.parents if parent.exists() or not kind.any_place)
         if not (folder.is_dir() and os.access(folder, os.W_OK)):
             raise self._refusal(f"{folder} is not a folder that can be written to")
         if file.exists() and not os.access(file, os.W_OK):

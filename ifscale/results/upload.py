@@ -72,7 +72,7 @@ class Upload:
             prefix.write(stored[name], content)
             return True
 
-        return write, {name: StoredFile(prefix, one) for name, one in stored.items()}
+        return write, {name: StoredFile(prefix, entry) for name, entry in stored.items()}
 
     def check_retry(self, run: Run) -> None:
         if self._earlier:

@@ -41,7 +41,7 @@ def _control_groups(controller: str) -> Iterator[Path]:
             _, controllers, name = line.split(":", 2)
             if not controllers or controller in controllers.split(","):
                 group = Path(name.lstrip("/"))
-                yield from (CGROUPS / controllers / one for one in (group, *group.parents))
+                yield from (CGROUPS / controllers / folder for folder in (group, *group.parents))
 
 
 def _numbers(file: Path) -> list[int]:

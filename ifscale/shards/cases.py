@@ -27,13 +27,13 @@ from ifscale.table.table import Table
 def explain_worst(
     jobs: Jobs, search: Search, worst: Sequence[int], candidates: Mapping[int, Candidate]
 ) -> list[ExplainedCase]:
-    spec, roster = search.spec, search.audited or search.population
+    spec, metadata = search.spec, search.audited or search.population
     if not worst:
         return []
     rows = np.array(sorted(worst))
     chosen, table = (
         [candidates[row] for row in sorted(worst)],
-        roster.pieces.fetch(jobs, rows),
+        metadata.pieces.fetch(jobs, rows),
     )
     asked = [_asked(search, slot, table, rows, chosen) for slot in range(len(search.spaces))]
     nearest = _nearest_rows(jobs, search, asked, chosen)
@@ -43,15 +43,15 @@ def explain_worst(
         (table, np.arange(len(rows))) if search.audited else (theirs, members.searchsorted(rows))
     )
     expected = []
-    for by_row in zip(*(one.expected for one in chosen), strict=True):
+    for by_row in zip(*(part.expected for part in chosen), strict=True):
         chances, is_far = np.full(table.rows, np.nan), np.zeros(table.rows, bool)
-        chances[places] = [one.chances.item() for one in by_row]
-        is_far[places] = [one.is_far is None or one.is_far.item() for one in by_row]
+        chances[places] = [expected.chances.item() for expected in by_row]
+        is_far[places] = [expected.is_far is None or expected.is_far.item() for expected in by_row]
         expected.append(Expected(chances, is_far))
-    reference = roster.reference
+    reference = metadata.reference
     if isinstance(reference, OtherPopulation):
         reference = _holding(reference, theirs, search)
-    people = roster.people(table, None, expected)
+    people = metadata.people(table, None, expected)
     session = Session(spec, people, table, search.spaces, reference)
 
     by_place: dict[int, list[ExplainedCase]] = {place: [] for place in places.tolist()}
@@ -74,13 +74,13 @@ def explain_worst(
 
 def _asked(search: Search, slot: int, table: Table, rows: Longs, chosen: list[Candidate]) -> Parcel:
     asked = search.encoded(slot, table, rows, are_members=not search.audited)
-    return asked | {"own": np.array([one.own for one in chosen])}
+    return asked | {"own": np.array([part.own for part in chosen])}
 
 
 def _found(chosen: list[Candidate], slot: int, size: int) -> Found:
-    each = [one.found[slot] for one in chosen]
-    radius = np.concatenate([one.radius[:, [size]] for one in each])
-    counts = np.concatenate([one.counts[:, [size]] for one in each])
+    each = [part.found[slot] for part in chosen]
+    radius = np.concatenate([part.radius[:, [size]] for part in each])
+    counts = np.concatenate([part.counts[:, [size]] for part in each])
     return found_of({"radius": radius, "counts": counts})
 
 

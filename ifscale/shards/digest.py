@@ -77,7 +77,11 @@ class Digest:
         counted = set(_counted(spec, schema))
         digest = cls._take(jobs, source, spec, schema, spans, counted)
         # Whole numbers that floats cannot hold are measured through their levels.
-        narrowed = {name for one in spec.similarities for name in (*one.ranges, *one.tolerance)}
+        narrowed = {
+            name
+            for similarity in spec.similarities
+            for name in (*similarity.ranges, *similarity.tolerance)
+        }
         far = {
             name
             for name in narrowed.intersection(digest.facts) - counted
@@ -167,7 +171,7 @@ class Digest:
         frame = pl.DataFrame({name: pl.concat(values.alias("") for values, _ in weighted)})
         scan, uncoded = Scan(pl.Schema({name: dtype}), iter([frame])), {name} - set(self.levels)
         read = read_table(scan, one_thread(), Silence(), uncoded=uncoded).columns[name]
-        weights = np.concatenate([np.broadcast_to(count, len(one)) for one, count in weighted])
+        weights = np.concatenate([np.broadcast_to(count, len(piece)) for piece, count in weighted])
         totals = self.pieces.rows, facts.missing, facts.infinite
         return DigestColumn(
             name, read.dtype, read.chunks, read.labels, weights=weights, totals=totals
@@ -176,34 +180,38 @@ class Digest:
 
 def _counted(spec: Spec, schema: pl.Schema) -> Iterator[str]:
     """The columns of which every value must be known."""
-    amounts = [one.column for one in spec.decisions if one.type.is_numeric]
+    amounts = [decision.column for decision in spec.decisions if decision.type.is_numeric]
     compared = (*spec.features, *spec.alike, *amounts, *spec.weighing)
     yield from (name for name in compared if not is_quantity(stored_type(schema[name])))
     yield from (*spec.match, *spec.categorical.intersection(schema))
     yield from (name for name in spec.group_columns if name not in spec.bands)
-    yield from (one.column for one in spec.decisions if not one.is_measured)
+    yield from (decision.column for decision in spec.decisions if not decision.is_measured)
     for name in spec.carry:  # any may be a unit, unless it holds times or fractions
         if spec.leads or not (schema[name].is_temporal() or schema[name].is_float()):
             yield name
-    draws = spec.leads or any(not one.within for one in spec.decisions if one.column in amounts)
+    draws = spec.leads or any(
+        not decision.within for decision in spec.decisions if decision.column in amounts
+    )
     if draws and spec.person is not None:
         yield spec.person
-    for one in spec.similarities:
-        yield from one.ordered
-        yield from (name for name, scale in one.scale.items() if scale == "rank")
-        yield from (name for name, size in one.tolerance.items() if not split_tolerance(size)[0])
-        if one.distance == "hamming":
-            yield from (name for name in one.features if name not in one.bins)
+    for similarity in spec.similarities:
+        yield from similarity.ordered
+        yield from (name for name, scale in similarity.scale.items() if scale == "rank")
+        yield from (
+            name for name, size in similarity.tolerance.items() if not split_tolerance(size)[0]
+        )
+        if similarity.distance == "hamming":
+            yield from (name for name in similarity.features if name not in similarity.bins)
 
 
 def _edges(spec: Spec, name: str) -> Iterator[Sequence[Scalar]]:
     """Between these, a column's least and greatest value stand for all its others."""
     if name in spec.bands:
         yield spec.bands[name]
-    for one in spec.similarities:
-        if name in one.bins:
-            yield one.bins[name]
-        if isinstance(curve := one.scale.get(name), tuple):
+    for similarity in spec.similarities:
+        if name in similarity.bins:
+            yield similarity.bins[name]
+        if isinstance(curve := similarity.scale.get(name), tuple):
             yield [value for value, _ in curve]
 
 
@@ -220,12 +228,15 @@ def _digest_piece(
         return (0, read, {}), []
     facts = {
         name: _Facts(
-            one.missing,
-            one.infinite,
-            one.extent if is_quantity(one.dtype) else None,
-            name in spec.id and not one.missing and is_quantity(one.dtype) and ascends(one),
+            column.missing,
+            column.infinite,
+            column.extent if is_quantity(column.dtype) else None,
+            name in spec.id
+            and not column.missing
+            and is_quantity(column.dtype)
+            and ascends(column),
         )
-        for name, one in table.columns.items()
+        for name, column in table.columns.items()
     }
     return (table.rows, read, facts), [_levels(table.columns[n], edges.get(n)) for n in tallied]
 
@@ -257,10 +268,10 @@ def _from_keys(keys: pl.Series, column: Column) -> pl.Series:
 
 
 def _merged(pieces: Sequence[_Facts]) -> _Facts:
-    ends = [one.extent for one in pieces if one.extent]
+    ends = [facts.extent for facts in pieces if facts.extent]
     return _Facts(
-        sum(one.missing for one in pieces),
-        sum(one.infinite for one in pieces),
+        sum(facts.missing for facts in pieces),
+        sum(facts.infinite for facts in pieces),
         (min(low for low, _ in ends), max(high for _, high in ends)) if ends else None,
-        all(one.ascends for one in pieces) and all(a[1] < b[0] for a, b in pairwise(ends)),
+        all(facts.ascends for facts in pieces) and all(a[1] < b[0] for a, b in pairwise(ends)),
     )

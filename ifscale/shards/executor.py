@@ -32,7 +32,7 @@ from ifscale.shards.cuts import Cuts
 from ifscale.shards.digest import Digest
 from ifscale.shards.pieces import Jobs, one_thread
 from ifscale.shards.search import Search
-from ifscale.shards.survey import Roster, Survey, survey
+from ifscale.shards.survey import Survey, TableMetadata, survey
 from ifscale.similarity.known import KnownColumn
 from ifscale.similarity.screening import Screening
 from ifscale.sources.base import Scan
@@ -127,18 +127,18 @@ def _check_size(rows: int, shard_rows: int) -> None:
 class Reopening:
     """Gives a task its piece, with what earlier jobs left for it."""
 
-    roster: Roster
+    metadata: TableMetadata
     whole: Mapping[str, KnownColumn]
     has_own_rows: bool
     has_expected: bool
 
     def __call__(self, files: SharedFiles, number: int) -> Piece:
-        table, reference = self.roster.pieces.read(number), self.roster.reference
+        table, reference = self.metadata.pieces.read(number), self.metadata.reference
         expected = scoring.expected_of(files, number) if self.has_expected else ()
         if isinstance(reference, OtherPopulation):
             reference = own_rows.for_piece(reference, files, number, table, self.has_own_rows)
-        people = self.roster.people(table, number, expected)
-        session = Session(self.roster.pieces.spec, people, table, [], reference, whole=self.whole)
+        people = self.metadata.people(table, number, expected)
+        session = Session(self.metadata.pieces.spec, people, table, [], reference, whole=self.whole)
         return Piece(session, one_thread())
 
 
@@ -162,7 +162,7 @@ class ShardedExecutor(Executor):
     @property
     def _reopening(self) -> Reopening:
         whole = known_columns(self.spec, self.survey.table)
-        return Reopening(self.survey.roster, whole, self._has_own_rows, self._has_expected)
+        return Reopening(self.survey.metadata, whole, self._has_own_rows, self._has_expected)
 
     def _on_pieces(self, stage: str, what: str, work: Callable[[SharedFiles, int], T]) -> list[T]:
         return self._jobs.each(stage, what, len(self.survey.pieces), work)
@@ -181,35 +181,35 @@ class ShardedExecutor(Executor):
         self._has_expected = True
 
     def check_target(self, target: Target) -> None:
-        roster = self.survey.roster
-        if isinstance(amounts := roster.labels[target.decision or 0], AmountOutcome):
-            check_amounts(roster.pieces.rows, amounts.low, amounts.high)
+        metadata = self.survey.metadata
+        if isinstance(amounts := metadata.labels[target.decision or 0], AmountOutcome):
+            check_amounts(metadata.pieces.rows, amounts.low, amounts.high)
         else:
-            check_counts(roster.pieces.rows, sampling.positives(roster, target))
+            check_counts(metadata.pieces.rows, sampling.positives(metadata, target))
 
     def draw(self, target: Target, size: int, folds: int) -> Sample:
         piece = self._reopening
-        return sampling.draw(self._jobs, piece.roster, piece, piece.whole, target, size, folds)
+        return sampling.draw(self._jobs, piece.metadata, piece, piece.whole, target, size, folds)
 
     def fetch(self, rows: Longs) -> tuple[Table, list[Outcome]]:
         table = self.survey.pieces.fetch(self._jobs, rows)
-        return table, self.survey.roster.outcomes(table)
+        return table, self.survey.metadata.outcomes(table)
 
     def rescale(self, outcomes: list[Outcome]) -> None:
         super().rescale(outcomes)
         pieces = replace(self.survey.pieces, spec=self.spec)
-        roster = replace(self.survey.roster, pieces=pieces, labels=outcomes)
-        self.survey = replace(self.survey, spec=self.spec, roster=roster)
+        metadata = replace(self.survey.metadata, pieces=pieces, labels=outcomes)
+        self.survey = replace(self.survey, spec=self.spec, metadata=metadata)
 
     def as_population(self, noted: Notations | None) -> OtherPopulation:
         """All but its rows and their index, which the shards hold."""
-        session, roster, (_, keys, counts) = (
+        session, metadata, (_, keys, counts) = (
             self.session,
-            self.survey.roster,
-            self.survey.roster.blocks,
+            self.survey.metadata,
+            self.survey.metadata.blocks,
         )
         known, nothing = known_columns(self.spec, session.table), np.empty(0, np.int64)
-        fitted = Fitted(session.spaces, [], known, roster.labels, nothing, None, keys, counts)
+        fitted = Fitted(session.spaces, [], known, metadata.labels, nothing, None, keys, counts)
         if self.spec.leads:
             fits, piece = Fits.of(self), self._reopening
             unknown = [[np.zeros(1, np.uint8)] * len(own) for own in fits.fits]
@@ -243,7 +243,7 @@ class ShardedExecutor(Executor):
         found, spec, search = self.survey, self.spec, self._search
         rows = found.table.sample(hot_spots.SAMPLE_SIZE)
         scorer = scoring.Scoring.planned(
-            found.roster, found.table.sampled[rows], self._has_own_rows, outputs
+            found.metadata, found.table.sampled[rows], self._has_own_rows, outputs
         )
         stages = [*search.stages(), Stage(len(found.pieces), scorer.score)]
         description = f"Finding neighbours in {len(search.addresses):,} shards"
@@ -251,7 +251,7 @@ class ShardedExecutor(Executor):
         with self.progress.stage("score", "Delivering the rows"):
             scorer.deliver(self._jobs.cluster.files, scored.left, outputs)
         self._candidates = scored.candidates
-        weights = found.roster.weighing.weights(found.sample, spec)
+        weights = found.metadata.weighing.weights(found.sample, spec)
         bands = band_rows(spec, found.sample, rows, self.workers)
         spotted = Spotted(scored.spotted, bands, None if weights is None else weights[rows])
         return Scored(Answers("exact"), scored.reduced, scored.leads, scored.least, spotted, {})
@@ -270,9 +270,9 @@ class ShardedExecutor(Executor):
                 records, rows = encoder.pack(self.workers)[uniform], theirs.table.sampled[uniform]
                 measures.append(encoder.measure)
                 cuts.append(Cuts.grow(encoder.measure.layout, records, rows, most))
-        ours = self.survey.roster if self._population else None
+        ours = self.survey.metadata if self._population else None
         return Search(
-            self.spec, theirs.spaces, measures, cuts, theirs.roster, ours, self._has_own_rows
+            self.spec, theirs.spaces, measures, cuts, theirs.metadata, ours, self._has_own_rows
         )
 
 

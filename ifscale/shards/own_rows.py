@@ -12,7 +12,7 @@ from ifscale.runtime.arrays import Bytes, Longs
 from ifscale.shards.parcels import part_of, post, unpack
 from ifscale.shards.pieces import Jobs
 from ifscale.shards.survey import Survey
-from ifscale.spark.cluster import Letters, Stage
+from ifscale.spark.cluster import Messages, Stage
 from ifscale.spark.shared_files import SharedFiles
 from ifscale.table.id_index import id_hashes
 from ifscale.table.table import Table
@@ -32,7 +32,7 @@ def find(jobs: Jobs, population: Survey, audited: Survey, folds_of: Folds | None
     dtypes, buckets = [theirs.schema[name] for name in names], len(theirs) + len(ours)
     some = names or [theirs.spec.decisions[0].column]
 
-    def deal(files: SharedFiles, number: int, _: object) -> Letters:
+    def deal(files: SharedFiles, number: int, _: object) -> Messages:
         is_theirs = number < len(theirs)
         pieces, number = (theirs, number) if is_theirs else (ours, number - len(theirs))
         table = pieces.read(number, some)
@@ -48,16 +48,16 @@ def find(jobs: Jobs, population: Survey, audited: Survey, folds_of: Folds | None
             parcel["folds"] = np.column_stack(folds_of(files, number))
         yield from post(is_theirs, (hashes % np.uint64(buckets)).astype(np.int64), parcel)
 
-    def join(_: SharedFiles, __: int, letters: list[Any]) -> Letters:
-        known, asked = unpack(letters, True, "hash"), unpack(letters, False)
+    def join(_: SharedFiles, __: int, messages: list[Any]) -> Messages:
+        known, asked = unpack(messages, True, "hash"), unpack(messages, False)
         if known and asked:
             at = known["hash"].searchsorted(asked["hash"]).clip(max=len(known["hash"]) - 1)
             is_found = known.pop("hash")[at] == asked["hash"]
             found, rows = part_of(known, at[is_found]), asked["row"][is_found]
             yield from post("own", ours.piece_of(rows), found | {"own": found["row"], "row": rows})
 
-    def keep(files: SharedFiles, number: int, letters: list[Any]) -> Letters:
-        size, found = len(ours.rows_of(number)), unpack(letters, "own")
+    def keep(files: SharedFiles, number: int, messages: list[Any]) -> Messages:
+        size, found = len(ours.rows_of(number)), unpack(messages, "own")
         own = {"own": np.full(size, -1)}
         if "folds" in found:
             own["folds"] = np.zeros((size, found["folds"].shape[1]), np.uint8)

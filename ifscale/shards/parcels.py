@@ -7,7 +7,7 @@ import numpy as np
 
 from ifscale.runtime import tuning
 from ifscale.runtime.arrays import Array, Longs
-from ifscale.spark.cluster import Letters
+from ifscale.spark.cluster import Messages
 
 Parcel = dict[str, Array]  # all of one length
 
@@ -16,8 +16,8 @@ _MOST_BYTES = 1 << 23
 
 def part_of(parcel: Mapping[str, Array], rows: Array | slice) -> Parcel:
     if isinstance(rows, slice) or rows.dtype == bool:
-        return {name: one[rows] for name, one in parcel.items()}
-    return {name: one.take(rows, axis=0) for name, one in parcel.items()}
+        return {name: values[rows] for name, values in parcel.items()}
+    return {name: values.take(rows, axis=0) for name, values in parcel.items()}
 
 
 def size_of(parcel: Parcel) -> int:
@@ -29,9 +29,9 @@ def batches_of(parcel: Parcel, rows: int) -> Iterator[Parcel]:
         yield part_of(parcel, slice(span.start, span.stop))
 
 
-def post(kind: object, to: Longs | int, parcel: Parcel) -> Letters:
-    """Letters that take each row to its task. Rows keep their order."""
-    rows = _MOST_BYTES * size_of(parcel) // max(1, sum(one.nbytes for one in parcel.values()))
+def post(kind: object, to: Longs | int, parcel: Parcel) -> Messages:
+    """Messages that take each row to its task. Rows keep their order."""
+    rows = _MOST_BYTES * size_of(parcel) // max(1, sum(values.nbytes for values in parcel.values()))
     if isinstance(to, int):
         yield from ((to, (kind, some)) for some in batches_of(parcel, rows))
     elif len(to):
@@ -40,14 +40,14 @@ def post(kind: object, to: Longs | int, parcel: Parcel) -> Letters:
             yield from post(kind, int(to[own[0]]), part_of(parcel, own))
 
 
-def unpack(letters: list[Any], kind: object, *by: str) -> Parcel:
+def unpack(messages: list[Any], kind: object, *by: str) -> Parcel:
     """Take out the parcels of a kind, as one that is sorted by some columns. Empty if none came."""
-    parcels = [parcel for one, parcel in letters if one == kind]
-    letters[:] = [letter for letter in letters if letter[0] != kind]
+    parcels = [parcel for parcel_kind, parcel in messages if parcel_kind == kind]
+    messages[:] = [message for message in messages if message[0] != kind]
     names = list(parcels[0]) if parcels else []
     if by:  # so that most are then in order
-        parcels.sort(key=lambda one: [one[name][0] for name in by])
-    whole = {name: np.concatenate([one.pop(name) for one in parcels]) for name in names}
+        parcels.sort(key=lambda parcel: [parcel[name][0] for name in by])
+    whole = {name: np.concatenate([parcel.pop(name) for parcel in parcels]) for name in names}
     if not (whole and by) or (len(by) == 1 and (whole[by[0]][1:] >= whole[by[0]][:-1]).all()):
         return whole
     return part_of(whole, np.lexsort([whole[name] for name in reversed(by)]))

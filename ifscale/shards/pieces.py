@@ -14,7 +14,7 @@ from ifscale.runtime.arrays import Longs
 from ifscale.runtime.progress import Progress, Silence
 from ifscale.runtime.workers import Workers, workers_for
 from ifscale.sources.base import Scan, Source
-from ifscale.spark.cluster import Cluster, Letters, Stage, TallyWork
+from ifscale.spark.cluster import Cluster, Messages, Stage, TallyWork
 from ifscale.spark.shared_files import SharedFiles
 from ifscale.spec.model import Spec
 from ifscale.table.files import Files
@@ -52,7 +52,7 @@ class Jobs:
 
 def _answering(
     work: Callable[[SharedFiles, int], Any], files: SharedFiles, number: int, _: object
-) -> Letters:
+) -> Messages:
     yield number, work(files, number)
 
 
@@ -67,7 +67,7 @@ def read_window(
     source: Source, spec: Spec, span: range, names: Iterable[str]
 ) -> tuple[Table | None, int]:
     """The audited rows of a span, if any, and how many met the condition."""
-    deciding = [one.column for one in spec.decisions if spec.drop_undecided]
+    deciding = [decision.column for decision in spec.decisions if spec.drop_undecided]
     counter, wanted = _Counting(), list(dict.fromkeys([*names, *deciding]))
     try:
         table = read_rows(source.window(span).scan(wanted), spec, one_thread(), counter)
@@ -87,13 +87,13 @@ class Picked:
     @classmethod
     def of(cls, table: Table, rows: Longs, first: int, names: Iterable[str]) -> "Picked":
         columns = (table.columns[name] for name in names)
-        values = {one.name: one.logical(one.take(rows)) for one in columns}
+        values = {column.name: column.logical(column.take(rows)) for column in columns}
         return cls(first + rows, table.positions(rows), values)
 
     @classmethod
     def joined(cls, parts: Sequence["Picked"]) -> "Picked":
-        values = {name: pl.concat(one.values[name] for one in parts) for name in parts[0].values}
-        rows, places = zip(*((one.rows, one.places) for one in parts), strict=True)
+        values = {name: pl.concat(part.values[name] for part in parts) for name in parts[0].values}
+        rows, places = zip(*((part.rows, part.places) for part in parts), strict=True)
         return cls(np.concatenate(rows), np.concatenate(places), values)
 
 

@@ -24,8 +24,8 @@ from ifscale.runtime import tuning
 from ifscale.runtime.arrays import Longs
 from ifscale.shards.merging import found_of
 from ifscale.shards.parcels import unpack
-from ifscale.shards.survey import Roster
-from ifscale.spark.cluster import Letters
+from ifscale.shards.survey import TableMetadata
+from ifscale.spark.cluster import Messages
 from ifscale.spark.shared_files import SharedFiles
 
 
@@ -48,7 +48,7 @@ class Scored(NamedTuple):
 
 @dataclass(frozen=True)
 class Scoring:
-    roster: Roster
+    metadata: TableMetadata
     spotted: Longs
     has_own_rows: bool
     size: int  # of a row file, in rows
@@ -60,25 +60,25 @@ class Scoring:
 
     @classmethod
     def planned(
-        cls, roster: Roster, spotted: Longs, has_own_rows: bool, outputs: Delivery
+        cls, metadata: TableMetadata, spotted: Longs, has_own_rows: bool, outputs: Delivery
     ) -> "Scoring":
-        size = max(1, tuning.CHUNK_ROWS // len(cases(roster.pieces.spec)))
-        first_parts = np.r_[0, np.cumsum(-(-np.diff(roster.pieces.starts) // size))].tolist()
+        size = max(1, tuning.CHUNK_ROWS // len(cases(metadata.pieces.spec)))
+        first_parts = np.r_[0, np.cumsum(-(-np.diff(metadata.pieces.starts) // size))].tolist()
         names, outlet = [outputs.named(part_name(at)) for at in range(first_parts[-1])], None
         if outputs.destination and outputs.saves_rows:
             outlet, places = outputs.destination.outlet(names)
             outputs.files |= places
         uses = outlet, outputs.saves_rows, outputs.pending is not None
-        return cls(roster, spotted, has_own_rows, size, first_parts, names, *uses)
+        return cls(metadata, spotted, has_own_rows, size, first_parts, names, *uses)
 
-    def score(self, files: SharedFiles, number: int, letters: list[Any]) -> Letters:
-        pieces, spec, left = self.roster.pieces, self.roster.pieces.spec, []
+    def score(self, files: SharedFiles, number: int, messages: list[Any]) -> Messages:
+        pieces, spec, left = self.metadata.pieces, self.metadata.pieces.spec, []
         expected = expected_of(files, number) if spec.leads else []
-        people = self.roster.people(pieces.read(number, self.roster.columns), number, expected)
+        people = self.metadata.people(pieces.read(number, self.metadata.columns), number, expected)
         found = [
-            found_of(unpack(letters, ("found", at), "row")) for at in range(len(spec.similarities))
+            found_of(unpack(messages, ("found", at), "row")) for at in range(len(spec.similarities))
         ]
-        answers = Answers("exact", [Neighbourhoods(np.arange(people.rows), one) for one in found])
+        answers = Answers("exact", [Neighbourhoods(np.arange(people.rows), part) for part in found])
         spans, first = tuning.spans(people.rows, self.size), int(pieces.starts[number])
 
         def scored(part: int) -> Reduced:
@@ -99,8 +99,8 @@ class Scoring:
         own = files.load(f"own-{number}")["own"] if self.has_own_rows and rows else None
         candidates = {
             first + row: Candidate(
-                [one.take(np.array([row])) for one in found],
-                [one.take(np.array([row])) for one in expected],
+                [part.take(np.array([row])) for part in found],
+                [expectation.take(np.array([row])) for expectation in expected],
                 -1 if own is None else int(own[row]),
             )
             for row in rows
@@ -109,8 +109,8 @@ class Scoring:
             reduced, worst=[(c, radius, first + row) for c, radius, row in reduced.worst]
         )
         spotted = pieces.local(number, self.spotted)
-        scores = score_cases(spec, people, spotted, [one.take(spotted) for one in found])
-        scores = {case: one for case, one in scores.items() if case.size == 0}
+        scores = score_cases(spec, people, spotted, [part.take(spotted) for part in found])
+        scores = {case: case_scores for case, case_scores in scores.items() if case.size == 0}
         least = [(chance, first + row) for chance, row in least]
         yield number, Scored(reduced, lead_counts(spec, people), scores, candidates, least, left)
 
@@ -139,19 +139,19 @@ def shared(files: SharedFiles, name: str) -> pl.DataFrame:
 def merged(pieces: list[Scored]) -> Scored:
     leads = [
         [sum(counts[1:], counts[0]) for counts in zip(*by_piece, strict=True)]
-        for by_piece in zip(*(one.leads for one in pieces), strict=True)
+        for by_piece in zip(*(piece.leads for piece in pieces), strict=True)
     ]
     spotted = {
         case: Scores._make(
-            map(np.concatenate, zip(*(one.spotted[case] for one in pieces), strict=True))
+            map(np.concatenate, zip(*(piece.spotted[case] for piece in pieces), strict=True))
         )
         for case in pieces[0].spotted
     }
     return Scored(
-        reduce(Reduced.merge, (one.reduced for one in pieces)),
+        reduce(Reduced.merge, (piece.reduced for piece in pieces)),
         leads,
         spotted,
-        {row: candidate for one in pieces for row, candidate in one.candidates.items()},
-        sorted(lead for one in pieces for lead in one.least)[:WORST_CASES],
-        [name for one in pieces for name in one.left],
+        {row: candidate for piece in pieces for row, candidate in piece.candidates.items()},
+        sorted(lead for piece in pieces for lead in piece.least)[:WORST_CASES],
+        [name for piece in pieces for name in piece.left],
     )

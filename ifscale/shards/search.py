@@ -22,9 +22,9 @@ from ifscale.shards.merging import Answers, radii_of
 from ifscale.shards.parcels import Parcel, batches_of, part_of, post, unpack
 from ifscale.shards.pieces import one_thread
 from ifscale.shards.shard import Shard, horizon_of
-from ifscale.shards.survey import Roster
+from ifscale.shards.survey import TableMetadata
 from ifscale.similarity.space import Space
-from ifscale.spark.cluster import Letters, Stage
+from ifscale.spark.cluster import Messages, Stage
 from ifscale.spark.executor import searching
 from ifscale.spark.shared_files import SharedFiles
 from ifscale.spec.model import Spec
@@ -50,8 +50,8 @@ class Search:
     spaces: list[Space]
     measures: list[Measure]
     cuts: list[Cuts]
-    population: Roster
-    audited: Roster | None  # unless they are the population itself
+    population: TableMetadata
+    audited: TableMetadata | None  # unless they are the population itself
     has_own_rows: bool = False  # some of those are in it, as the files own-N say
 
     @cached_property
@@ -89,12 +89,12 @@ class Search:
         home: Home = files.load(f"shard-{address}")
         return home
 
-    def _deal(self, files: SharedFiles, number: int, _: object) -> Letters:
+    def _deal(self, files: SharedFiles, number: int, _: object) -> Messages:
         pieces, spec = self.population.pieces, self.spec
         if not (are_members := number < len(pieces)):
             assert self.audited
             pieces, number = self.audited.pieces, number - len(pieces)
-        decisions = [one.column for one in spec.decisions]
+        decisions = [decision.column for decision in spec.decisions]
         table, rows = (
             pieces.read(number, [*spec.features, *spec.limiting, *decisions]),
             pieces.rows_of(number),
@@ -106,9 +106,9 @@ class Search:
             to = self.addresses.index((slot, 0)) + cuts.homes(parcel["record"], rows)
             yield from post("members" if are_members else "askers", to, parcel)
 
-    def _search_home(self, files: SharedFiles, address: int, letters: list[Any]) -> Letters:
+    def _search_home(self, files: SharedFiles, address: int, messages: list[Any]) -> Messages:
         (slot, number), spec = self.addresses[address], self.spec
-        members, askers = unpack(letters, "members", "row"), unpack(letters, "askers", "row")
+        members, askers = unpack(messages, "members", "row"), unpack(messages, "askers", "row")
         shard = Shard.build(self.measures[slot], members, spec.ties, askers)
         queries, rows = shard.population.members(), shard.rows
         if self.audited:
@@ -147,9 +147,9 @@ class Search:
             shard, rows = self.home(files, address).shard, 8 * tuning.CHUNK_ROWS // sum(self.wanted)
             yield from ((shard, some) for some in batches_of(asked, rows))
 
-    def _rank(self, files: SharedFiles, address: int, letters: list[Any]) -> Letters:
+    def _rank(self, files: SharedFiles, address: int, messages: list[Any]) -> Messages:
         """Tell each query's home how near this shard's nearest rows are, if any is near enough."""
-        for shard, asked in self._batches(files, address, unpack(letters, "asked")):
+        for shard, asked in self._batches(files, address, unpack(messages, "asked")):
             ranks = shard.nearest(asked, self.wanted[-1])
             near = np.flatnonzero(np.isfinite(ranks[:, 0]))
             reply = {"point": asked["point"][near], "ranks": ranks[near]}
@@ -159,8 +159,8 @@ class Search:
                 reply | {"shard": np.full(len(near), address, np.int32)},
             )
 
-    def _set_radii(self, files: SharedFiles, address: int, letters: list[Any]) -> Letters:
-        if not (near := unpack(letters, "near", "point")):
+    def _set_radii(self, files: SharedFiles, address: int, messages: list[Any]) -> Messages:
+        if not (near := unpack(messages, "near", "point")):
             return
         (shard, queries, _, found), slot = self.home(files, address), self.addresses[address][0]
         everyone = np.unique(near["point"])
@@ -182,15 +182,15 @@ class Search:
             counts = ranks[:, 0] <= horizon_of(asked["radii"][query, -1], self.measures[slot].reach)
             yield from post("asked", to[counts], part_of(asked, query[counts]))
 
-    def _count(self, files: SharedFiles, address: int, letters: list[Any]) -> Letters:
+    def _count(self, files: SharedFiles, address: int, messages: list[Any]) -> Messages:
         listed = self.wanted[-1] if self.spec.ties == "first" else 0
-        for shard, asked in self._batches(files, address, unpack(letters, "asked")):
+        for shard, asked in self._batches(files, address, unpack(messages, "asked")):
             by_size = [
                 shard.count(asked, radii, wanted, listed)
                 for radii, wanted in zip(asked["radii"].T, self.wanted, strict=True)
             ]
             reply = {name: asked[name] for name in ("point", "radii")}
-            reply["counts"] = np.hstack([one.counts[:, :, :EARLIEST] for one in by_size])
+            reply["counts"] = np.hstack([part.counts[:, :, :EARLIEST] for part in by_size])
             if listed:
                 rows, summands = zip(*map(shard.earliest_tied, by_size), strict=True)
                 reply |= {
@@ -199,13 +199,13 @@ class Search:
                 }
             yield from post("counted", asked["home"], reply)
 
-    def _merge(self, files: SharedFiles, address: int, letters: list[Any]) -> Letters:
+    def _merge(self, files: SharedFiles, address: int, messages: list[Any]) -> Messages:
         shard, queries, rows, found = self.home(files, address)
         is_wide = self.population.pieces.rows > _NARROW_ROWS
         answers = Answers.at_home(
             shard, found, np.dtype(np.int64) if is_wide else found.counts.dtype
         )
-        if counted := unpack(letters, "counted"):
+        if counted := unpack(messages, "counted"):
             answers.replace_by(counted, self.wanted)
         pieces, kind = (
             (self.audited or self.population).pieces,

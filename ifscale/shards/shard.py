@@ -58,7 +58,7 @@ class Shard:
     @classmethod
     def build(cls, measure: Measure, members: Parcel, ties: str, askers: Parcel) -> "Shard":
         """`members` has `row` and `summands` too, and its records are used up."""
-        hashes = [one["person"] for one in (members, askers) if "person" in one]
+        hashes = [parcel["person"] for parcel in (members, askers) if "person" in parcel]
         people = _People.of(np.concatenate([np.empty(0, np.uint64), *hashes]))
         index = build_index(measure, people.records(measure.layout, members), one_thread())
         return cls(Population.of(measure, index, members["summands"], ties), members["row"], people)

@@ -43,7 +43,7 @@ class Blocks(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Roster:
+class TableMetadata:
     """Makes a piece's People, in the whole table's terms."""
 
     pieces: Pieces
@@ -58,7 +58,7 @@ class Roster:
     @property
     def columns(self) -> list[str]:
         spec = self.pieces.spec
-        decisions = [one.column for one in spec.decisions]
+        decisions = [decision.column for decision in spec.decisions]
         shown = [*spec.id, *spec.group_columns, *spec.carry]
         return list(dict.fromkeys([*shown, *decisions, *spec.match, *spec.weighing]))
 
@@ -71,8 +71,8 @@ class Roster:
         named, own = read_groups(table, spec, Problems())
         numbers = [] if number is None else self.groups_by_piece[number]
         groupings = [
-            replace(whole, group_of_row=mapping[one.group_of_row])
-            for whole, one, mapping in zip(self.groupings, own, numbers, strict=False)
+            replace(whole, group_of_row=mapping[grouping.group_of_row])
+            for whole, grouping, mapping in zip(self.groupings, own, numbers, strict=False)
         ]
         groupings += self.weighing.groupings(table, spec)
         if self.reference.is_own:
@@ -97,21 +97,23 @@ class Survey:
     table: DigestTable
     sample: Table  # the digest's sampled rows
     spaces: list[Space]
-    roster: Roster
+    metadata: TableMetadata
     strays: dict[str, int]  # under `--against`, by column
 
     @property
     def pieces(self) -> Pieces:
-        return self.roster.pieces
+        return self.metadata.pieces
 
     def people(self) -> People:
         """All that the summary needs, which is no row."""
-        roster, no_chance = self.roster, Chance([], None)
+        metadata, no_chance = self.metadata, Chance([], None)
         no_rows = np.empty((0, 0), np.uint8)
-        groupings = [*roster.groupings, *roster.weighing.groupings(self.sample, self.spec)]
-        people = People(self.table, self.spec.id, roster.labels, no_rows, no_chance, groupings, [])
-        references = roster.references_among(groupings)
-        return replace(people, references=references, heaviest=roster.weighing.heaviest)
+        groupings = [*metadata.groupings, *metadata.weighing.groupings(self.sample, self.spec)]
+        people = People(
+            self.table, self.spec.id, metadata.labels, no_rows, no_chance, groupings, []
+        )
+        references = metadata.references_among(groupings)
+        return replace(people, references=references, heaviest=metadata.weighing.heaviest)
 
 
 class _Counts(NamedTuple):
@@ -130,11 +132,11 @@ def outcomes_in(table: Table, spec: Spec, whole: Sequence[Outcome]) -> list[Outc
 def survey(jobs: Jobs, digest: Digest, reader: Reader) -> Survey:
     reference = reader.reference
     pieces, spec, problems = digest.pieces, digest.pieces.spec, Problems()
-    decisions = [one.column for one in spec.decisions]
+    decisions = [decision.column for decision in spec.decisions]
     early = digest.table({*decisions, *spec.group_columns, *spec.match})
     with problems:
         _check_ids(jobs, digest)
-    labels = [one.take(slice(0)) for one in read_outcomes(early, spec, reference, problems)]
+    labels = [outcome.take(slice(0)) for outcome in read_outcomes(early, spec, reference, problems)]
     singly = tuple((name,) for name in spec.group_columns)
     named, _ = read_groups(_as_stored(early), replace(spec, groups=singly), problems)
     problems.raise_any()
@@ -147,16 +149,16 @@ def survey(jobs: Jobs, digest: Digest, reader: Reader) -> Survey:
     work = partial(
         _count_piece, pieces, reference, labels, match, np.unique(np.concatenate(wanted))
     )
-    most = limits.SHARDED_VALUES * (1 + sum(len(one.labels) for one in labels))
+    most = limits.SHARDED_VALUES * (1 + sum(len(grouping.labels) for grouping in labels))
     counts, tallies = jobs.tally("Checking the columns", len(pieces), work, most + 1)
     if tallies.height > most:
         raise DataError(
             f"A sharded audit takes up to {limits.SHARDED_VALUES:,} blocks. Match on less."
         )
 
-    sample = Picked.joined([one.sample for one in counts])
+    sample = Picked.joined([piece.sample for piece in counts])
     table = digest.table(spec.columns, sample)
-    weighing = Weighing.merged([one.weighing for one in counts])
+    weighing = Weighing.merged([piece.weighing for piece in counts])
     weighing.check(spec, problems)
     spaces = fit_spaces(table, spec, reader, problems)
     groupings, groups_by_piece = _whole_groups(pieces, counts, problems)
@@ -166,7 +168,7 @@ def survey(jobs: Jobs, digest: Digest, reader: Reader) -> Survey:
     spec = replace(
         with_scales(spec, labels), similarities=tuple(space.similarity for space in spaces)
     )
-    roster = Roster(
+    metadata = TableMetadata(
         replace(pieces, spec=spec),
         reference,
         labels,
@@ -176,14 +178,15 @@ def survey(jobs: Jobs, digest: Digest, reader: Reader) -> Survey:
         weighing,
         [(grouping.name, group) for grouping, group in references],
     )
-    strays = {name: sum(one.strays[name] for one in counts) for name in counts[0].strays}
-    return Survey(spec, table, pieces.as_table(sample), spaces, roster, strays)
+    strays = {name: sum(piece.strays[name] for piece in counts) for name in counts[0].strays}
+    return Survey(spec, table, pieces.as_table(sample), spaces, metadata, strays)
 
 
 def _as_stored(table: Table) -> Table:
     """With columns that are as long as their stored values."""
     columns = {
-        name: Column(name, one.dtype, one.chunks, one.labels) for name, one in table.columns.items()
+        name: Column(name, column.dtype, column.chunks, column.labels)
+        for name, column in table.columns.items()
     }
     return replace(table, columns=columns)
 
@@ -228,16 +231,18 @@ def _count_piece(
         groups.append((picked, grouping.group_of_row[examples], grouping.sizes))
     strays = reference.strays(table)
     keys, blocks = np.unique(block_keys(match, table), return_inverse=True)
-    sums = np.vstack([np.bincount(blocks), *(one.counts(blocks, len(keys)) for one in outcomes)])
+    sums = np.vstack(
+        [np.bincount(blocks), *(outcome.counts(blocks, len(keys)) for outcome in outcomes)]
+    )
     counts = _Counts(
         Picked.of(table, rows, first, spec.columns), groups, strays, Weighing.of(table, spec)
     )
-    return counts, [(pl.Series(keys).cast(pl.String), one) for one in sums]
+    return counts, [(pl.Series(keys).cast(pl.String), piece) for piece in sums]
 
 
 def _blocks(match: list[KnownColumn], tallies: pl.DataFrame, labels: list[Outcome]) -> Blocks:
     ordered = tallies.with_columns(pl.col("key").cast(pl.UInt64)).sort("tally", "key")
-    stops = np.cumsum([1, *(len(one.labels) for one in labels)])
+    stops = np.cumsum([1, *(len(grouping.labels) for grouping in labels)])
     rows, *counts = np.split(ordered["count"].to_numpy().reshape(stops[-1], -1), stops[:-1])
     return Blocks(match, ordered["key"].head(rows.size).to_numpy(), counts)
 
@@ -249,7 +254,7 @@ def _whole_groups(
     groupings: list[Grouping] = []
     by_piece: list[list[Array]] = [[] for _ in counts]
     for at, group in enumerate(pieces.spec.groups):
-        examples, own_groups, own_sizes = zip(*(one.groups[at] for one in counts), strict=True)
+        examples, own_groups, own_sizes = zip(*(piece.groups[at] for piece in counts), strict=True)
         table = pieces.as_table(Picked.joined(examples))
         for whole in read_groups(table, replace(pieces.spec, groups=(group,)), problems)[1]:
             sizes = np.zeros(len(whole.labels), np.int64)

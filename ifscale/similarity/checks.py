@@ -45,11 +45,11 @@ def find_warnings(
         decided[rule.column] = decided_sample(rows, own)
     for name in dict.fromkeys([*spec.match, *spec.group_columns]):
         if name not in spec.features and not spec.reading.is_real(name):
-            yield from (_worded(name, one) for one in spellings(table.columns[name]))
+            yield from (_worded(name, spelling) for spelling in spellings(table.columns[name]))
     for name in spec.group_columns:
         if name not in spec.bands:
             yield from _unbanded(table.columns[name])
-    for name in dict.fromkeys(v.name for one in spaces for v in one.vectors if v.is_constant):
+    for name in dict.fromkeys(v.name for space in spaces for v in space.vectors if v.is_constant):
         yield f"The feature {name!r} is constant, so it tells no rows apart."
     for name in sorted(spec.vectors):
         if (share := table.columns[name].missing / table.rows) > 0.5:
@@ -63,7 +63,9 @@ def find_warnings(
             continue
         column, is_feature = table.columns[name], name not in spec.match
         subject = f"The {'feature' if is_feature else 'match column'} {name!r}"
-        is_one = any(isinstance(one, Category) and len(one.counts) == 1 for one in features[name])
+        is_one = any(
+            isinstance(feature, Category) and len(feature.counts) == 1 for feature in features[name]
+        )
         if is_feature and (column.is_constant or is_one):
             how = "is constant" if column.is_constant else "has all its rows in one bin"
             yield f"{subject} {how}, so it tells no rows apart."
@@ -93,10 +95,14 @@ def find_warnings(
             else []
         )
         # Codes are categories by default, so here a setting has made them amounts.
-        yield from (_worded(name, one) for one in misread if one.listed_in != "categorical")
+        yield from (
+            _worded(name, misreading)
+            for misreading in misread
+            if misreading.listed_in != "categorical"
+        )
         if len(rows) < FEWEST_ROWS:
             continue
-        ranks, markers = ranks_of(sample), [one for found in misread for one in found.missing]
+        ranks, markers = ranks_of(sample), [value for found in misread for value in found.missing]
         if is_feature and (share := gaps(column, sample, markers).mean()) > 0.5:
             yield _mostly_missing(subject, "about " * (len(rows) < table.rows) + f"{share:.0%}")
         for decision, (chosen, positive) in decided.items():
@@ -115,7 +121,7 @@ def find_warnings(
         for group, codes in grouped.items():
             if name not in grouped and reveals(column, ranks, codes):
                 yield f"{subject} mirrors the group {group!r}. {_HIDES}"
-        if is_identifier and not any(one.listed_in for one in misread):
+        if is_identifier and not any(misreading.listed_in for misreading in misread):
             what = "a leftover row index" if is_row_index(name) else "an identifier"
             yield (
                 f"{subject} looks like {what}: nearly every row has its own value. "
@@ -147,9 +153,10 @@ def _worded(name: str, misreading: Misreading) -> str:
 def _has_treatment(name: str, spec: Spec) -> bool:
     """Whether every similarity is told what to make of this text."""
     return all(
-        name in (*one.ordered, *one.categorical, *one.scale) or one.distance == "hamming"
-        for one in spec.similarities
-        if name in one.features
+        name in (*similarity.ordered, *similarity.categorical, *similarity.scale)
+        or similarity.distance == "hamming"
+        for similarity in spec.similarities
+        if name in similarity.features
     )
 
 

@@ -116,7 +116,7 @@ def _closed_up(feature: Amount, values: pl.Series) -> Doubles:
     assert feature.far_apart is not None
     if (fitting := widen(values, feature.dtype)) is None:
         raise mismatch(feature.name, feature.dtype, values.dtype)
-    known, given = (one.to_physical().cast(pl.Int128) for one in (feature.far_apart, fitting))
+    known, given = (values.to_physical().cast(pl.Int128) for values in (feature.far_apart, fitting))
     beyond = float(feature.width) + 1
     places = known.diff().cast(pl.Float64).fill_null(0).clip(0, 2 * beyond).to_numpy().cumsum()
     above = np.minimum(known.search_sorted(given.fill_null(0)).to_numpy(), len(known) - 1)

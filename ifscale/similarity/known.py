@@ -55,8 +55,10 @@ class KnownColumn:
         read, chunks = self.numbers(column), range(len(column.chunks))
         if self.values is None:
             low, high = (float(end - self._origin) for end in self.extent)
-            return sum(int(np.sum((one < low) | (one > high))) for one in map(read, chunks))
-        unseen = sum(int(np.isnan(one).sum()) for one in map(read, chunks))
+            return sum(
+                int(np.sum((values < low) | (values > high))) for values in map(read, chunks)
+            )
+        unseen = sum(int(np.isnan(values).sum()) for values in map(read, chunks))
         return unseen - column.missing * (not self.values.has_nulls())
 
 
@@ -111,7 +113,7 @@ def _in_one_type(name: str, known: pl.Series, given: pl.Series) -> list[pl.Serie
     if known.dtype == given.dtype:
         return [known, given]
     dtype = common_type([known.dtype, given.dtype])
-    both = [] if dtype is None else [widen(one, dtype) for one in (known, given)]
-    if len(widened := [one for one in both if one is not None]) < 2:
+    both = [] if dtype is None else [widen(values, dtype) for values in (known, given)]
+    if len(widened := [values for values in both if values is not None]) < 2:
         raise mismatch(name, known.dtype, given.dtype)
     return widened

@@ -79,7 +79,7 @@ def fit_tolerance(column: Column, similarity: Similarity, sample: Longs) -> Tole
 def own_people(person: Category, column: Column) -> Filler:
     """For the population's own queries. A row with no value is a person of its own."""
     of_level = column.levels.translator(person.codes)
-    starts = np.cumsum([len(person.counts) + 1, *(one.null_count() for one in column.chunks)])
+    starts = np.cumsum([len(person.counts) + 1, *(chunk.null_count() for chunk in column.chunks)])
 
     def bits(chunk: int) -> Words:
         codes = of_level(chunk)

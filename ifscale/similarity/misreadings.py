@@ -65,7 +65,10 @@ def is_named_as_code(name: str) -> bool:
 
 
 def _flags(markers: tuple[Any, ...]) -> str:
-    words = (one if re.fullmatch(r"[\w.-]+", one) else repr(one) for one in map(spelled, markers))
+    words = (
+        marker if re.fullmatch(r"[\w.-]+", marker) else repr(marker)
+        for marker in map(spelled, markers)
+    )
     return " ".join(f"--missing {word}" for word in words)
 
 
@@ -113,7 +116,7 @@ def text_quantities(name: str, cells: pl.Series, counts: pl.Series) -> Iterator[
 
 def _have_values(words: tuple[str, ...], survey: Survey, amounts: int) -> bool:
     """On a short scale, a word is one more step: `Studio` beside `1 bed`, `none` beside `3+`."""
-    if any(re.search("[0-9]", one) for one in words):
+    if any(re.search("[0-9]", word) for word in words):
         return True
     is_scale = bool(survey.amounts) and amounts <= _MOST_CODES
     has_zero = "none" in map(str.lower, survey.markers)
@@ -212,7 +215,7 @@ def odd_numbers(name: str, sample: pl.Series) -> Iterator[Misreading]:
             f"If they are codes, give --categorical {name}.",
             "categorical",
         )
-    elif found := tuple(int(one) for one in _sentinels(values, counts)):
+    elif found := tuple(int(sentinel) for sentinel in _sentinels(values, counts)):
         yield Misreading(
             f"has {listed(list(map(str, found)))} again and again, apart from its other amounts, "
             'as a code for "no value" or a cap would be',
@@ -228,7 +231,7 @@ def _is_in_runs(values: Any, counts: Any) -> bool:
         return False
     beyond = steps.argmax() + 1
     is_common = counts[beyond:].sum() >= 0.05 * counts.sum()
-    is_placeholder = all(_PLACEHOLDER.fullmatch(f"{one:.0f}") for one in values[beyond:])
+    is_placeholder = all(_PLACEHOLDER.fullmatch(f"{value:.0f}") for value in values[beyond:])
     return bool(
         steps.max() >= 5
         and 1 in steps[beyond:]  # one far value, as in 0, 1, 2, 30, is just a large amount

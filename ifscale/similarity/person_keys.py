@@ -52,7 +52,11 @@ def find_person(
     rows = np.arange(min(table.rows, LEADING_ROWS))
     free = [*default, *spec.carry, *(spec.id if spec.id[1:] else ())]
     candidates = {name: table.columns[name] for name in free}
-    leading = {n: one.logical(one.take(rows)) for n, one in candidates.items() if _may_be_key(one)}
+    leading = {
+        n: column.logical(column.take(rows))
+        for n, column in candidates.items()
+        if _may_be_key(column)
+    }
     leading |= _unused_columns(source, table, spec)
     ranked = []
     for name, values in leading.items():
@@ -109,7 +113,7 @@ def _unused_columns(source: Source, table: Table, spec: Spec) -> dict[str, pl.Se
             or ID_NAME.search(name)
         )
     ]
-    deciding = [one.column for one in spec.decisions if spec.drop_undecided]
+    deciding = [decision.column for decision in spec.decisions if spec.drop_undecided]
     found = {}
     for name in names:
         with suppress(IfscaleError):  # a column that is not in use may be unreadable
@@ -117,7 +121,7 @@ def _unused_columns(source: Source, table: Table, spec: Spec) -> dict[str, pl.Se
             if is_text(dtype := scan.schema[name]) or dtype.is_numeric():
                 parts: list[pl.Series] = [pl.Series("", dtype=dtype)]
                 for batch in scan.batches:
-                    values, *decisions = (_without_nan(one.alias("")) for one in batch)
+                    values, *decisions = (_without_nan(column.alias("")) for column in batch)
                     for decision in decisions[:1]:
                         values = values.filter(decision.is_not_null())
                     parts.append(values.head(LEADING_ROWS).cast(dtype))
@@ -174,7 +178,9 @@ def _are_neighbours(pairs: Longs, features: Sequence[Column], rows: Longs) -> bo
     own, usual = apart(ones, others), apart(ones, strangers).mean()
     if usual < 1 or own.mean() > _MOST_APART * usual:  # in few features, anybody has a double
         return False
-    nearer = [np.count_nonzero(apart(one, rows) < gap) for one, gap in zip(ones, own, strict=True)]
+    nearer = [
+        np.count_nonzero(apart(column, rows) < gap) for column, gap in zip(ones, own, strict=True)
+    ]
     return bool(np.median(nearer) <= _NEAREST + _MOST_ROWS)
 
 

@@ -95,7 +95,7 @@ def in_order(column: Column, order: Sequence[Scalar]) -> Column:
     """Each category's place in a list."""
     translate = column.levels.translator(_by_level(column, order, np.arange(len(order)), "ordered"))
     chunks = (pl.Series(translate(i), nan_to_null=True) for i in range(len(column.chunks)))
-    whole = [one.cast(pl.Int64).shrink_dtype() for one in chunks]
+    whole = [chunk.cast(pl.Int64).shrink_dtype() for chunk in chunks]
     return Column(column.name, pl.Int64(), whole, weights=column.weights)
 
 
@@ -128,5 +128,5 @@ def _as_column(column: Column, positions: Callable[[int], Doubles]) -> Column:
     pieces = np.split(whole, np.cumsum([len(chunk) for chunk in column.chunks])[:-1])
     for chunk, piece in enumerate(pieces):
         piece[:] = positions(chunk)
-    chunks = [pl.Series(one, nan_to_null=True) for one in pieces]
+    chunks = [pl.Series(piece, nan_to_null=True) for piece in pieces]
     return Column(column.name, pl.Float64(), chunks, weights=column.weights)

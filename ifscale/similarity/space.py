@@ -50,7 +50,9 @@ class Encoder:
 
     def _places(self, above: float, most: float) -> dict[str, int]:
         fillers = enumerate(self.fillers)
-        return {one.name: place for place, one in fillers if above < one.field.weight <= most}
+        return {
+            filler.name: place for place, filler in fillers if above < filler.field.weight <= most
+        }
 
     def parts(self, records: Words, points: Array, others: Array) -> dict[str, Doubles]:
         """What each feature adds to the distances [point, other]. They add up to the whole."""
@@ -69,7 +71,9 @@ class Encoder:
     def pack(self, workers: Workers) -> Words:
         layout = self.measure.layout
         records = workers.storage.zeros((self.spans[-1].stop, word_count(layout)), np.uint64)
-        shared = records.shape[1] - sum(one.field.words for one in self.fillers if one.field.length)
+        shared = records.shape[1] - sum(
+            filler.field.words for filler in self.fillers if filler.field.length
+        )
 
         def pack_chunk(chunk: int) -> None:
             span = self.spans[chunk]
@@ -129,8 +133,10 @@ class Space:
                 tolerances[name] = limits.fit_tolerance(columns[name], similarity, sample)
         problems.raise_any()
         ranges = {f.name: f.written_range for f in features if isinstance(f, Amount)}
-        ranges |= {one.name: one.written_range for one in vectors}
-        equal = dict.fromkeys([*match, *(name for name, one in tolerances.items() if not one)])
+        ranges |= {vector.name: vector.written_range for vector in vectors}
+        equal = dict.fromkeys(
+            [*match, *(name for name, tolerance in tolerances.items() if not tolerance)]
+        )
         return cls(
             replace(similarity, ranges={name: ends for name, ends in ranges.items() if ends}),
             tuple(features),
@@ -149,8 +155,8 @@ class Space:
 
     def encoder(self, table: Table) -> Encoder:
         """For any table. The records of one can be sought among those of another."""
-        for one in self.vectors:
-            check_vectors(as_vectors(table.columns[one.name]), one, table.positions)
+        for vector in self.vectors:
+            check_vectors(as_vectors(table.columns[vector.name]), vector, table.positions)
         return self._encoder(table, shared_field, limits.any_people)
 
     def tight_encoder(self, table: Table) -> Encoder:
@@ -174,24 +180,29 @@ class Space:
             similarity.distance == "euclidean",
         )
         if is_euclidean:  # weight × term² is the square of √weight × term
-            features = tuple(replace(one, weight=math.sqrt(one.weight)) for one in features)
-            vectors = tuple(replace(one, weight=math.sqrt(one.weight)) for one in vectors)
+            features = tuple(
+                replace(feature, weight=math.sqrt(feature.weight)) for feature in features
+            )
+            vectors = tuple(replace(vector, weight=math.sqrt(vector.weight)) for vector in vectors)
         fillers = [
-            *(field_of(one, measured(columns[one.name], similarity, one)) for one in features),
-            *(Filler(v.name, *vector_field(v, as_vectors(columns[v.name]))) for v in vectors),
-            *(field_of(one, columns[one.name]) for one in self.match),
             *(
-                one.filler(limits.in_own_units(columns[one.name], similarity), field_of)
-                for one in self.tolerances
+                field_of(feature, measured(columns[feature.name], similarity, feature))
+                for feature in features
+            ),
+            *(Filler(v.name, *vector_field(v, as_vectors(columns[v.name]))) for v in vectors),
+            *(field_of(feature, columns[feature.name]) for feature in self.match),
+            *(
+                tolerance.filler(limits.in_own_units(columns[tolerance.name], similarity), field_of)
+                for tolerance in self.tolerances
             ),
             *([people_of(self.person, columns[self.person.name])] if self.person else []),
         ]
         # The order of summing must not depend on the input's column order.
-        fillers.sort(key=lambda one: (one.field.order, one.name))
+        fillers.sort(key=lambda filler: (filler.field.order, filler.name))
         reach = block_reach = _block_reach([*self.features, *self.vectors])
         if (limit := similarity.max_distance) is not None:
             reach = min(reach, limit + TIE * max(1.0, limit))
-        layout = lay_out([one.field for one in fillers], is_euclidean=is_euclidean)
+        layout = lay_out([filler.field for filler in fillers], is_euclidean=is_euclidean)
         return Encoder(fillers, Measure(layout, block_reach, reach), table.spans)
 
 

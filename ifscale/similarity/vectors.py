@@ -43,7 +43,10 @@ class Vector:
 
 
 def fit_vector(column: VectorColumn, similarity: Similarity, positions: Positions) -> Vector:
-    name, first = column.name, next((v for one in column.chunks for v in one.drop_nulls()[:1]), 1)
+    name, first = (
+        column.name,
+        next((v for chunk in column.chunks for v in chunk.drop_nulls()[:1]), 1),
+    )
     weight, is_cosine = similarity.weights.get(name, 1.0), similarity.vectors[name] == "cosine"
     if not 0 < first <= limits.VECTOR_LENGTH:
         raise DataError(
@@ -55,9 +58,11 @@ def fit_vector(column: VectorColumn, similarity: Similarity, positions: Position
     is_single = item_type(column.dtype) == np.float32
     vector = Vector(name, weight, is_cosine, first, is_single, column.missing / column.rows)
     check_vectors(column, vector, positions)
-    filled = [one for one in map(column.matrix, range(len(column.chunks))) if len(one)]
-    lows = np.min([one.min(axis=0) for one in filled], axis=0).astype(float)
-    diagonal = float(np.linalg.norm(np.max([one.max(axis=0) for one in filled], axis=0) - lows))
+    filled = [matrix for matrix in map(column.matrix, range(len(column.chunks))) if len(matrix)]
+    lows = np.min([matrix.min(axis=0) for matrix in filled], axis=0).astype(float)
+    diagonal = float(
+        np.linalg.norm(np.max([matrix.max(axis=0) for matrix in filled], axis=0) - lows)
+    )
     vector = replace(vector, is_constant=not diagonal and not column.missing)
     if is_cosine:
         return vector
@@ -73,25 +78,29 @@ def fit_vector(column: VectorColumn, similarity: Similarity, positions: Position
 
 def _norms(column: VectorColumn) -> Array:
     chunks = map(column.matrix, range(len(column.chunks)))
-    return np.concatenate([np.square(one, dtype=float).sum(axis=1) ** 0.5 for one in chunks])
+    return np.concatenate([np.square(chunk, dtype=float).sum(axis=1) ** 0.5 for chunk in chunks])
 
 
 def check_vectors(column: VectorColumn, vector: Vector, positions: Positions) -> None:
     def refuse(wrong: list[Array], fault: str, fix: str) -> None:
         starts = np.cumsum([0, *map(len, column.chunks)])
-        if len(rows := np.concatenate([a + one for a, one in zip(starts, wrong, strict=False)])):
+        if len(
+            rows := np.concatenate(
+                [a + is_wrong for a, is_wrong in zip(starts, wrong, strict=False)]
+            )
+        ):
             more = f", as in {counted(len(rows) - 1, 'other row')}" * (len(rows) > 1)
             raise DataError(
                 f"The vector {column.name!r} {fault} in row {positions(rows[:1])[0]} (counting "
                 f"from 0){more}. {fix}"
             )
 
-    unequal = [(one != vector.length).arg_true().to_numpy() for one in column.chunks]
+    unequal = [(chunk != vector.length).arg_true().to_numpy() for chunk in column.chunks]
     refuse(unequal, f"does not have {counted(vector.length, 'number')}", "Embed all rows alike.")
     chunks = range(len(column.chunks))
     sizes = [
-        np.maximum(one.max(axis=1), -one.min(axis=1)).astype(float)
-        for one in map(column.matrix, chunks)
+        np.maximum(matrix.max(axis=1), -matrix.min(axis=1)).astype(float)
+        for matrix in map(column.matrix, chunks)
     ]
     fix = "Make the whole vector null if it is missing."
     for is_wrong, fault in [

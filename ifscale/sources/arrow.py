@@ -99,7 +99,7 @@ class ArrowSource(FrameSource):
 
     def scan(self, columns: Sequence[str]) -> Scan:
         fields = [self._reader.schema.field(name) for name in columns]
-        empty = from_arrow(pa.table({one.name: pa.nulls(0, one.type) for one in fields}))
+        empty = from_arrow(pa.table({field.name: pa.nulls(0, field.type) for field in fields}))
         return Scan(empty.schema, self._batches(columns))
 
     def _batches(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:

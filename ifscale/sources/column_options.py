@@ -76,7 +76,9 @@ class ConvertedSource(Layer):
         if alike := [name for name in self._known if name in cleaned or name in scan.notations]:
             scan = replace(scan, guesses=[*scan.guesses, READ_AS_POPULATION.format(quoted(alike))])
         if steps := dict(self._missing_steps(scan.schema)):
-            markers = dict.fromkeys(one for name in steps for one in self._reading.markers(name))
+            markers = dict.fromkeys(
+                marker for name in steps for marker in self._reading.markers(name)
+            )
             note = f"Looked for {quoted(markers)} among the values of {quoted(steps)} (--missing)."
             scan = mapped(replace(scan, guesses=[*scan.guesses, note]), steps)
         texts = [name for name in self._reading.text_columns if _is_flat(stored.get(name))]
@@ -110,11 +112,11 @@ class ConvertedSource(Layer):
             for name in names
             if name not in self.columns and name not in self._known
         ]
-        for at, one in enumerate(_TYPE_KEYS):
+        for at, type_key in enumerate(_TYPE_KEYS):
             for other in _TYPE_KEYS[at + 1 :]:
-                if both := [name for name in named[one] if name in named[other]]:
-                    text = f"{one} and {other} both name {quoted(both)}. Keep one."
-                    mistakes.append(({one, other}, text))
+                if both := [name for name in named[type_key] if name in named[other]]:
+                    text = f"{type_key} and {other} both name {quoted(both)}. Keep one."
+                    mistakes.append(({type_key, other}, text))
         for keys, mistake in mistakes:
             if keys <= {"text_columns", "number_columns"} and not self._parsed:
                 yield mistake
@@ -251,8 +253,10 @@ def mapped(scan: Scan, steps: Mapping[str, Step]) -> Scan:
         # Without their names, which Polars would take for patterns.
         return pl.DataFrame(
             {
-                one.name: steps[one.name](one.alias("")) if one.name in steps else one
-                for one in batch
+                column.name: steps[column.name](column.alias(""))
+                if column.name in steps
+                else column
+                for column in batch
             }
         )
 
@@ -271,10 +275,10 @@ def _inferred(scan: Scan, names: Sequence[str], reading: Reading, known: Notatio
     for batch in filter(len, scan.batches):
         rows += batch.height
         waiting = [
-            surveys[one.name].take(_as_cells(one), "the input")
-            if one.name in surveys
-            else CodedCells(one, None)
-            for one in batch
+            surveys[column.name].take(_as_cells(column), "the input")
+            if column.name in surveys
+            else CodedCells(column, None)
+            for column in batch
         ]
         buffer.write(0, waiting)
     inference = _inference(list(surveys.values()), reading)
@@ -284,12 +288,14 @@ def _inferred(scan: Scan, names: Sequence[str], reading: Reading, known: Notatio
         for _, columns in buffer.read():
             yield pl.DataFrame(
                 {
-                    name: one.spread(found[name].apply(one.values)) if name in found else one.values
-                    for name, one in zip(scan.schema, columns, strict=True)
+                    name: column.spread(found[name].apply(column.values))
+                    if name in found
+                    else column.values
+                    for name, column in zip(scan.schema, columns, strict=True)
                 }
             )
 
-    schema = pl.Schema({**scan.schema, **{name: one.dtype for name, one in found.items()}})
+    schema = pl.Schema({**scan.schema, **{name: values.dtype for name, values in found.items()}})
     return _noting(replace(scan, schema=schema, batches=batches(), rows=rows), inference)
 
 

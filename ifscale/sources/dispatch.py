@@ -53,7 +53,7 @@ def open_source(frame: object, spec: Spec) -> Source:
     if frame is None:
         is_ordered = spec.ties == "first"
         named = [*spec.columns, *spec.exclude, *spec.better, *spec.reading.named]
-        named += [name for one in spec.similarities for name in one.named]
+        named += [name for similarity in spec.similarities for name in similarity.named]
         return open_input(spec.input, spec.reading, spec.origin, named, order_matters=is_ordered)
     condition = _condition(spec.origin)
     return _filtered(_converted(_open_frame(frame, spec.columns), spec.reading), condition)
@@ -187,11 +187,15 @@ def _stored_snapshot(location: Location) -> Snapshot | None:
         return open_iceberg(location.uri) if location.uri.endswith(METADATA_SUFFIX) else None
     if location.pattern:
         return None
-    if any(location.below(one)[0] == "_delta_log" for one in location.objects):
+    if any(location.below(stored)[0] == "_delta_log" for stored in location.objects):
         return open_delta(location.uri)
-    metadata = (one for one in location.objects if location.below(one)[:-1] == ("metadata",))
+    metadata = (
+        stored for stored in location.objects if location.below(stored)[:-1] == ("metadata",)
+    )
     files: dict[str, Opener] = {
-        one.uri: partial(ObjectFile, one) for one in metadata if one.uri.endswith(METADATA_SUFFIX)
+        stored.uri: partial(ObjectFile, stored)
+        for stored in metadata
+        if stored.uri.endswith(METADATA_SUFFIX)
     }
     return open_iceberg(location.uri, files) if files else None
 

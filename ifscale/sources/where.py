@@ -105,7 +105,9 @@ class Parameters:
 
 def parameters_in(*statements: str | None) -> set[str]:
     tokens = re.compile(_TOKENS.format(text=_STANDARD_TEXT), re.VERBOSE | re.DOTALL)
-    return {one["name"] for sql in statements for one in tokens.finditer(sql or "") if one["name"]}
+    return {
+        token["name"] for sql in statements for token in tokens.finditer(sql or "") if token["name"]
+    }
 
 
 def _code_only(token: re.Match[str]) -> str:
@@ -215,7 +217,7 @@ class FilteredSource(Layer):
         def batches() -> Iterator[pl.DataFrame]:
             first = 0
             for batch in scan.batches:
-                series = {one.name: one for one in batch.get_columns()}
+                series = {column.name: column for column in batch.get_columns()}
                 plain = {name: series[name].alias("").cast(scan.schema[name]) for name in tested}
                 rows = self._condition.rows_of(pl.DataFrame(plain))
                 narrowest = np.min_scalar_type(first + batch.height)

@@ -35,14 +35,14 @@ _OLDEST_SPARK = (3, 5)
 _KEYS_A_TASK = 50  # among which all but surely is one that Spark hashes to its partition
 
 Advance = Callable[[int], None]  # by so many tasks
-Letters = Iterable[tuple[int, Any]]  # each with the number of the task that it is for
+Messages = Iterable[tuple[int, Any]]  # each with the number of the task that it is for
 # Gives a task's state, and for each tally some keys, as text, with their counts.
 TallyWork = Callable[[int], tuple[Any, Iterable[tuple[pl.Series, Array]]]]
 
 
 class Stage(NamedTuple):
     tasks: int
-    work: Callable[[SharedFiles, int, list[Any]], Letters]  # given the letters to that task
+    work: Callable[[SharedFiles, int, list[Any]], Messages]  # given the messages to that task
 
 
 class Cluster:
@@ -64,7 +64,7 @@ class Cluster:
         return self.exchange([Stage(len(numbers), partial(_run_shared, task, numbers))])
 
     def exchange(self, stages: Sequence[Stage], advance: Advance | None = None) -> list[Any]:
-        """Run each stage on the letters of the one before. Gives the last one's, in order."""
+        """Run each stage on the messages of the one before. Gives the last one's, in order."""
         with self._job(advance) as job:
             frame = None
             for place, stage in enumerate(stages):
@@ -74,8 +74,8 @@ class Cluster:
                 work = partial(executor.run_stage, self.files, job, place, _pickled(stage.work))
                 frame = called.mapInArrow(work, "task int, content binary")
             assert frame is not None
-            letters = sorted(frame.collect(), key=lambda row: row["task"])
-        return [pickle.loads(row["content"]) for row in letters]
+            messages = sorted(frame.collect(), key=lambda row: row["task"])
+        return [pickle.loads(row["content"]) for row in messages]
 
     def tally(
         self, tasks: int, work: TallyWork, most: int, advance: Advance | None = None
@@ -111,7 +111,7 @@ class Cluster:
         with self._job(None) as job:
             write = partial(executor.save_partition, self.files, f"input-{job}")
             saved = frame.mapInArrow(write, "saved binary").collect()
-        return sorted((pickle.loads(row["saved"]) for row in saved), key=lambda one: one[0])
+        return sorted((pickle.loads(row["saved"]) for row in saved), key=lambda message: message[0])
 
     def _tasks(self, count: int) -> Any:
         return self._session.range(0, count, 1, count).selectExpr("CAST(id AS INT) task")
@@ -167,11 +167,11 @@ class Cluster:
             ended.set()
             follower.join()
         look()
-        search, sent = (sum(one[at] for one in costs.values()) for at in (0, 1))
+        search, sent = (sum(cost[at] for cost in costs.values()) for at in (0, 1))
         _log.debug("The tasks searched for %.2f s, and sent %d bytes.", search / 1e9, sent)
 
 
-def _run_shared(task: str, numbers: range, files: SharedFiles, place: int, _: object) -> Letters:
+def _run_shared(task: str, numbers: range, files: SharedFiles, place: int, _: object) -> Messages:
     yield place, executor.mapped_task(files, task)(files, numbers[place])
 
 

@@ -148,7 +148,9 @@ class SparkSource(Source):
             quoted = ["`{}`".format(name.replace("`", "``")) for name in columns]
             if not (saved := self._cluster.save(self._frame.select(*quoted))):
                 raise EmptyInputError("The input has no rows, so there is nothing to audit.")
-            self._saved = ColumnarParts([_shared_part(self._cluster.files, *one) for one in saved])
+            self._saved = ColumnarParts(
+                [_shared_part(self._cluster.files, *saved_file) for saved_file in saved]
+            )
         scan = self._saved.scan(columns)
         return Scan(scan.schema, (batch for _, batch in scan.batches), scan.rows)
 

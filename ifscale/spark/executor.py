@@ -61,7 +61,7 @@ def _marking(files: SharedFiles, job: str, task: str) -> Iterator[None]:
 def run_stage(
     files: SharedFiles, job: str, stage: int, pickled: Pickled, batches: Iterator[Any]
 ) -> Iterator[Any]:
-    """The batches have the letters to one task, and a row without content."""
+    """The batches have the messages to one task, and a row without content."""
     import pyarrow as pa
 
     _keep_to_own_cores()
@@ -72,10 +72,10 @@ def run_stage(
             inbox = inboxes.setdefault(number, [])
             if content.is_valid:
                 inbox.append(pickle.loads(content.as_py()))
-    for number, letters in inboxes.items():
+    for number, messages in inboxes.items():
         with _marking(files, job, f"{stage}.{number}"):
-            for to, letter in work(files, number, letters):
-                _spent["sent"] += len(content := pickle.dumps(letter, pickle.HIGHEST_PROTOCOL))
+            for to, message in work(files, number, messages):
+                _spent["sent"] += len(content := pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
                 yield pa.record_batch([[to], [content]], schema)
 
 
@@ -88,7 +88,7 @@ def run_tally(
     _keep_to_own_cores()
     kinds = {"tally": pa.int32(), "key": pa.string(), "count": pa.int64(), "state": pa.binary()}
     schema, work = pa.schema(kinds), _unpickled(pickled)
-    for number in (one for batch in batches for one in batch["task"].to_pylist()):
+    for number in (task for batch in batches for task in batch["task"].to_pylist()):
         with _marking(files, job, f"0.{number}"):
             state, tallies = work(number)
             yield pa.record_batch([[-1], [str(number)], [0], [pickle.dumps(state)]], schema)
@@ -136,7 +136,7 @@ def save_partition(files: SharedFiles, prefix: str, batches: Iterator[Any]) -> I
     from ifscale.sources.files.columnar import open_part
 
     schema, read_as = (
-        pa.schema(one.with_type(with_known_zone(one.type)) for one in first.schema),
+        pa.schema(field.with_type(with_known_zone(field.type)) for field in first.schema),
         [],
     )
 

@@ -78,9 +78,9 @@ class SharedFiles:
 
     def names(self, start: str) -> list[str]:
         if is_store_uri(self.location):
-            found = [one["path"] for one in open_store(self.location).list().collect()]
+            found = [entry["path"] for entry in open_store(self.location).list().collect()]
         else:
-            found = [one.name for one in Path(self.location).iterdir()]
+            found = [path.name for path in Path(self.location).iterdir()]
         return [name for name in found if name.startswith(start)]
 
     def clear(self) -> None:
@@ -89,4 +89,4 @@ class SharedFiles:
             return
         store = open_store(self.location)
         for listed in list(store.list()):
-            store.delete([one["path"] for one in listed])
+            store.delete([name["path"] for name in listed])

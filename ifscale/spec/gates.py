@@ -149,9 +149,9 @@ def _each(check: Check[Gate]) -> Check[tuple[Gate, ...]]:
 
     def checked(key: str, value: object) -> tuple[Gate, ...]:
         gates, problems = [], Problems()
-        for one in several(lambda _, item: item, repeats=True)(key, value):
+        for entry in several(lambda _, item: item, repeats=True)(key, value):
             with problems:
-                gates.append(check(key, one))
+                gates.append(check(key, entry))
         problems.raise_any()
         return tuple(gates)
 

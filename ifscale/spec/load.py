@@ -53,7 +53,9 @@ def written_keys(spec: SpecSource | None, overrides: Mapping[str, Any]) -> dict[
     if "decision" in given and "decisions" not in given and isinstance(own, Mapping):
         # A flag may narrow a spec to some of its decisions.
         chosen = written["decision"] = KEYS["decision"]("decision", given["decision"])
-        written["decisions"] = {column: one for column, one in own.items() if column in chosen}
+        written["decisions"] = {
+            column: setting for column, setting in own.items() if column in chosen
+        }
     return written
 
 
@@ -199,7 +201,7 @@ def read_file(file: Path) -> dict[str, Any]:
 
 def _relative_to(folder: Path, value: Any) -> Any:
     if isinstance(value, list):
-        return [_relative_to(folder, one) for one in value]
+        return [_relative_to(folder, item) for item in value]
     if not isinstance(value, str) or not value or "://" in value:
         return value
     return str(folder / os.path.expanduser(value))  # noqa: PTH111 (it tolerates having no home)
@@ -212,7 +214,7 @@ def _merged(shared: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]
 
     def is_replaced(key: str, column: str) -> bool:
         if key == "scale":
-            return any(column in own.get(one, ()) for one in rivals(shared[key][column]))
+            return any(column in own.get(rival, ()) for rival in rivals(shared[key][column]))
         is_rival = column in own.get("scale", ()) and key in rivals(own["scale"][column])
         return is_rival or (key in TREATMENTS and column in treated)
 
@@ -235,9 +237,9 @@ def expand(keys: dict[str, Any]) -> dict[str, Any]:
 
 def _expanded(key: str, value: Any, problems: Problems) -> Any:
     if isinstance(value, dict):
-        return {name: _expanded(f"{key}.{name}", one, problems) for name, one in value.items()}
+        return {name: _expanded(f"{key}.{name}", item, problems) for name, item in value.items()}
     if isinstance(value, list):
-        return [_expanded(key, one, problems) for one in value]
+        return [_expanded(key, item, problems) for item in value]
     if isinstance(value, str):
         with problems:
             value = _VARIABLE.sub(lambda found: _value_of(key, found), value)

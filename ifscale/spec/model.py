@@ -475,7 +475,9 @@ class Spec:
 
     @property
     def share_columns(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(name for one in self.group_shares.values() for name in one))
+        return tuple(
+            dict.fromkeys(name for shares in self.group_shares.values() for name in shares)
+        )
 
     @property
     def weighing(self) -> tuple[str, ...]:
@@ -488,11 +490,13 @@ class Spec:
     @property
     def features(self) -> tuple[str, ...]:
         """The features of all the similarities."""
-        return tuple(dict.fromkeys(name for one in self.similarities for name in one.features))
+        return tuple(
+            dict.fromkeys(name for similarity in self.similarities for name in similarity.features)
+        )
 
     @property
     def vectors(self) -> set[str]:
-        return {name for one in self.similarities for name in one.vectors}
+        return {name for similarity in self.similarities for name in similarity.vectors}
 
     @property
     def plain_features(self) -> tuple[str, ...]:
@@ -503,14 +507,17 @@ class Spec:
     def categorical(self) -> set[str]:
         """The columns that some similarity takes for categories, whatever their type."""
         tables = (
-            n for s in self.similarities for n, one in s.scale.items() if isinstance(one, dict)
+            n for s in self.similarities for n, scale in s.scale.items() if isinstance(scale, dict)
         )
-        return {*tables, *(name for one in self.similarities for name in one.categorical)}
+        return {
+            *tables,
+            *(name for similarity in self.similarities for name in similarity.categorical),
+        }
 
     @property
     def alike(self) -> tuple[str, ...]:
         """The columns in which neighbours must be equal or near."""
-        within = (name for one in self.similarities for name in one.tolerance)
+        within = (name for similarity in self.similarities for name in similarity.tolerance)
         return tuple(dict.fromkeys([*self.match, *within]))
 
     @property
@@ -531,7 +538,12 @@ class Spec:
     @property
     def modelled(self) -> tuple[str, ...]:
         """The columns that the model behind leads sees."""
-        used = (n for one in self.similarities for n in one.features if one.weights.get(n, 1))
+        used = (
+            n
+            for similarity in self.similarities
+            for n in similarity.features
+            if similarity.weights.get(n, 1)
+        )
         hidden = {*self.group_columns, *self.share_columns}
         return tuple(name for name in dict.fromkeys([*used, *self.alike]) if name not in hidden)
 

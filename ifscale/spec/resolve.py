@@ -63,7 +63,8 @@ def resolve(spec: Spec, columns: Sequence[str], problems: Problems) -> Spec:
     resolved = replace(
         spec,
         similarities=tuple(
-            _with_features(one, one.features or default, spec.exclude) for one in spec.similarities
+            _with_features(similarity, similarity.features or default, spec.exclude)
+            for similarity in spec.similarities
         ),
     )
     for similarity in resolved.similarities:
@@ -125,16 +126,20 @@ def _named_columns(spec: Spec) -> Iterator[tuple[str, str]]:
             yield from ((key, name) for name in names)
 
 
-def _with_features(one: Similarity, features: Sequence[str], exclude: Sequence[str]) -> Similarity:
+def _with_features(
+    similarity: Similarity, features: Sequence[str], exclude: Sequence[str]
+) -> Similarity:
     kept = tuple(name for name in features if name not in exclude)
     by_column: dict[str, Any] = {
-        key: {name: value for name, value in getattr(one, key).items() if name in kept}
+        key: {name: value for name, value in getattr(similarity, key).items() if name in kept}
         for key in _BY_FEATURE
         if key != "categorical"
     }
-    by_column["ordered"] |= {n: order for n, order in one.ordered.items() if n in one.tolerance}
-    categorical = tuple(name for name in one.categorical if name in kept)
-    return replace(one, features=kept, categorical=categorical, **by_column)
+    by_column["ordered"] |= {
+        n: order for n, order in similarity.ordered.items() if n in similarity.tolerance
+    }
+    categorical = tuple(name for name in similarity.categorical if name in kept)
+    return replace(similarity, features=kept, categorical=categorical, **by_column)
 
 
 def _check_features(similarity: Similarity) -> None:
@@ -156,8 +161,8 @@ def as_keys(spec: Spec) -> dict[str, Any]:
     keys = asdict(spec)
     if not keys.pop("guesses_person"):
         keys["person"] = spec.person or ""
-    decisions = {one.pop("column"): one for one in keys.pop("decisions")}
-    similarities = {one.pop("name"): one for one in keys.pop("similarities")}
+    decisions = {decision.pop("column"): decision for decision in keys.pop("decisions")}
+    similarities = {similarity.pop("name"): similarity for similarity in keys.pop("similarities")}
     keys |= keys.pop("reading") | keys.pop("origin") | keys.pop("mode")
     keys = {key: value for key, value in keys.items() if key in OPTIONS}
     for options, tables in (
@@ -190,9 +195,9 @@ def redacted(keys: dict[str, Any]) -> dict[str, Any]:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
-        return {key: _plain(one) for key, one in value.items()}
+        return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, tuple | list):
-        return [_plain(one) for one in value]
+        return [_plain(item) for item in value]
     if isinstance(value, dt.timedelta):
         return value.total_seconds()
     return str(value) if isinstance(value, Decimal | dt.date | dt.time) else value

@@ -132,13 +132,13 @@ def several(
             value.tolist() if getattr(value, "ndim", None) == 0 and item is not scalar else value
         )
         listed = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
-        items = [item(key, one) for one in (value if listed else [value])]
+        items = [item(key, entry) for entry in (value if listed else [value])]
         if len(items) < least:
             raise about(key, f"needs at least {least} value{'s' * (least > 1)}.")
         if most is not None and len(items) > most:
             raise about(key, f"has {len(items):,} values, and the limit is {most:,}.")
         if not repeats and len(set(items)) < len(items):
-            twice = dict.fromkeys(one for one in items if items.count(one) > 1)
+            twice = dict.fromkeys(entry for entry in items if items.count(entry) > 1)
             raise about(key, f"names {quoted(twice)} more than once. Give each once.")
         return tuple(items)
 
@@ -150,9 +150,9 @@ def by_name(item: Check[T]) -> Check[dict[str, T]]:
         if not isinstance(value, Mapping):
             raise wrong(key, value, f"a table of settings by name, as in {key}.NAME = ...")
         checked, problems = {}, Problems()
-        for name, one in value.items():
+        for name, entry in value.items():
             with problems:
-                checked[text(f"A name in {key}", name)] = item(f"{key}.{name}", one)
+                checked[text(f"A name in {key}", name)] = item(f"{key}.{name}", entry)
         problems.raise_any()
         return checked
 
@@ -166,13 +166,13 @@ def table(checks: Mapping[str, Check[Any]]) -> Check[dict[str, Any]]:
         if not isinstance(value, Mapping):
             raise wrong(key, value, "a table of settings")
         checked, problems = {}, Problems()
-        for name, one in value.items():
+        for name, entry in value.items():
             full = f"{key}.{name}" if key else name
             if name not in checks:
                 problems.add(SpecError(f"Unknown key {full!r}. {suggestion(str(name), checks)}"))
-            elif one is not None:
+            elif entry is not None:
                 with problems:
-                    checked[name] = checks[name](full, one)
+                    checked[name] = checks[name](full, entry)
         problems.raise_any()
         return checked
 
@@ -238,7 +238,7 @@ def filled(key: str, value: object) -> str:
 
 def parameters(key: str, value: object) -> dict[str, Scalar]:
     values = by_name(scalar)(key, value)
-    remember(*(str(one) for name, one in values.items() if is_secret_name(name)))
+    remember(*(str(entry) for name, entry in values.items() if is_secret_name(name)))
     return values
 
 

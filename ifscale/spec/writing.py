@@ -19,7 +19,7 @@ def toml(value: Any) -> str:
     """One line, in which nothing can steer a terminal or be taken for a variable."""
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, Mapping):
-        pairs = (f"{toml_key(name)} = {toml(one)}" for name, one in value.items())
+        pairs = (f"{toml_key(name)} = {toml(entry)}" for name, entry in value.items())
         return f"{{{', '.join(pairs)}}}"
     if isinstance(value, Iterable) and not isinstance(value, str):
         return f"[{', '.join(map(toml, value))}]"
@@ -41,7 +41,7 @@ def _literal(value: Any) -> str:
     written = tomlkit.item(value).as_string()
     # Only TOML 1.1 has an escape of its own for ESC.
     written = re.sub(r"\\.", lambda pair: "\\u001b" if pair[0] == "\\e" else pair[0], written)
-    return "".join(one if escaped(one) == one else f"\\U{ord(one):08x}" for one in written)
+    return "".join(item if escaped(item) == item else f"\\U{ord(item):08x}" for item in written)
 
 
 def setting(key: str, value: Any) -> Iterator[str]:
@@ -50,8 +50,8 @@ def setting(key: str, value: Any) -> Iterator[str]:
     if len(line) <= WIDTH or not isinstance(value, Mapping | list | tuple):
         yield line
     elif isinstance(value, Mapping):
-        for name, one in value.items():
-            yield from setting(f"{key}.{toml_key(name)}", one)
+        for name, entry in value.items():
+            yield from setting(f"{key}.{toml_key(name)}", entry)
     else:
         lines = [f"{key} = [", "   "]
         for item in map(toml, value):

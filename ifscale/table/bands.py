@@ -38,7 +38,7 @@ def banded(column: Column, written: Sequence[Scalar]) -> Column:
         raise about(key, f"needs a column of numbers or times, but it holds {column.dtype}.")
     chunks, edges = binned(column, written, key).chunks, list(map(spelled, written))
     if column.extent is None:
-        chunks = [pl.Series(dtype=pl.UInt8).extend_constant(None, len(one)) for one in chunks]
+        chunks = [pl.Series(dtype=pl.UInt8).extend_constant(None, len(chunk)) for chunk in chunks]
     inner = (f"{low} to under {high}" for low, high in pairwise(edges))
     names = [f"under {edges[0]}", *inner, f"{edges[-1]} and over"]
     labels = pl.Series(names, dtype=pl.Enum(names))

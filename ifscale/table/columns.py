@@ -128,7 +128,7 @@ class Column:
 
     def without_missing(self) -> "Column":
         return (
-            replace(self, chunks=[one.drop_nulls() for one in self.chunks])
+            replace(self, chunks=[chunk.drop_nulls() for chunk in self.chunks])
             if self.missing
             else self
         )

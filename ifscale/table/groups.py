@@ -38,7 +38,9 @@ class Grouping:
                     self.group_of_row.take(rows).astype(np.uint16, copy=False), len(self.labels)
                 )
             ]
-        return [Members.everyone(len(rows))._replace(shares=one.take(rows)) for one in self.shares]
+        return [
+            Members.everyone(len(rows))._replace(shares=share.take(rows)) for share in self.shares
+        ]
 
 
 class Members(NamedTuple):
@@ -74,7 +76,9 @@ def group_rows(columns: list[Column]) -> Grouping:
         texts = as_text(column.levels.values).to_list()
         combinations = [(*combinations[key // size], texts[key % size]) for key in used]
     sizes = np.sum([np.bincount(piece, minlength=len(used)) for piece in pieces], axis=0)
-    return Grouping(name, [_label(one) for one in combinations], codes, sizes.tolist())
+    return Grouping(
+        name, [_label(combination) for combination in combinations], codes, sizes.tolist()
+    )
 
 
 def _label(values: tuple[str | None, ...]) -> str | None:

@@ -50,9 +50,9 @@ class Ids:
     def find(self, wanted: Sequence[object], *, strict: bool = True) -> list[int]:
         """The rows with these ids, as a user writes them. Unless `strict`, -1 for none."""
         if self._columns and wanted:
-            parts = zip(*(id_parts(one, self._names) for one in wanted), strict=True)
+            parts = zip(*(id_parts(key, self._names) for key in wanted), strict=True)
             matches = zip(*map(find_rows, self._columns, parts), strict=True)
-            found = [min(set(one).intersection(*rest), default=-1) for one, *rest in matches]
+            found = [min(set(first).intersection(*rest), default=-1) for first, *rest in matches]
         else:
             numbers = [
                 min(int(text), 2**62) if text.isdecimal() else -1 for text in map(str, wanted)
@@ -78,13 +78,16 @@ class Ids:
         hashes.sort()
         twice = pl.Series(hashes[1:][hashes[1:] == hashes[:-1]]).implode()
         suspect = [self._hashes(chunk).is_in(twice).arg_true() for chunk in range(len(spans))]
-        rows = [span.start + one.to_numpy() for span, one in zip(spans, suspect, strict=True)]
+        rows = [
+            span.start + is_suspect.to_numpy()
+            for span, is_suspect in zip(spans, suspect, strict=True)
+        ]
         suspects = as_text(self.at(np.concatenate(rows, dtype=np.int64)))
         if len(repeated := suspects.filter(suspects.is_duplicated())):
             raise repeated_ids(self._names, len(repeated), repeated.unique(maintain_order=True))
 
     def _hashes(self, chunk: int) -> pl.Series:
-        parts = [one.chunks[chunk].cast(one.physical_type) for one in self._columns]
+        parts = [column.chunks[chunk].cast(column.physical_type) for column in self._columns]
         return pl.DataFrame(dict(zip(map(str, range(len(parts))), parts, strict=True))).hash_rows()
 
 

@@ -82,9 +82,12 @@ def as_text(values: pl.Series) -> pl.Series:
 
 def _unnamed_as_text(values: pl.Series) -> pl.Series:
     if values.dtype == pl.Struct:  # an id of several columns, as a JSON array
-        parts = (one if one.dtype.is_integer() else as_text(one) for one in values.struct.unnest())
-        encoded = (one.alias("").to_frame("v").to_struct().struct.json_encode() for one in parts)
-        joined = pl.concat_str([one.str.slice(5).str.head(-1) for one in encoded], separator=",")
+        parts = (
+            field if field.dtype.is_integer() else as_text(field)
+            for field in values.struct.unnest()
+        )
+        encoded = (part.alias("").to_frame("v").to_struct().struct.json_encode() for part in parts)
+        joined = pl.concat_str([part.str.slice(5).str.head(-1) for part in encoded], separator=",")
         return pl.select(pl.format("[{}]", joined)).to_series()
     if values.dtype == pl.Binary:
         return values.bin.encode("hex")
@@ -126,11 +129,11 @@ def find_rows(column: Column, values: Sequence[Any]) -> list[list[int]]:
 
     keys, start = list(map(key, values)), 0
     sought = pl.Series(keys, dtype=column.physical_type if is_number else pl.String).implode()
-    rows: dict[object, list[int]] = {one: [] for one in keys}
+    rows: dict[object, list[int]] = {key: [] for key in keys}
     for chunk in column.chunks:
         have = chunk.cast(column.physical_type) if is_number else as_text(column.logical(chunk))
         places = have.is_in(sought).arg_true()
         for place, value in zip(places.to_list(), have.gather(places).to_list(), strict=True):
             rows[value].append(start + place)
         start += len(chunk)
-    return [rows[one] for one in keys]
+    return [rows[key] for key in keys]

@@ -113,7 +113,7 @@ def read_table(
 
     size = min(tuning.CHUNK_ROWS, tuning.CHUNK_VALUES // (len(schema) + _LIST_VALUES * len(lists)))
     # Polars forgets a vocabulary once no series uses it.
-    anchors = [pl.Series(dtype=pl.Categorical(one)) for one in vocabularies.values()]
+    anchors = [pl.Series(dtype=pl.Categorical(vocabulary)) for vocabulary in vocabularies.values()]
     chunks: list[list[pl.Series]] = []
     numbers: list[dict[int, Array]] = []
     spans: list[range] = []
@@ -132,7 +132,7 @@ def read_table(
     if not kept:
         why = f"All {read:,} rows lack a decision" if read else "The input has no rows"
         raise EmptyInputError(f"{why}, so there is nothing to audit.")
-    labels = {name: one.to_series() for name, one in vocabularies.items()}
+    labels = {name: vocabulary.to_series() for name, vocabulary in vocabularies.items()}
     del anchors
     for name, texts in labels.items():
         workers.storage.count(texts, distinct.size(name))
@@ -146,10 +146,10 @@ def read_table(
         )
         for position, (name, dtype) in enumerate(schema.items())
     }
-    for at, one in enumerate(table.values()):
+    for at, column in enumerate(table.values()):
         if at in lists:
             own = tuple(chunk[at] for chunk in numbers)
-            table[one.name] = VectorColumn(one.name, one.dtype, one.chunks, numbers=own)
+            table[column.name] = VectorColumn(column.name, column.dtype, column.chunks, numbers=own)
     undecided = np.concatenate(dropped)
     if scan.places is None:
         return Table(table, spans, undecided)
@@ -257,7 +257,7 @@ def _coded(text: pl.Series, coding: pl.Categorical) -> pl.Series:
 
 def _stored(columns: list[pl.Series], storage: Storage) -> list[pl.Series]:
     """The columns as they are if the budget has room, or else mapped from a file."""
-    if storage.fits(sum(int(one.estimated_size()) for one in columns), sequential=True):
+    if storage.fits(sum(int(column.estimated_size()) for column in columns), sequential=True):
         for series in columns:
             storage.count(series, int(series.estimated_size()))
         return columns
@@ -267,7 +267,9 @@ def _stored(columns: list[pl.Series], storage: Storage) -> list[pl.Series]:
     arrays = {
         i: s.to_arrow(compat_level=as_is) for i, s in enumerate(columns) if s.dtype != pl.Int128
     }
-    lines = [-(-buffer.size // 64) for one in arrays.values() for buffer in one.buffers() if buffer]
+    lines = [
+        -(-buffer.size // 64) for array in arrays.values() for buffer in array.buffers() if buffer
+    ]
     mapped, start = storage.zeros(64 * sum(lines), np.uint8, sequential=True), 0
 
     def move(buffer: Any) -> Any:
@@ -277,8 +279,10 @@ def _stored(columns: list[pl.Series], storage: Storage) -> list[pl.Series]:
         start += -(-buffer.size // 64) * 64
         return pa.py_buffer(place)
 
-    for i, one in arrays.items():
-        buffers = [buffer and move(buffer) for buffer in one.buffers()]
-        moved = pa.Array.from_buffers(one.type, len(one), buffers, one.null_count, one.offset)
+    for i, array in arrays.items():
+        buffers = [buffer and move(buffer) for buffer in array.buffers()]
+        moved = pa.Array.from_buffers(
+            array.type, len(array), buffers, array.null_count, array.offset
+        )
         columns[i] = pl.Series("", moved)
     return columns

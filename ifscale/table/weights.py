@@ -77,7 +77,9 @@ class Weighing(NamedTuple):
             is_off = np.abs(np.sum(shares, axis=0) - 1) > _ROUNDING
             faults[what, "Name a column for every group, and for the rest."] = is_off.sum()
             everyone = np.zeros(table.rows, np.uint8)
-            sizes.append(np.hstack([weight_sums(everyone, 1, one.clip(0, 1)) for one in shares]))
+            sizes.append(
+                np.hstack([weight_sums(everyone, 1, share.clip(0, 1)) for share in shares])
+            )
         return cls(+faults, float(heaviest), sizes)
 
     @classmethod
@@ -86,7 +88,7 @@ class Weighing(NamedTuple):
         return cls(
             sum(faults, Counter()),
             max(heaviest),
-            [np.sum(one, axis=0) for one in zip(*sizes, strict=True)],
+            [np.sum(counts, axis=0) for counts in zip(*sizes, strict=True)],
         )
 
     def check(self, spec: Spec, problems: Problems) -> None:

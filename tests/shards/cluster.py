@@ -19,7 +19,7 @@ def shipped(value):
 
 
 class ClusterInProcess:
-    """It delivers letters in any order, and runs some tasks twice."""
+    """It delivers messages in any order, and runs some tasks twice."""
 
     settings: ClassVar = {}
 
@@ -38,11 +38,11 @@ class ClusterInProcess:
             for number in range(stage.tasks):
                 self._random.shuffle(inboxes[number])
                 for _ in range(1 + (self._random.random() < 0.1)):
-                    letters = list(
+                    messages = list(
                         work(self.files, number, list(map(pickle.loads, inboxes[number])))
                     )
-                for to, letter in letters:
-                    sent[to].append(pickle.dumps(letter))
+                for to, message in messages:
+                    sent[to].append(pickle.dumps(message))
             inboxes = sent
         return [pickle.loads(one) for number in sorted(inboxes) for one in inboxes[number]]
 

@@ -273,8 +273,8 @@ def test_rows_and_counts_beyond_32_bits():
     }
     answers.replace_by(counted, [2])
     own = np.ones((1, 1), np.uint8)
-    [(_, letter)] = post("found", 0, answers.of_rows(np.array([0]), np.array([row]), own))
-    parcel = unpack([letter], "found", "row")
+    [(_, message)] = post("found", 0, answers.of_rows(np.array([0]), np.array([row]), own))
+    parcel = unpack([message], "found", "row")
     scores = score_rows(
         found_of(parcel),
         0,

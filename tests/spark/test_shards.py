@@ -111,7 +111,7 @@ def test_the_command_over_spark_connect(loans, tmp_path, cli_process):
 
 
 def test_each_task_has_a_partition_to_itself(spark):
-    def partition(_files, number, _letters):
+    def partition(_files, number, _messages):
         from pyspark import TaskContext
 
         yield number, TaskContext.get().partitionId()

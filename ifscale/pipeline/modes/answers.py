@@ -49,6 +49,6 @@ class Answers:
         part = slice(span.start, span.stop)
         if self.everyone:
             rows = np.arange(span.start, span.stop)
-            return rows, [one.of_rows(part) for one in self.everyone]
+            return rows, [answer.of_rows(part) for answer in self.everyone]
         assert self.sample
         return self.sample.rows[part], [found.part(part) for found in self.sample.found]

@@ -44,7 +44,7 @@ def approximate_all(
     spec: Spec, people: People, indexed: Iterable[Indexed], searcher: Searcher
 ) -> Answers:
     rows = draw_rows(people.rows, spec.mode.sample_size or CHECK_SIZE, spec.mode.seed, REPORTING)
-    done = [_Approximation(spec, people, one, searcher).run(rows) for one in indexed]
+    done = [_Approximation(spec, people, index, searcher).run(rows) for index in indexed]
     everyone, exact, searches = map(list, zip(*done, strict=True))
     return Answers("approx", everyone, Sample(rows, exact), searches)
 

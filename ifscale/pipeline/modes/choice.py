@@ -50,15 +50,15 @@ class Run:
         if mode.mode == "approx":
             return approximate_all(replace(self.spec, mode=mode), self.people, indexed, searcher)
         if mode.mode == "exact":
-            return Answers("exact", [searcher.search_all(one, gather) for one in indexed])
+            return Answers("exact", [searcher.search_all(index, gather) for index in indexed])
         rows = draw_rows(self.rows, mode.sample_size or SAMPLE_SIZE, mode.seed, stream)
-        found = [searcher.search_sample(one, rows, gather) for one in indexed]
+        found = [searcher.search_sample(index, rows, gather) for index in indexed]
         return Answers("sample", sample=Sample(rows, found))
 
     def search_seconds(self, indexed: Iterable[Indexed]) -> float:
         means = Gather(self.spec.k), self.searcher.workers, self.searcher.progress
         with self.searcher.progress.stage("forecast", "Timing a pilot search"):
-            return sum(forecast.exact_search_seconds(one, *means) for one in indexed)
+            return sum(forecast.exact_search_seconds(index, *means) for index in indexed)
 
     def _other_seconds(self) -> float:
         """The time so far apart from searching, and the time to score."""
@@ -74,10 +74,12 @@ class Run:
     def _exact_with_forecast(self, indexed: Iterable[Indexed]) -> tuple[Answers, Forecast]:
         everyone, predicted = [], 0.0
         remaining = len(self.spec.similarities)
-        for one in indexed:
-            seconds = self.search_seconds([one])
+        for index in indexed:
+            seconds = self.search_seconds([index])
             if seconds * remaining > _LONG_SECONDS and not self.searcher.engine:
-                approx = forecast.approximate_seconds([one], self.spec.k[-1], self.searcher.workers)
+                approx = forecast.approximate_seconds(
+                    [index], self.spec.k[-1], self.searcher.workers
+                )
                 pays = WORTHWHILE * approx < seconds and self.can_approximate()
                 self.searcher.progress.warn(
                     f"The exact search will take about {duration(seconds * remaining)}. For a "
@@ -85,8 +87,8 @@ class Run:
                     f"{' or --mode approx (a score for every row)' * pays}."
                 )
             predicted, remaining = predicted + seconds, remaining - 1
-            everyone.append(self.searcher.search_all(one, Gather(self.spec.k)))
-            del one  # frees its tree before the next is built
+            everyone.append(self.searcher.search_all(index, Gather(self.spec.k)))
+            del index  # frees its tree before the next is built
         return Answers("exact", everyone), {"exact_seconds": predicted + self._other_seconds()}
 
     def _choose(self, mode: Mode, indexed: list[Indexed]) -> tuple[Mode, Forecast]:

@@ -50,9 +50,9 @@ def _to_approximate(layout: Array) -> float:
 
 def approximate_seconds(indexed: list[Indexed], k: int, workers: Workers) -> float:
     work = sum(
-        one.population.index.points
-        * _to_approximate(one.population.measure.layout)
+        index.population.index.points
+        * _to_approximate(index.population.measure.layout)
         * max(1, (k + 1) / 10)
-        for one in indexed
+        for index in indexed
     )
     return _TO_LOAD_PYNNDESCENT + work / workers.threads

@@ -28,7 +28,9 @@ def migrate(database: Database, known: Sequence[Table], wanted: Collection[Table
     """Add what the sink lacks of these tables. Gives the names of all that it then has."""
     found = existing(database, known)
     statements = [
-        one for table in wanted for one in _additions(database, table, found.get(table.name))
+        statement
+        for table in wanted
+        for statement in _additions(database, table, found.get(table.name))
     ]
     try:
         for statement in statements:
@@ -39,7 +41,7 @@ def migrate(database: Database, known: Sequence[Table], wanted: Collection[Table
             "and grant SELECT, INSERT and DELETE on any new table."
         )
         raise error.reworded(
-            "\n".join([str(error), advice, *(f"{one};" for one in statements)])
+            "\n".join([str(error), advice, *(f"{statement};" for statement in statements)])
         ) from None
     names = {*found, *(table.name for table in wanted)}
     return [table.name for table in known if table.name in names]

@@ -81,12 +81,12 @@ class Sink:
         spooled = {tables.FLAGGED_ROWS.name: flagged, tables.LEAD_ROWS.name: leads}
         rows = [
             (
-                one,
-                [one.shaped(one.rows(summary), run_id)]
-                if one.rows
-                else _only(one, spooled[one.name]),
+                table,
+                [table.shaped(table.rows(summary), run_id)]
+                if table.rows
+                else _only(table, spooled[table.name]),
             )
-            for one in wanted
+            for table in wanted
         ]
         with transaction(self._uri) as database:
             cleared = migrate(database, self._tables, wanted)
@@ -97,14 +97,20 @@ class Sink:
     def runs(self) -> list[PastRun]:
         """Oldest first."""
         with transaction(self._uri, read_only=True) as database:
-            found = existing(database, [one for one in self._tables if not one.is_dispensable])
+            found = existing(
+                database, [table for table in self._tables if not table.is_dispensable]
+            )
             run_table, metric_table = map(
                 database.place, (tables.RUNS.name, tables.RUN_METRICS.name)
             )
             if not found.keys() >= {tables.RUNS.name, tables.RUN_METRICS.name}:
                 return []
-            shown = [one for one in names_for(Use.HISTORY) if one in found[tables.RUN_METRICS.name]]
-            keys, nulls_last = (*CASE, *shown), [f"{one} IS NULL" for one in shown]
+            shown = [
+                metric
+                for metric in names_for(Use.HISTORY)
+                if metric in found[tables.RUN_METRICS.name]
+            ]
+            keys, nulls_last = (*CASE, *shown), [f"{value} IS NULL" for value in shown]
             runs = database.fetch(f"SELECT run_id, created, row_count, mode, spec FROM {run_table}")
             against = database.fetch(
                 f"SELECT run_id, summary FROM {run_table} WHERE spec LIKE '%\"against\": [%'"

@@ -127,9 +127,11 @@ def _list_table(section: str, needs: Need, **renamed: str) -> Table:
 
 def _metric_table(name: str, section: str, **group: pl.DataType) -> Table:
     """The catalogue's other stored metrics are its later columns."""
-    stored = (one for one in names_for(Use.SINK) if _RENAMED.get(one, one) not in _MEASURES)
-    later, types = {one: METRICS[one].needs for one in stored}, polars_schema(Figures)
-    columns = {**_CASE, **group, **_MEASURES, **{one: types[one] for one in later}}
+    stored = (
+        metric for metric in names_for(Use.SINK) if _RENAMED.get(metric, metric) not in _MEASURES
+    )
+    later, types = {row: METRICS[row].needs for row in stored}, polars_schema(Figures)
+    columns = {**_CASE, **group, **_MEASURES, **{row: types[row] for row in later}}
     optional = frozenset(["group_value", *_MEASURES])
     return Table(name, columns, optional, rows=partial(_metric_rows, section), later=later)
 

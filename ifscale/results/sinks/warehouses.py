@@ -81,7 +81,9 @@ class Warehouse(Database):
 
     def _new_staging(self, table: Table, stack: ExitStack) -> str:
         name = f"ifscale_staging_{secrets.token_hex(8)}"
-        self._create(name, {one: self.types[dtype] for one, dtype in table.columns.items()}, stack)
+        self._create(
+            name, {column: self.types[dtype] for column, dtype in table.columns.items()}, stack
+        )
         return name
 
     def _create(self, staging: str, columns: dict[str, str], stack: ExitStack) -> None:

@@ -12,15 +12,15 @@ def common_type(types: Collection[pl.DataType]) -> pl.DataType | None:
     types = set(types) - {pl.Null()}
     if len(types) <= 1:
         return next(iter(types), pl.String())
-    if all(isinstance(one, pl.String | pl.Categorical | pl.Enum) for one in types):
+    if all(isinstance(dtype, pl.String | pl.Categorical | pl.Enum) for dtype in types):
         return pl.String()
-    if all(one.is_numeric() for one in types):
+    if all(dtype.is_numeric() for dtype in types):
         return _common_number(types)
-    units = [one.time_unit for one in types if isinstance(one, pl.Datetime | pl.Duration)]
-    if all(isinstance(one, pl.Duration) for one in types):
+    units = [dtype.time_unit for dtype in types if isinstance(dtype, pl.Datetime | pl.Duration)]
+    if all(isinstance(dtype, pl.Duration) for dtype in types):
         return pl.Duration(max(units, key=_UNITS.index))
-    if all(isinstance(one, pl.Date | pl.Datetime) for one in types):
-        zones = {getattr(one, "time_zone", None) for one in types}
+    if all(isinstance(dtype, pl.Date | pl.Datetime) for dtype in types):
+        zones = {getattr(dtype, "time_zone", None) for dtype in types}
         if len(zones) == 1 or None not in zones:
             zone = zones.pop() if len(zones) == 1 else "UTC"
             return pl.Datetime(max(units, key=_UNITS.index), zone)
@@ -28,9 +28,9 @@ def common_type(types: Collection[pl.DataType]) -> pl.DataType | None:
 
 
 def _common_number(types: Collection[pl.DataType]) -> pl.DataType:
-    if any(one.is_float() for one in types):
+    if any(dtype.is_float() for dtype in types):
         return pl.Float64()
-    if scales := [one.scale for one in types if isinstance(one, pl.Decimal)]:
+    if scales := [dtype.scale for dtype in types if isinstance(dtype, pl.Decimal)]:
         return pl.Decimal(38, max(scales))
     return pl.Int128() if {pl.UInt64(), pl.Int128()}.intersection(types) else pl.Int64()
 

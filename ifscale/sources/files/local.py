@@ -71,7 +71,7 @@ class PartitionedSource(Source):
             sizes = [0] * len(self._partitions.by_file)
             for file, batch in scan.batches:
                 sizes[file] += batch.height
-                series = {one.name: one for one in batch.get_columns()}
+                series = {column.name: column for column in batch.get_columns()}
                 for name, values in by_file.items():
                     series[name] = values.new_from_index(file, batch.height)
                 yield pl.DataFrame({name: series[name] for name in columns})

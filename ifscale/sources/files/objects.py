@@ -91,7 +91,7 @@ class Location:
 
     def table_folders(self) -> list[str]:
         """The URIs of the Delta and Iceberg tables below the root, and of one above it."""
-        keys = [*(one.key for one in self.objects), *self._log_above()]
+        keys = [*(stored.key for stored in self.objects), *self._log_above()]
         logs = filter(None, map(_TABLE_LOG.fullmatch, keys))
         return sorted({f"{self.objects[0].bucket}/{log[1]}" for log in logs})
 
@@ -105,26 +105,29 @@ class Location:
         for log in logs:
             # A reader's rights may end at the root.
             with suppress(DataError), Failures("list", self.uri):
-                keys += [one["path"] for one in next(self.objects[0].store.list(str(log)), [])]
+                keys += [entry["path"] for entry in next(self.objects[0].store.list(str(log)), [])]
         return keys
 
     def candidates(self) -> list[StoredObject]:
         """The objects that may be data."""
         if self.is_exact:
             return self.objects
-        folders = {str(folder) for one in self.objects for folder in PurePosixPath(one.key).parents}
+        folders = {
+            str(folder) for stored in self.objects for folder in PurePosixPath(stored.key).parents
+        }
         results = {
-            PurePosixPath(one.key).parent
-            for one in self.objects
-            if self.below(one)[1:][-1:] == (SUMMARY,) and is_audit_summary(one.read(0, one.size))
+            PurePosixPath(stored.key).parent
+            for stored in self.objects
+            if self.below(stored)[1:][-1:] == (SUMMARY,)
+            and is_audit_summary(stored.read(0, stored.size))
         }
         return [
-            one
-            for one in self.objects
-            if one.key not in folders  # consoles mark a folder with an empty object
-            and results.isdisjoint(PurePosixPath(one.key).parents)
-            and not _is_passed_over(self.below(one))
-            and _matches(self.below(one), self.pattern)
+            stored
+            for stored in self.objects
+            if stored.key not in folders  # consoles mark a folder with an empty object
+            and results.isdisjoint(PurePosixPath(stored.key).parents)
+            and not _is_passed_over(self.below(stored))
+            and _matches(self.below(stored), self.pattern)
         ]
 
 
@@ -144,7 +147,7 @@ def locate(uri: str) -> Location:
     def listing(prefix: PurePosixPath) -> list[StoredObject]:
         entries = store.list("/".join(prefix.parts) or None).collect()
         below = (stored(entry) for entry in entries if entry["path"] != str(prefix))
-        return sorted(below, key=lambda one: natural_order(one.key))
+        return sorted(below, key=lambda stored: natural_order(stored.key))
 
     def exact() -> Location:
         return Location(uri, path.parent, [stored(store.head(key))], is_exact=True)

@@ -37,7 +37,7 @@ def footer(file: Path) -> Any:
 
 def splits_decimals(file: Path, schema: pl.Schema) -> bool:
     """Polars cannot decode BYTE_STREAM_SPLIT in values of a fixed length."""
-    if not any(isinstance(one, pl.Decimal | pl.Float16) for one in schema.values()):
+    if not any(isinstance(dtype, pl.Decimal | pl.Float16) for dtype in schema.values()):
         return False
     metadata = footer(file)
     groups = map(metadata.row_group, range(metadata.num_row_groups)) if metadata else ()
@@ -65,7 +65,9 @@ def check_rows(name: object, stated: int, held: int) -> None:
 def scan(file: Path) -> pl.LazyFrame:
     frame = pl.scan_parquet(file, glob=False, hive_partitioning=False)
     schema = frame.collect_schema()
-    if not any(isinstance(one, pl.Datetime) and one.time_unit == "ns" for one in schema.values()):
+    if not any(
+        isinstance(dtype, pl.Datetime) and dtype.time_unit == "ns" for dtype in schema.values()
+    ):
         return frame
     # As nanoseconds, an Int96 time after 2262 would be read as the last one that fits.
     for column in metadata.schema if (metadata := footer(file)) else ():

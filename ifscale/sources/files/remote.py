@@ -39,7 +39,7 @@ class StoreSource(PartitionedSource):
         self._copies: dict[Path, StoredObject] = {}
         self._cleanup = ExitStack()
         candidates = [_candidates(location) for location in locations]
-        by_path = {path: one for some in candidates for path, one in some.items()}
+        by_path = {path: stored for some in candidates for path, stored in some.items()}
         ruled_out = pruning.ruled_out(list(by_path), root)
         matched = [
             Matches(at.uri, list(some), []) if at.is_exact else Matches(at.uri, [], [list(some)])
@@ -89,14 +89,14 @@ class StoreSource(PartitionedSource):
             if kind == "parquet":
                 return ColumnarParts(list(pool.map(_parquet_part, self._objects)))
             folder = self._cleanup.enter_context(scratch_folder())
-            for number, one in enumerate(self._objects):
-                self._copies[folder / f"{number}-{PurePosixPath(one.key).name}"] = one
+            for number, stored in enumerate(self._objects):
+                self._copies[folder / f"{number}-{PurePosixPath(stored.key).name}"] = stored
             list(pool.map(StoredObject.download, self._objects, self._copies))
         return open_parts(list(self._copies), kind, reading)
 
     def _with_uris(self, text: str) -> str:
-        for copy, one in self._copies.items():
-            text = text.replace(str(copy), one.uri)
+        for copy, stored in self._copies.items():
+            text = text.replace(str(copy), stored.uri)
         for bucket in self._buckets:
             text = text.replace(str(Path(f"/{bucket}")), bucket)
         return text
@@ -111,8 +111,8 @@ class StoreSource(PartitionedSource):
 
 def _candidates(location: Location) -> dict[Path, StoredObject]:
     """The objects by stand-in paths, for the rules that go by the names of files and folders."""
-    by_path = {Path(f"/{one.uri}"): one for one in location.candidates()}
-    named = [location.uri, *(one.uri for one in by_path.values())]
+    by_path = {Path(f"/{stored.uri}"): stored for stored in location.candidates()}
+    named = [location.uri, *(stored.uri for stored in by_path.values())]
     for table in () if location.is_exact else location.table_folders():
         if any(uri.startswith(table) for uri in named):
             raise DataError(

@@ -40,7 +40,7 @@ def with_decimals(scan: Scan, numeric: Sequence[str]) -> Scan:
     digits = {name: _Digits() for name in numeric}
 
     def noted(batch: pl.DataFrame) -> pl.DataFrame:
-        columns = {one.name: one.alias("") for one in batch.get_columns()}
+        columns = {column.name: column.alias("") for column in batch.get_columns()}
         for name, seen in digits.items():
             columns[name] = columns[name].replace("NaN", None)
             seen.add(columns[name])
@@ -48,5 +48,7 @@ def with_decimals(scan: Scan, numeric: Sequence[str]) -> Scan:
 
     batches, rows = set_aside(map(noted, scan.batches), list(scan.schema))
     schema = pl.Schema({**scan.schema, **{name: seen.dtype for name, seen in digits.items()}})
-    typed = (pl.DataFrame([one.cast(schema[one.name]) for one in batch]) for batch in batches)
+    typed = (
+        pl.DataFrame([column.cast(schema[column.name]) for column in batch]) for batch in batches
+    )
     return Scan(schema, typed, rows)

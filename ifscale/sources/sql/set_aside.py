@@ -13,10 +13,10 @@ def set_aside(
     """Read all the batches now. Gives them again, and their rows."""
     buffer, rows = CellBuffer(), 0
     for batch in batches:
-        buffer.write(0, [CodedCells(one.alias(""), None) for one in batch.get_columns()])
+        buffer.write(0, [CodedCells(column.alias(""), None) for column in batch.get_columns()])
         rows += batch.height
     again = (
-        pl.DataFrame({name: one.values for name, one in zip(names, coded, strict=True)})
+        pl.DataFrame({name: column.values for name, column in zip(names, coded, strict=True)})
         for _, coded in buffer.read()
     )
     return again, rows

@@ -28,7 +28,7 @@ class SnowflakeReader(Reader):
 
     def scan(self, fields: Sequence[Any]) -> Scan:
         """A time comes in microseconds, which hold any year, and a column of what they leave."""
-        columns = {f"c{n}": (self._quote(one.name), one.type) for n, one in enumerate(fields)}
+        columns = {f"c{n}": (self._quote(field.name), field.type) for n, field in enumerate(fields)}
         times = [name for name, (_, kind) in columns.items() if pa.types.is_timestamp(kind)]
         for name in times:
             columns[f"{name}_ns"] = _nanoseconds(columns[name][0]), pa.int64()
@@ -37,7 +37,7 @@ class SnowflakeReader(Reader):
             self._select([f"{sql} AS {as_}" for as_, (sql, _) in columns.items()])
         )
         tables = cursor.fetch_arrow_batches(force_microsecond_precision=True)
-        widened = (one.rename_columns(schema.names).cast(schema) for one in tables)
+        widened = (table.rename_columns(schema.names).cast(schema) for table in tables)
         scan = self._scan_of(schema, schema, widened, cursor.rowcount)
         return _narrowed(scan, times, [field.name for field in fields])
 

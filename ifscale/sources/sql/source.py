@@ -70,7 +70,9 @@ def _spellings(origin: Origin) -> list[Origin]:
         lambda part: part[1] or part[0].upper(),
         origin.table,
     )
-    return [replace(origin, table=one) for one in dict.fromkeys([origin.table, in_capitals])]
+    return [
+        replace(origin, table=spelling) for spelling in dict.fromkeys([origin.table, in_capitals])
+    ]
 
 
 class SqlSource(Source):
@@ -82,7 +84,7 @@ class SqlSource(Source):
         self._warnings = self._order_warnings() if order_matters else []
         is_snowflake = self._dialect.name == "snowflake"
         origins = _spellings(origin) if is_snowflake else [origin]
-        relations = [relation_of(one, self._dialect) for one in origins]
+        relations = [relation_of(origin, self._dialect) for origin in origins]
         self._connection, _ = connect(uri, read_only=True)
         try:
             for relation in relations[:-1]:
@@ -98,7 +100,7 @@ class SqlSource(Source):
         except BaseException:
             self.close()
             raise
-        spelled = {one.upper(): one for one in named if is_snowflake and one not in names}
+        spelled = {name.upper(): name for name in named if is_snowflake and name not in names}
         self._fields = {
             field.name if field.name in named else spelled.get(field.name, field.name): field
             for field in schema

@@ -21,12 +21,14 @@ from ifscale.spec.values import Scalar, spelled
 def recoded(cells: pl.Series, new_values: Mapping[str, Scalar]) -> pl.Series:
     """The new cell for each that `recode` lists, and null for the others. 1.0 is listed as 1."""
     new = {
-        old.strip(): STORED_NUMBER * isinstance(one, float) + spelled(one)
-        for old, one in new_values.items()
+        old.strip(): STORED_NUMBER * isinstance(new, float) + spelled(new)
+        for old, new in new_values.items()
     }
     cells = cells.str.strip_chars().str.strip_prefix(STORED_NUMBER).fill_null("")
     forms = (cells, cells.str.replace(r"^(-?[0-9]+)\.0+$", "${1}"))
-    exact, whole = (one.replace_strict(new, default=None, return_dtype=pl.String) for one in forms)
+    exact, whole = (
+        form.replace_strict(new, default=None, return_dtype=pl.String) for form in forms
+    )
     return exact.fill_null(whole)
 
 

@@ -120,7 +120,7 @@ class Grid:
     def _check_copies(self, batch: pl.DataFrame, repeated: Sequence[str]) -> None:
         fitting = batch.filter(pl.col(MISFIT).is_null()) if repeated else batch
         for name in repeated:
-            places = (at for at, one in enumerate(self.names) if one == name)
+            places = (at for at, heading in enumerate(self.names) if heading == name)
             first, *copies = (fitting[:, at].fill_null("").str.strip_chars() for at in places)
             if not all(map(first.equals, copies)):
                 raise DataError(
