@@ -150,7 +150,7 @@ def _check_gates(executor: Executor, gates: Gatekeeper) -> None:
         each = executor.each(
             "read", "Comparing with the baseline", lambda p: count(p.session.table)
         )
-        return np.array(each).sum(axis=0).astype(np.int64)
+        return np.asarray(np.sum(each, axis=0), np.int64)
 
     session = executor.session
     groups = {grouping.name: grouping.labels for grouping in session.people.groupings}

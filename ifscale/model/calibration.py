@@ -41,7 +41,7 @@ def _fit_curve(chances: Doubles, positive: Array, weights: Doubles) -> Curve:
         logits, bends = design @ slopes, slopes - 1
         loss = weights @ (np.logaddexp(0, logits) - positive * logits)
         gradient = (weights * (special.expit(logits) - positive)) @ design
-        return loss + _STIFFNESS * bends @ bends, gradient + 2 * _STIFFNESS * bends
+        return float(loss + _STIFFNESS * bends @ bends), gradient + 2 * _STIFFNESS * bends
 
     start = np.ones(len(_KNOTS) - 1)
     best = optimize.minimize(penalised, start, jac=True, bounds=[_SLOPES] * len(start))

@@ -47,10 +47,12 @@ def test_small_tables_under_any_options(stored, case, shards):
 @given(audits(), st.integers(3, 7), st.integers(0, 99))
 def test_small_tables_against_a_population(stored, case, shards, seed):
     table, spec = case
+    if "id" not in spec:  # or its copies of the population's rows would be refused
+        table, spec = table.with_row_index("person"), spec | {"id": "person"}
     decided = table.drop_nulls(spec["decision"]).height
     today = table.with_columns(pl.exclude("person").shuffle(seed)).tail(table.height * 2 // 3)
     today = pl.concat([today, table.drop_nulls(spec["decision"]).head(1)]).unique(
-        "person" if "id" in spec else None, maintain_order=True
+        "person", maintain_order=True
     )
     compare(
         stored(today), max(1, decided // shards), against=stored(table), allow_empty=True, **spec

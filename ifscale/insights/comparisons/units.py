@@ -124,7 +124,8 @@ def _trials(answer: Answer, at: int, name: str, group: int | None) -> Iterator[T
     figure, session = answer.figures[at], answer.session
     tally, sizes = answer.totals["unit", at, name, group], answer.totals["rows", name, group]
     is_large = sizes.round().min(axis=0) >= session.spec.min_group_size
-    each = {unit: tally.estimate(unit, is_rate=figure.is_rate) for unit in np.flatnonzero(is_large)}
+    large: list[int] = np.flatnonzero(is_large).tolist()
+    each = {unit: tally.estimate(unit, is_rate=figure.is_rate) for unit in large}
     found = {unit: own for unit, own in each.items() if own}
     if group is None:
         label, margin, centre = None, answer.margin(at), figure.centre
