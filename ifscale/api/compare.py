@@ -15,7 +15,7 @@ from ifscale.metrics.scores import flagged
 from ifscale.outcomes.people import People
 from ifscale.pipeline.cases import Case, cases
 from ifscale.pipeline.facilities import running
-from ifscale.pipeline.modes.answers import REFERENCE, Answers
+from ifscale.pipeline.modes.answers import REFERENCE, REPORTING, Answers
 from ifscale.pipeline.modes.choice import Run
 from ifscale.pipeline.prepare import WholeReader
 from ifscale.pipeline.score import reduce_scores, score_all, score_cases
@@ -69,23 +69,23 @@ def run_comparison(
         session = open_here(WholeReader(source, workers, progress), spec).session
         spec, people, searcher = session.spec, session.people, Searcher(workers, progress)
         indexed = list(session.reference.indexed(session, searcher))
-        race = _Race(Run(spec, people, searcher), people, indexed)
+        benchmark = _Benchmark(Run(spec, people, searcher), people, indexed)
         asked, budget = spec.mode, spec.mode.time_budget or _BUDGET
-        forecast = race.run.search_seconds(race.indexed)
+        forecast = benchmark.run.search_seconds(benchmark.indexed)
         if forecast <= budget:
-            modes = [race.enter(replace(asked, mode="exact"))]
+            modes = [benchmark.add(replace(asked, mode="exact"))]
         else:
-            size = min(_MOST_REFERENCE_ROWS, race.run.affordable_rows(budget, forecast))
-            modes = [race.enter(replace(asked, mode="sample", sample_size=size))]
-            seconds = race.shared_seconds + forecast
+            size = min(_MOST_REFERENCE_ROWS, benchmark.run.affordable_rows(budget, forecast))
+            modes = [benchmark.add(replace(asked, mode="sample", sample_size=size))]
+            seconds = benchmark.shared_seconds + forecast
             modes[0] |= {"mode": "exact", "seconds": seconds, "search_seconds": forecast}
         modes[0]["forecast"] = forecast > budget
         targets = sorted({*_TARGETS, asked.target_recall})
-        if not race.run.can_approximate():
+        if not benchmark.run.can_approximate():
             targets = []
             progress.caution("Approx mode was left out: it needs a higher --memory-limit.")
-        modes += [race.enter(replace(asked, mode="approx", target_recall=t)) for t in targets]
-        modes.append(race.enter(replace(asked, mode="sample")))
+        modes += [benchmark.add(replace(asked, mode="approx", target_recall=t)) for t in targets]
+        modes.append(benchmark.add(replace(asked, mode="sample")))
     summary = {
         "rows": people.rows,
         "reference": "sample" if forecast > budget else "exact",
@@ -97,8 +97,8 @@ def run_comparison(
     return Comparison(summary | {"recommendation": recommend(modes, budget, asked.target_recall)})
 
 
-class _Race:
-    """The first mode entered is the reference for the others."""
+class _Benchmark:
+    """The first mode added is the reference for the others."""
 
     def __init__(self, run: Run, people: People, indexed: list[Indexed]) -> None:
         self.run, self.people, self.indexed = run, people, indexed
@@ -107,11 +107,12 @@ class _Race:
         self._compiled = 0.0
         self._reference: tuple[Array, dict[Case, Array], list[Record]] | None = None
 
-    def enter(self, mode: Mode) -> Record:
+    def add(self, mode: Mode) -> Record:
         spec, people, progress = self.run.spec, self.people, self.run.searcher.progress
         before, started = progress.timings(), progress.clock()
         with watched_peak() as peak:
-            answers = self.run.in_mode(mode, self.indexed, *[REFERENCE] * (not self._reference))
+            stream = REPORTING if self._reference else REFERENCE
+            answers = self.run.in_mode(mode, self.indexed, stream)
             reduced = score_all(spec, people, answers, None, self.run.searcher.workers, progress)
             metrics = Records(spec, people, answers, reduced).by_section()["metrics"]
         after = progress.timings()

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import reduce
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,15 +12,11 @@ from ifscale.neighbours.population import Gather, Population
 from ifscale.neighbours.records import TIE
 from ifscale.outcomes.base import Outcome, score_rows, summands_of
 from ifscale.outcomes.people import Chance
+from ifscale.pipeline.score import Decisions
 from ifscale.runtime.arrays import Array, Doubles, Longs
 from ifscale.runtime.workers import Workers
 from ifscale.spec.model import Spec
 from ifscale.table.groups import Members
-
-
-class Candidates(NamedTuple):
-    outcomes: list[Outcome]
-    summands: Array
 
 
 class KeptIndex:
@@ -46,7 +41,7 @@ class KeptIndex:
         workers: Workers,
     ) -> Doubles:
         """One figure of each row's scores."""
-        decided = Candidates([outcomes], summands_of([outcomes], len(outcomes.values)))
+        decided = Decisions([outcomes], summands_of([outcomes], len(outcomes.values)))
         population, scores = self.population(ties, decided.summands), np.empty(len(outcomes.values))
 
         def task(rows: Longs) -> None:
@@ -57,7 +52,7 @@ class KeptIndex:
         return scores
 
     def totals(
-        self, decided: Candidates, chance: Chance, spec: Spec, workers: Workers
+        self, decided: Decisions, chance: Chance, spec: Spec, workers: Workers
     ) -> dict[tuple[int, int], Totals]:
         """The sums for each candidate and each k, from one search."""
         population = self.population(spec.ties, decided.summands)

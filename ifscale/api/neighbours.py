@@ -18,12 +18,13 @@ from ifscale.api.decision_vectors import (
     read_candidates,
     read_thresholds,
 )
-from ifscale.api.kept_index import Candidates, KeptIndex
+from ifscale.api.kept_index import KeptIndex
 from ifscale.catalogue import Use, names_for
 from ifscale.errors import Problems, SpecError
 from ifscale.outcomes.base import Outcome, summands_of
 from ifscale.outcomes.people import chance_consistency
 from ifscale.pipeline.prepare import WholeReader, prepare
+from ifscale.pipeline.score import Decisions
 from ifscale.pipeline.search import Searcher
 from ifscale.runtime.arrays import Doubles
 from ifscale.runtime.progress import Silence
@@ -231,7 +232,7 @@ class Neighbours:
         spec, records = self._spec, []
         for batch in _in_batches(candidates, _MOST_CELLS // self.rows):
             names, outcomes = map(list, zip(*batch, strict=True))
-            decided = Candidates(outcomes, summands_of(outcomes, self.rows))
+            decided = Decisions(outcomes, summands_of(outcomes, self.rows))
             chance = chance_consistency(self._match, outcomes)
             totals = [index.totals(decided, chance, spec, workers) for index in self._indexes]
             for (at, name), (size, k) in product(enumerate(names), enumerate(spec.k)):

@@ -49,7 +49,7 @@ def review_list(
             sessions = reopen(facilities.workers, column)
         searcher = Searcher(facilities.workers, progress)
         for session in sessions:
-            if column in (own := [rule.column for rule in session.spec.decisions]):
+            if column in (own := session.spec.decision_columns):
                 places["decision"] = own.index(column)
                 return review_records(session, searcher, top=top, where=where, **places)
     raise OutputError(f"No row of this audit has the decision {column!r}.")

@@ -39,7 +39,7 @@ def cohorts(source: Source, spec: Spec, *, must_part: bool) -> tuple[list[Spec],
 
     Decisions that all have the same rows share one search, unless they `must_part`.
     """
-    columns = [decision.column for decision in spec.decisions]
+    columns = spec.decision_columns
     if not may_differ(spec) or not set(columns) <= set(source.columns):
         return [spec], 0
     with_any, with_all = _decided(source, columns)

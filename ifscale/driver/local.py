@@ -10,7 +10,7 @@ from ifscale.insights.leads import least_expected
 from ifscale.model.sample import Sample, check_decisions
 from ifscale.outcomes.base import Expected, Outcome
 from ifscale.pipeline.deliver import Delivery
-from ifscale.pipeline.executor import Executor, Piece, Scored, Spotted, Target
+from ifscale.pipeline.executor import Executor, HotSpotSample, Piece, Scored, Target
 from ifscale.pipeline.kept_input import keep_input
 from ifscale.pipeline.modes.choice import Run
 from ifscale.pipeline.neighbour_lists import writing_neighbours
@@ -110,7 +110,7 @@ class LocalExecutor(Executor):
             if answers.sample and not found:
                 rows, found = answers.sample
                 bands = band_rows(spec, self.session.table, rows, workers)
-            spotted = Spotted(
+            spotted = HotSpotSample(
                 score_cases(spec, people, rows, found), bands, people.weights_at(rows)
             )
         leads, least = lead_counts(spec, people), least_expected(spec, people)

@@ -73,7 +73,7 @@ class Populations:
 
     def of(self, spec: Spec) -> OtherPopulation:
         """The part that has the spec's decisions, without any others."""
-        columns = [decision.column for decision in spec.decisions]
+        columns = spec.decision_columns
         return next(part for part in self.parts if part.has(columns[0])).only(columns)
 
 

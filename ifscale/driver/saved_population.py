@@ -170,7 +170,7 @@ class Saved:
 
     def rows_of(self, spec: Spec) -> PopulationRows:
         """Of the cohort that has the spec's decisions, with those alone."""
-        columns = [decision.column for decision in spec.decisions]
+        columns = spec.decision_columns
         number = [columns[0] in own["spec"]["decision"] for own in self._cohorts].index(True)
         with Workers() as workers:
             rows = self._rows(number, workers)
@@ -184,7 +184,7 @@ class Saved:
 
     def _spec(self, cohort: int) -> Spec:
         spec, _ = load_settings(self._cohorts[cohort]["spec"], {})
-        own = {decision.column for decision in spec.decisions}
+        own = set(spec.decision_columns)
         return replace(spec, beside=tuple(d for d in self.spec.decisions if d.column not in own))
 
     def _stored(self, cohort: int) -> Stored:

@@ -139,11 +139,11 @@ class Baseline:
         # Those of scope count too, since a change needs the baseline to have each record.
         unequal = differences(as_keys(resolved), self._summary["spec"])
         if found := list(worded(unequal, "the baseline")):
+            in_ranges = resolved.against is not None and "ranges." in str(found)
+            fix = f" {FIX_RANGES}" if in_ranges else ""
             raise SpecError(
                 f"The baseline was audited with other settings: {'; '.join(found)}. "
-                "Use its settings, or make a new baseline."
-                + f" {FIX_RANGES}"
-                * (resolved.against is not None and "ranges." in str(found))
+                f"Use its settings, or make a new baseline.{fix}"
             )
 
     def check_covers(self, gate: Gate, labels: Labels) -> None:
@@ -180,7 +180,7 @@ class Baseline:
                     "Check its unit, or make a new baseline."
                 )
         if abs(compared - earlier) > _ROWS_TOLERANCE * earlier:
-            where = " in their populations" * (resolved.against is not None)
+            where = " in their populations" if resolved.against is not None else ""
             yield (
                 f"The baseline has {earlier:,} rows and this audit has {compared:,}{where}, a "
                 f"difference of more than {_ROWS_TOLERANCE:.0%}. Consistency rises with the row "

@@ -41,7 +41,7 @@ class Gatekeeper:
 
     def of_cohort(self, spec: Spec) -> "Gatekeeper":
         """With the gates and the baseline of its decisions. It notes their groups for `judge`."""
-        narrowed, columns = copy(self), {None, *(decision.column for decision in spec.decisions)}
+        narrowed, columns = copy(self), {None, *spec.decision_columns}
         narrowed._gates = tuple(gate for gate in self._gates if gate.decision in columns)
         narrowed._baseline = self._baseline and self._baseline.of_cohort(spec)
         return narrowed

@@ -55,7 +55,7 @@ def refusal(gate: Gate, problem: str) -> SpecError:
 def check_settings(gate: Gate, spec: Spec) -> None:
     """The checks that need no data."""
     audited: dict[str, Sequence[object]] = {
-        "decision": [decision.column for decision in spec.decisions],
+        "decision": spec.decision_columns,
         "similarity": [similarity.name for similarity in spec.similarities],
         "k": spec.k,
     }

@@ -99,7 +99,7 @@ class ComparatorSearch:
         def of_lead(place: int) -> list[Comparator]:
             lead, near = leads[place], others[listed[place][listed[place] >= 0]]
             chosen = []
-            for role, count in [("nearest", _NEAREST), *[("dominant", 1)] * bool(self.merits)]:
+            for role, count in [("nearest", _NEAREST), *([("dominant", 1)] if self.merits else [])]:
                 suited = partial(self._suited, role, lead, contrast)
                 if len(rows := suited(near)) < count and len(near) == wanted:
                     spans = tuning.spans(len(others), tuning.CHUNK_ROWS)

@@ -204,10 +204,8 @@ def _in_own_categories(
     }
     if not (len(levels) and features):
         return
-    sizes, vocabularies = (
-        column.levels.counts,
-        {name: feature.values for name, feature in features.items()},
-    )
+    sizes = column.levels.counts
+    vocabularies = {name: levels.values for name, levels in features.items()}
     by_piece = each(partial(tally.pairs, column.name, column.levels.values, levels, vocabularies))
     for (name, feature), *pieces in zip(features.items(), *by_piece, strict=True):
         keys, inside, leads = _summed_by(*np.hstack(pieces))

@@ -114,10 +114,8 @@ class Explainer:
         for column, decision in enumerate(spec.decisions):
             scores = score_rows(lists.found, 0, k, rows, people, column, spec.delta, detailed=True)
             outcomes, nothing = people.outcomes[column], np.full(len(rows), None)
-            has_bounds, got = (
-                outcomes.has("consistency_bounds"),
-                outcomes.neighbour_columns(rows, scores),
-            )
+            has_bounds = outcomes.has("consistency_bounds")
+            got = outcomes.neighbour_columns(rows, scores)
             figures = {
                 "consistency": scores.consistency,
                 "consistency_min": scores.lowest if has_bounds else nothing,

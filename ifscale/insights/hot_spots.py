@@ -13,7 +13,7 @@ import numpy as np
 
 from ifscale.metrics.scores import flagged
 from ifscale.pipeline.cases import Case
-from ifscale.pipeline.executor import Spotted
+from ifscale.pipeline.executor import HotSpotSample
 from ifscale.pipeline.segments import Banded, Condition
 from ifscale.runtime.arrays import Array, Doubles, Words
 from ifscale.runtime.workers import Workers
@@ -33,7 +33,9 @@ _SHORTLIST = 100
 _PRICE_OF_A_CONDITION = 4.0
 
 
-def hot_spots(spec: Spec, population: int, spotted: Spotted, workers: Workers) -> list[HotSpot]:
+def hot_spots(
+    spec: Spec, population: int, spotted: HotSpotSample, workers: Workers
+) -> list[HotSpot]:
     """Of each decision column and similarity at the smallest k."""
     scored, columns, weights = spotted
 
@@ -112,10 +114,13 @@ def find_hot_spots(
     )
     checked = np.flatnonzero(scored & ~in_first)
     by_lot = rng.random(len(flagged)) < flag_chance
-    pairs, heft = seeking.shortlist(fewest), np.ones(len(flagged)) if weights is None else weights
+    pairs, row_weights = (
+        seeking.shortlist(fewest),
+        np.ones(len(flagged)) if weights is None else weights,
+    )
 
     def flag_rate(rows: Array) -> float:
-        return float(heft[rows[flagged[rows]]].sum() / (heft[rows].sum() or 1))
+        return float(row_weights[rows[flagged[rows]]].sum() / (row_weights[rows].sum() or 1))
 
     for _ in range(_MOST_SPOTS):
         merit = seeking.evidence(pairs, fewest) - _PRICE_OF_A_CONDITION * (pairs[0] != pairs[1])
@@ -131,7 +136,7 @@ def find_hot_spots(
             described = [column.describe(condition) for column, condition in chosen]
             share = float((rows + seeking.counts(best)[1][0]) / len(flagged))
             yield {
-                "segment": " and ".join(spot.pop("text") for spot in described),
+                "segment": " and ".join(condition.pop("text") for condition in described),
                 "conditions": described,
                 "rows": round(share * population),
                 "flag_rate": rate,

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
+from sklearn.metrics import roc_auc_score
 
 from ifscale.errors import DataError
-from ifscale.insights.proxies import find_proxy
 from ifscale.model.effects import Effects, fit_effects
 from ifscale.model.inputs import Inputs
 from ifscale.model.predictors import Curve
@@ -34,6 +34,10 @@ _NOISY_BEND = 2.5  # and by so many times its noise
 _MOST_LISTED = 1_000  # categories
 _DIGITS = 2  # of a position
 _WEAK = 0.7  # an AUC
+
+_BANDS = 20
+_MOST_GROUPS, _FEWEST_ROWS = 30, 30
+_TELLING = 0.7  # an AUC
 
 
 @dataclass(frozen=True)
@@ -107,7 +111,7 @@ def learn_similarity(
 
 def _targets(column: Column) -> tuple[Iterable[Array], Array]:
     """What is to be predicted of a true outcome, and which rows have one."""
-    count = len(column.levels.counts) - bool(column.missing)
+    count = column.distinct
     if count > 2 and is_quantity(column.dtype):
         amounts = np.concatenate(
             [*map(KnownColumn.of(column).numbers(column), range(len(column.chunks)))]
@@ -136,10 +140,8 @@ def _learned(
 ) -> tuple[float, scales.Scale | None]:
     """Its weight and scale."""
     curve, influence = effects.curves.get(column.name), effects.influence[column.name]
-    is_amount, is_combined = (
-        curve is not None and curve.knots is not None,
-        column.name in effects.combined,
-    )
+    is_amount = curve is not None and curve.knots is not None
+    is_combined = column.name in effects.combined
     if is_combined and is_amount:  # two ranks are a third apart on average
         return round(3 * influence, _DIGITS), "rank"
     if is_combined or curve is None or (not is_amount and len(curve.effects) > _MOST_LISTED):
@@ -152,10 +154,8 @@ def _learned(
     scale: scales.Curve | dict[str, float]
     if is_amount:
         bend = max(_BEND * total, _NOISY_BEND * effects.noise[column.name])
-        scale, present = (
-            _points(column, curve, values, effects.sample.rows, bend),
-            ~np.isnan(values),
-        )
+        scale = _points(column, curve, values, effects.sample.rows, bend)
+        present = ~np.isnan(values)
         span = max(position for _, position in scale)
     else:
         scale, present = _table(column, curve), values < len(curve.effects) - bool(column.missing)
@@ -222,7 +222,7 @@ def _warn_of_proxies(
 ) -> None:
     for grouping in session.people.groupings:
         groups = grouping.group_of_row[effects.sample.rows]
-        if proxy := find_proxy(effects.values[feature.name], groups, is_amount=is_amount):
+        if proxy := _find_proxy(effects.values[feature.name], groups, is_amount=is_amount):
             group, auc = proxy
             progress.caution(
                 f"The feature {feature.name!r} has {feature.share:.0%} of the influence, and "
@@ -231,3 +231,25 @@ def _warn_of_proxies(
                 "treatment of it. Keep it only if the decision may rest on it; otherwise learn "
                 f"again with --exclude {feature.name}."
             )
+
+
+def _find_proxy(values: Doubles, groups: Array, *, is_amount: bool) -> tuple[int, float] | None:
+    """The group that the values give away best, and their AUC for it on rows that are held out."""
+    sizes = np.bincount(groups)
+    if is_amount:
+        edges = np.unique(np.nanquantile(values, np.linspace(0, 1, _BANDS + 1)))
+        values = np.where(np.isnan(values), -1, edges.searchsorted(values))
+    codes, found = np.unique(values, return_inverse=True)[1], []
+    halves = np.random.default_rng(0).integers(2, size=len(codes))
+    for group in np.argsort(-sizes, kind="stable")[:_MOST_GROUPS]:
+        if (fewest := min(sizes[group], len(groups) - sizes[group])) >= _FEWEST_ROWS:
+            is_member, cells = groups == group, 2 * (codes.max() + 1)
+            members, rows = (
+                np.bincount(2 * codes + halves, among, cells) for among in (is_member, None)
+            )
+            shares = (members + is_member.mean()) / (rows + 1)
+            auc = float(roc_auc_score(is_member, shares[2 * codes + 1 - halves]))
+            # Three standard errors above chance, at least.
+            if auc >= max(_TELLING, 0.5 + 3 / np.sqrt(12 * fewest)):
+                found.append((round(auc, 2), -sizes[group], int(group)))
+    return (max(found)[2], max(found)[0]) if found else None

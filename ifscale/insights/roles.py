@@ -1,21 +1,20 @@
-"""Describes a table's columns, and proposes a role for each."""
+"""Describes a table's columns, and proposes their roles and the options to read them by."""
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from ifscale.errors import DataError, IfscaleError
-from ifscale.insights.mending import changes_reading, examine, examine_unreadable, mended
-from ifscale.insights.usable_columns import read_usable
+from ifscale.insights.usable_columns import UNREADABLE, LeftOut, read_usable
 from ifscale.outcomes.base import read_decision
 from ifscale.phrases import counted
 from ifscale.runtime.arrays import Array
 from ifscale.runtime.progress import Progress, Silence
 from ifscale.runtime.workers import Workers
-from ifscale.similarity.misreadings import Misreading
+from ifscale.similarity.misreadings import Misreading, find_misreadings
 from ifscale.similarity.patterns import (
     SAMPLE,
     determines,
@@ -25,6 +24,7 @@ from ifscale.similarity.patterns import (
 )
 from ifscale.sources.base import Source
 from ifscale.spec.model import Decision, Reading
+from ifscale.spec.values import spelled
 from ifscale.table import literals
 from ifscale.table.columns import Column, is_quantity
 from ifscale.table.ids import Ids
@@ -44,6 +44,8 @@ _POSITIVE_WORDS = "y|yes|true|approved?|accept(ed)?|grant(ed)?|hired?|admit(ted)
 _MOST_GROUPS = 50
 _MOST_OUTCOMES = 6
 _MOST_SPELLINGS = 12
+
+Findings = Mapping[str, list[Misreading]]  # by column
 
 
 @dataclass(frozen=True)
@@ -142,16 +144,12 @@ def _has_word(name: str, words: str) -> bool:
     return any(re.fullmatch(words, piece, re.IGNORECASE) for piece in pieces)
 
 
-def _distinct(column: Column) -> int:
-    return len(column.levels.counts) - bool(column.missing)
-
-
 def _describe(column: Column) -> str:
     kind = "text" if column.labels is not None else column.dtype.base_type().__name__.lower()
     if is_quantity(column.dtype) and column.extent:
         values = " to ".join(str(literals.written(column, end)) for end in column.extent)
     else:
-        values = counted(_distinct(column), "value")
+        values = counted(column.distinct, "value")
     return f"{kind}, {values}, {column.missing:,} missing"
 
 
@@ -162,7 +160,7 @@ def _choose_decision(table: Table) -> tuple[Decision | None, list[str]]:
     few = [
         c
         for c in columns
-        if c.take(sample).n_unique() <= _MOST_SPELLINGS + 1 and _distinct(c) <= _MOST_SPELLINGS
+        if c.take(sample).n_unique() <= _MOST_SPELLINGS + 1 and c.distinct <= _MOST_SPELLINGS
     ]
     kinds = {c.name: len(set(map(_folded, _spellings(c)))) for c in few}
     binary = [c for c in few if kinds[c.name] == 2]
@@ -191,7 +189,7 @@ def _folded(spelling: str) -> str:
 
 
 def _spellings(column: Column) -> Counter[str]:
-    if not _distinct(column):
+    if not column.distinct:
         return Counter()
     levels = column.without_missing().levels
     return Counter(dict(zip(literals.as_text(levels.values), levels.counts.tolist(), strict=True)))
@@ -235,10 +233,87 @@ def _role(table: Table, column: Column, has_id: bool) -> tuple[str, str]:
             return "excluded", "a leftover row index"
         is_id = not has_id and _is_valid_id(table, column)
         return ("id", "") if is_id else ("excluded", "looks like an identifier")
-    if _has_word(column.name, _GROUP_WORDS) and _distinct(column) <= _MOST_GROUPS:
+    if _has_word(column.name, _GROUP_WORDS) and column.distinct <= _MOST_GROUPS:
         return "group", ""
     if column.dtype.is_float() and _is_score(column):
         return "excluded", "looks like the model's score"
-    if _has_word(column.name, _OUTCOME_WORDS) and _distinct(column) == 2:
+    if _has_word(column.name, _OUTCOME_WORDS) and column.distinct == 2:
         return "excluded", "looks like an outcome"
     return "feature", ""
+
+
+def examine(table: Table, reading: Reading) -> Findings:
+    """Text is judged on all its rows, since a fix that missed one word would not run."""
+    found, rows = {}, table.sample(SAMPLE)
+    for name, column in table.columns.items():
+        sample = column.take(rows)
+        if column.infinite:
+            continue
+        is_amount = not looks_like_identifier(column, sample)
+        stated = name in reading.text_columns
+        found[name] = find_misreadings(
+            column, sample, reading, as_amount=is_amount, as_stated=stated, whole=True
+        )
+    return found
+
+
+def examine_unreadable(
+    open_source: Callable[[Reading], Source],
+    reading: Reading,
+    left_out: Mapping[str, LeftOut],
+    workers: Workers,
+) -> Findings:
+    """The fixes for columns that a text reader refuses. A word that occurs once is a slip."""
+    names = [
+        n for n, why in left_out.items() if why.description == UNREADABLE and n not in reading.named
+    ]
+    as_text = replace(reading, text_columns=(*reading.text_columns, *names))
+    found = {}
+    with suppress(IfscaleError):
+        if names:
+            _, table, _ = read_usable(lambda: open_source(as_text), workers, Silence())
+            found = {
+                name: some
+                for name, some in examine(table, reading).items()
+                if name in names
+                and any(
+                    misreading.listed_in and _recur(table.columns[name], misreading)
+                    for misreading in some
+                )
+            }
+    return found
+
+
+def _recur(column: Column, misreading: Misreading) -> bool:
+    levels = column.levels
+    counts = dict(zip(levels.values, levels.counts, strict=True))
+    return all(counts.get(marker, 0) > 1 for marker in misreading.missing)
+
+
+def changes_reading(misreading: Misreading) -> bool:
+    return bool(
+        misreading.missing
+        or misreading.recode
+        or misreading.listed_in in ("number_columns", "date_columns")
+    )
+
+
+def mended(reading: Reading, findings: Findings) -> Reading:
+    pairs = ((name, misreading) for name, some in findings.items() for misreading in some)
+    for name, misreading in pairs:
+        markers, new_values = tuple(map(spelled, misreading.missing)), dict(misreading.recode)
+        if misreading.listed_in == "number_columns":
+            reading = replace(reading, number_columns=(*(reading.number_columns or ()), name))
+        if misreading.listed_in == "date_columns":
+            reading = replace(reading, date_columns=(*(reading.date_columns or ()), name))
+        if isinstance(reading.missing, tuple):  # a spec cannot have a column's list beside it
+            new_values |= dict.fromkeys((*markers, *misreading.usual), "")
+        elif markers:
+            own = {name: (*reading.markers(name), *markers)}
+            reading = replace(reading, missing={**(reading.missing or {}), **own})
+        if new_values:
+            recode = reading.recode or {}
+            reading = replace(
+                reading, recode={**recode, name: {**recode.get(name, {}), **new_values}}
+            )
+    return reading

@@ -32,7 +32,7 @@ def read_usable(
         scan = source.scan(names)
         if unusable := [name for name in names if not is_comparable(scan.schema[name])]:
             for name in unusable:
-                fix = ", unless `vectors` names it" * is_vector(scan.schema[name])
+                fix = ", unless `vectors` names it" if is_vector(scan.schema[name]) else ""
                 left_out[name] = LeftOut(str(scan.schema[name]), f"cannot be compared{fix}")
             return read(source, names, shown)
         with shown.stage("read", "Reading", scan.rows):

@@ -27,12 +27,10 @@ class Changes:
     @classmethod
     def of(cls, a: Doubles, b: Doubles, delta: float, weights: Doubles | None = None) -> Self:
         both = ~np.isnan(a + b)
-        a, b, size, weights = (
-            a[both],
-            b[both],
-            STEPS + 1,
-            None if weights is None else weights[both],
-        )
+        a = a[both]
+        b = b[both]
+        size = STEPS + 1
+        weights = None if weights is None else weights[both]
         crossed, changed, change = by_row(a, b, delta)
         steps = np.copysign(np.floor((change + SAME_SCORE) * STEPS + 0.5), b - a).astype(np.int64)
         return cls(

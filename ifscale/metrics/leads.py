@@ -35,4 +35,4 @@ def lead_figures(counts: Array) -> list[dict[str, float | None]]:
         return [round(counted[:, 1].sum() / WHOLE), *rates]
 
     found = map(figures, counts[0], counts[-1])
-    return [dict(zip(LEAD_METRICS, lead, strict=True)) for lead in found]
+    return [dict(zip(LEAD_METRICS, figures, strict=True)) for figures in found]

@@ -1,1 +1,1 @@
-"""The stages of an audit, in order."""
+"""Sessions, and the steps that an audit's stages share."""

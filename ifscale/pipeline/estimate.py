@@ -43,22 +43,22 @@ class Estimator:
         spec, people, rows = self._spec, self._people, self._rows
         sides = [
             sums_by_row(
-                scored_case,
-                tallied(people, case.decision, rows, scored_case),
+                scores,
+                tallied(people, case.decision, rows, scores),
                 spec.k[case.size],
                 spec.delta,
             )
-            for scored_case in (scores[case] for scores in self._scores)
+            for scores in (side[case] for side in self._scores)
         ]
         members = grouping.members(rows) if grouping else [Members.everyone(len(rows))]
         groups = ((some, group) for some in members for group in range(some.groups))
         for number, (record, (some, group)) in enumerate(zip(records, groups, strict=True)):
             chosen = np.flatnonzero(some.group_of_row == group)
             shares = np.ones(len(chosen)) if some.shares is None else some.shares
-            heft = shares, shares * self._weights[chosen]
+            layers = shares, shares * self._weights[chosen]
             own = [
                 Layers(
-                    *(Sums._make([*(side[:, chosen] * weight), spec.penalty]) for weight in heft)
+                    *(Sums._make([*(side[:, chosen] * weight), spec.penalty]) for weight in layers)
                 )
                 for side in sides
             ]

@@ -68,7 +68,7 @@ class Piece:
         return inputs, self._hashed[target]
 
 
-class Spotted(NamedTuple):
+class HotSpotSample(NamedTuple):
     """A uniform sample of the scored rows, in which to look for hot spots."""
 
     scores: Mapping[Case, Scores]
@@ -81,7 +81,7 @@ class Scored(NamedTuple):
     reduced: Reduced
     leads: LeadCounts
     least: list[tuple[float, int]]  # the first leads' chances, and their rows
-    spotted: Spotted
+    spotted: HotSpotSample
     forecast: Forecast
 
 

@@ -235,10 +235,8 @@ class OtherPopulation(Reference):
     def stacked(
         self, session: Session, slot: int, names: Sequence[str], workers: Workers
     ) -> tuple[Encoder, Words, list[Table]]:
-        encoder, index = (
-            session.spaces[slot].encoder(session.table),
-            self.fitted.populations[slot].index,
-        )
+        encoder = session.spaces[slot].encoder(session.table)
+        index = self.fitted.populations[slot].index
         own, theirs = encoder.pack(workers), len(index.point_of_row)
         records = workers.storage.zeros((theirs + len(own), own.shape[1]), np.uint64)
         index.tree.records.take(index.point_of_row, axis=0, out=records[:theirs], mode="clip")
@@ -286,9 +284,7 @@ class OtherPopulation(Reference):
         return read_decision(column, rule, known=self.outcomes(rule.column))
 
     def outcomes(self, column: str) -> Outcome:
-        return self.fitted.outcomes[
-            [decision.column for decision in self.spec.decisions].index(column)
-        ]
+        return self.fitted.outcomes[self.spec.decision_columns.index(column)]
 
     def chance(self, table: Table, spec: Spec, outcomes: Sequence[Outcome]) -> Chance:
         """If the population's decisions were dealt at random within each block."""

@@ -201,7 +201,7 @@ def open_scan(source: Source, written: Spec, progress: Progress) -> tuple[Spec, 
 
 
 def read_rows(scan: Scan, spec: Spec, workers: Workers, progress: Progress) -> Table:
-    decisions = [decision.column for decision in spec.decisions]
+    decisions = spec.decision_columns
     others = {*spec.features, *spec.limiting, *spec.group_columns, *spec.carry, *decisions}
     others.update(spec.weighing, filter(None, [spec.cluster]))
     required = decisions if spec.drop_undecided else ()
@@ -220,10 +220,11 @@ def _start_scan(source: Source, spec: Spec) -> tuple[Spec, Scan]:
         for name, dtype in scan.schema.items():
             holds = f"The column {name!r} holds {dtype}, which"
             if name in spec.vectors and not (is_vector(dtype) or dtype == pl.Null):
-                fix = " In Spark, use vector_to_array." * isinstance(dtype, pl.Struct)
+                fix = " In Spark, use vector_to_array." if isinstance(dtype, pl.Struct) else ""
                 problems.add(DataError(f"{holds} is no vector. {_AS_LISTS}{fix}"))
             elif name not in spec.vectors and not is_comparable(dtype):
-                fix = f" If it is an embedding, give --vectors {name}=cosine." * is_vector(dtype)
+                hint = f" If it is an embedding, give --vectors {name}=cosine."
+                fix = hint if is_vector(dtype) else ""
                 problems.add(
                     DataError(
                         f"{holds} cannot be compared. Flatten it, or leave it out with "

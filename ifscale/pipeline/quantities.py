@@ -27,7 +27,7 @@ from ifscale.sources.text.conversion import Conversion
 from ifscale.sources.text.inference import Inference, mostly, strays
 from ifscale.sources.text.notation import Notation
 from ifscale.sources.text.spellings import parse_months
-from ifscale.sources.text.survey import Survey
+from ifscale.sources.text.survey import Survey, survey_of
 from ifscale.spec.model import Reading, Spec
 from ifscale.table.columns import Column, is_text
 from ifscale.table.recoding import Recoding
@@ -81,9 +81,9 @@ class Quantities:
     def _judge(self, name: str, cells: pl.Series, counts: pl.Series, given: Reading) -> list[str]:
         """Takes the reading if it is plain. Gives what the user must settle."""
         kind, reading = "dates", _naming(given, "dates", name)
-        if mostly(survey := _surveyed(name, cells, counts, reading)) != kind:
+        if mostly(survey := survey_of(name, cells, counts, reading)) != kind:
             kind, reading = "numbers", _naming(given, "numbers", name)
-            survey = _surveyed(name, cells, counts, reading)
+            survey = survey_of(name, cells, counts, reading)
             if mostly(survey) != kind or _are_names(name, cells, survey):
                 return []
         words = sorted(strays(survey, kind).examples)
@@ -99,7 +99,7 @@ class Quantities:
             return [] if is_short else [_doubt(name, kind, cause, words)]
         markers = (*words, *(_placeholders(cells) if survey.ranges else ()))
         reading = _with_markers(reading, name, markers)
-        survey = _surveyed(name, cells, counts, reading) if markers else survey
+        survey = survey_of(name, cells, counts, reading) if markers else survey
         try:
             inference = Inference([survey], reading, favours_point=False)
         except DataError as error:
@@ -122,7 +122,7 @@ class Quantities:
 def candidates(spec: Spec, scan: Scan) -> list[str]:
     """The features of text that no setting gives a type, or names by their values."""
     labelled = {*spec.id, *spec.match, *spec.group_columns, *spec.categorical, spec.person}
-    labelled.update(decision.column for decision in spec.decisions)
+    labelled.update(spec.decision_columns)
     labelled.update(name for similarity in spec.similarities for name in similarity.ordered)
     return [
         name
@@ -141,15 +141,6 @@ def _may_be_quantities(name: str, labels: pl.Series, reading: Reading) -> bool:
 def _levels(column: Column) -> tuple[pl.Series, pl.Series]:
     cells = column.levels.values.drop_nulls()
     return cells, pl.Series(column.levels.counts[: len(cells)], dtype=pl.Int64)
-
-
-def _surveyed(
-    name: str, cells: pl.Series, counts: pl.Series, reading: Reading, known: Notation | None = None
-) -> Survey:
-    survey = Survey(name, reading, known)
-    survey.add(cells, counts, "the input")
-    survey.finish_file()
-    return survey
 
 
 def _naming(reading: Reading, kind: str, name: str) -> Reading:

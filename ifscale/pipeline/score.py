@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -11,14 +11,14 @@ from ifscale.metrics.changes import Changes
 from ifscale.metrics.scores import DELTAS, Scores, band_of, flagged
 from ifscale.metrics.totals import Tallied, Totals
 from ifscale.neighbours.shells import Found
-from ifscale.outcomes.base import score_rows
+from ifscale.outcomes.base import Outcome, score_rows
 from ifscale.outcomes.people import People
 from ifscale.pipeline.cases import Case, cases, pairs
 from ifscale.pipeline.modes.answers import Answers
 from ifscale.pipeline.row_records import row_records
 from ifscale.results.rows import Content, part_name
 from ifscale.runtime import tuning
-from ifscale.runtime.arrays import Longs
+from ifscale.runtime.arrays import Array, Longs
 from ifscale.runtime.progress import Progress
 from ifscale.runtime.workers import Workers
 from ifscale.sources.base import text_bytes
@@ -29,6 +29,13 @@ Keep = Callable[[str, Content], None]
 
 WORST_CASES = 10
 _MEASURED_ROWS = 256
+
+
+class Decisions(NamedTuple):
+    """All that `score_rows` needs of the people."""
+
+    outcomes: list[Outcome]
+    summands: Array
 
 
 @dataclass(frozen=True)
@@ -85,10 +92,8 @@ def reduce_scores(spec: Spec, people: People, rows: Longs, scored: dict[Case, Sc
     totals, weights = {}, people.weights_at(rows)
     worst: list[Any] = []
     for case, scores in scored.items():
-        own, settings = (
-            tallied(people, case.decision, rows, scores),
-            (spec.k[case.size], spec.delta),
-        )
+        own = tallied(people, case.decision, rows, scores)
+        settings = (spec.k[case.size], spec.delta)
         brief = own.without_details() if people.outcomes[case.decision].grouping() else own
         bands = [Members(band_of(scores.consistency), len(DELTAS))]
         totals[case] = [Totals.of(scores, brief, *settings, bands, weights)] + [

@@ -9,6 +9,7 @@ from ifscale.neighbours.build import build_index
 from ifscale.neighbours.population import Gather, Population, Queries
 from ifscale.outcomes.base import Outcome, score_rows, summands_of
 from ifscale.pipeline.executor import Executor, Target
+from ifscale.pipeline.score import Decisions
 from ifscale.pipeline.search import Searcher
 from ifscale.runtime.arrays import Array, Doubles, Longs
 from ifscale.runtime.progress import Silence
@@ -29,11 +30,6 @@ class Drawn(NamedTuple):
     @property
     def summands(self) -> Array:
         return summands_of([self.outcomes], self.table.rows)[self.rows]
-
-
-class _Decided(NamedTuple):
-    outcomes: list[Outcome]
-    summands: Array
 
 
 def settle_within(executor: Executor) -> None:
@@ -76,4 +72,6 @@ def _excess(space: Space, drawn: Drawn, k: int, workers: Workers) -> Doubles:
     queries = Queries.outside(encoder.measure.layout, records, workers, everyone)
     found = Searcher(workers, Silence()).search(population.counting("share"), queries, Gather((k,)))
     own = drawn.outcomes.take(drawn.rows)
-    return score_rows(found.of_rows(), 0, k, everyone, _Decided([own], summands), 0, 0).detail[:, 0]
+    return score_rows(found.of_rows(), 0, k, everyone, Decisions([own], summands), 0, 0).detail[
+        :, 0
+    ]

@@ -1,1 +1,1 @@
-"""What an audit gives: the result object, its folder and the files in it."""
+"""A result's files, on disks and stores, and sinks."""

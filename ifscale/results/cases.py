@@ -16,8 +16,8 @@ def worst_first(rows: pl.LazyFrame, count: int, *, has_leads: bool) -> pl.DataFr
 
     With leads, those count too, and the least expected come first.
     """
-    order = [*["expected"] * has_leads, "consistency", "kth_distance", "row"]
-    is_bad = pl.any_horizontal("flagged", *["lead"] * has_leads)
+    order = [*(["expected"] if has_leads else []), "consistency", "kth_distance", "row"]
+    is_bad = pl.any_horizontal(["flagged", "lead"] if has_leads else ["flagged"])
     ranked = rows.filter(is_bad).select("id", *order).sort(order, nulls_last=True)
     return ranked.unique("row", keep="first", maintain_order=True).head(count).collect()
 

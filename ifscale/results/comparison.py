@@ -47,7 +47,7 @@ def recommend(modes: list[dict[str, Any]], budget: float, target_recall: float) 
     exact, sample = modes[0], modes[-1]
     accurate = [m for m in modes if m["mode"] == "approx" and m["recall"] >= target_recall]
     approx = min(accurate, key=lambda mode: mode["seconds"], default=None)
-    takes = f"takes {'about ' * exact['forecast']}{duration(exact['seconds'])}"
+    takes = f"takes {'about ' if exact['forecast'] else ''}{duration(exact['seconds'])}"
     if not exact["forecast"]:
         return f"Use exact: it {takes}, within the budget of {duration(budget)}, and has no error."
     metrics_only = f"If the metrics are enough, --mode sample takes {duration(sample['seconds'])}."

@@ -79,7 +79,7 @@ def history_warnings(runs: Sequence[PastRun]) -> list[str]:
         ]:
             changed = [difference.key for difference in found]
             fix = FIX_RANGES if is_against else "Audit with --baseline to keep the ranges."
-            hint = f" {fix}" * any(difference.is_range for difference in found)
+            hint = f" {fix}" if any(difference.is_range for difference in found) else ""
             warnings.append(
                 f"{both} differ in {listed(changed)}, so their metrics are not comparable.{hint}"
             )
@@ -88,8 +88,9 @@ def history_warnings(runs: Sequence[PastRun]) -> list[str]:
                 f"{both} differ in {listed(changed)}, so they may be of different populations."
             )
         if abs(after.compared - before.compared) > _MOST_GROWTH * before.compared:
+            of = "populations of " if is_against else ""
             warnings.append(
-                f"{both} have {'populations of ' * is_against}{before.compared:,} and "
+                f"{both} have {of}{before.compared:,} and "
                 f"{after.compared:,} rows. Consistency rises with the row count, and LICC is a "
                 "count, so they change even if the decision rule does not."
             )

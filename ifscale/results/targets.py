@@ -82,7 +82,7 @@ class Target:
         file, kind = self._file, self._kind
         is_inside = any(file.is_relative_to(used) for used in self._in_use)
         if self._given.suffix.lower() not in kind.suffixes and (is_inside or not kind.any_place):
-            where = " within an input or a result" * kind.any_place
+            where = " within an input or a result" if kind.any_place else ""
             raise SpecError(
                 f"{self._flag} writes {kind.noun}, which {self._given} is no name for{where}. "
                 f"End the name with {kind.suffixes[0]}."

@@ -4,5 +4,5 @@ The input is read in *pieces*, each a span of its rows, on which the ordinary st
 
 - `digest` and `survey` learn what the whole table is like, and fit the Spaces to that.
 - `cuts` divides the population into *shards* by likeness, and `search` finds neighbours in them.
-- `leads`, `scoring` and `cases` do the rest, and `audit` puts it all in order.
+- `sampling`, `scoring` and `cases` do the rest, and `executor` offers it all to the driver.
 """

@@ -31,10 +31,8 @@ def explain_worst(
     if not worst:
         return []
     rows = np.array(sorted(worst))
-    chosen, table = (
-        [candidates[row] for row in sorted(worst)],
-        metadata.pieces.fetch(jobs, rows),
-    )
+    chosen = [candidates[row] for row in sorted(worst)]
+    table = metadata.pieces.fetch(jobs, rows)
     asked = [_asked(search, slot, table, rows, chosen) for slot in range(len(search.spaces))]
     nearest = _nearest_rows(jobs, search, asked, chosen)
     members = np.union1d(nearest, [0] if search.audited else rows).astype(np.int64)
@@ -43,10 +41,10 @@ def explain_worst(
         (table, np.arange(len(rows))) if search.audited else (theirs, members.searchsorted(rows))
     )
     expected = []
-    for by_row in zip(*(part.expected for part in chosen), strict=True):
+    for by_row in zip(*(candidate.expected for candidate in chosen), strict=True):
         chances, is_far = np.full(table.rows, np.nan), np.zeros(table.rows, bool)
-        chances[places] = [expected.chances.item() for expected in by_row]
-        is_far[places] = [expected.is_far is None or expected.is_far.item() for expected in by_row]
+        chances[places] = [row.chances.item() for row in by_row]
+        is_far[places] = [row.is_far is None or row.is_far.item() for row in by_row]
         expected.append(Expected(chances, is_far))
     reference = metadata.reference
     if isinstance(reference, OtherPopulation):
@@ -74,13 +72,13 @@ def explain_worst(
 
 def _asked(search: Search, slot: int, table: Table, rows: Longs, chosen: list[Candidate]) -> Parcel:
     asked = search.encoded(slot, table, rows, are_members=not search.audited)
-    return asked | {"own": np.array([part.own for part in chosen])}
+    return asked | {"own": np.array([candidate.own for candidate in chosen])}
 
 
 def _found(chosen: list[Candidate], slot: int, size: int) -> Found:
-    each = [part.found[slot] for part in chosen]
-    radius = np.concatenate([part.radius[:, [size]] for part in each])
-    counts = np.concatenate([part.counts[:, [size]] for part in each])
+    each = [candidate.found[slot] for candidate in chosen]
+    radius = np.concatenate([found.radius[:, [size]] for found in each])
+    counts = np.concatenate([found.counts[:, [size]] for found in each])
     return found_of({"radius": radius, "counts": counts})
 
 

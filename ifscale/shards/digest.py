@@ -242,7 +242,7 @@ def _digest_piece(
 
 
 def _levels(column: Column, edges: list[Sequence[Scalar]] | None) -> tuple[pl.Series, Array]:
-    present = len(column.levels.counts) - bool(column.missing)
+    present = column.distinct
     values, counts = column.levels.values.head(present), column.levels.counts[:present]
     values = as_physical(values.cast(pl.Int8) if values.dtype == pl.Boolean else values)
     if edges and present and is_quantity(column.dtype):

@@ -15,7 +15,7 @@ from ifscale.model.sample import Sample, check_amounts, check_counts
 from ifscale.outcomes.amount import AmountOutcome
 from ifscale.outcomes.base import Expected, Outcome
 from ifscale.pipeline.deliver import Delivery
-from ifscale.pipeline.executor import Executor, Piece, Scored, Spotted, Target
+from ifscale.pipeline.executor import Executor, HotSpotSample, Piece, Scored, Target
 from ifscale.pipeline.kept_input import keep_input
 from ifscale.pipeline.modes.answers import Answers
 from ifscale.pipeline.other_population import Fitted, OtherPopulation, known_columns
@@ -203,11 +203,9 @@ class ShardedExecutor(Executor):
 
     def as_population(self, noted: Notations | None) -> OtherPopulation:
         """All but its rows and their index, which the shards hold."""
-        session, metadata, (_, keys, counts) = (
-            self.session,
-            self.survey.metadata,
-            self.survey.metadata.blocks,
-        )
+        session = self.session
+        metadata = self.survey.metadata
+        _, keys, counts = self.survey.metadata.blocks
         known, nothing = known_columns(self.spec, session.table), np.empty(0, np.int64)
         fitted = Fitted(session.spaces, [], known, metadata.labels, nothing, None, keys, counts)
         if self.spec.leads:
@@ -253,7 +251,7 @@ class ShardedExecutor(Executor):
         self._candidates = scored.candidates
         weights = found.metadata.weighing.weights(found.sample, spec)
         bands = band_rows(spec, found.sample, rows, self.workers)
-        spotted = Spotted(scored.spotted, bands, None if weights is None else weights[rows])
+        spotted = HotSpotSample(scored.spotted, bands, None if weights is None else weights[rows])
         return Scored(Answers("exact"), scored.reduced, scored.leads, scored.least, spotted, {})
 
     def explain(self, rows: Sequence[int]) -> list[ExplainedCase]:

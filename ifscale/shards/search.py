@@ -94,11 +94,9 @@ class Search:
         if not (are_members := number < len(pieces)):
             assert self.audited
             pieces, number = self.audited.pieces, number - len(pieces)
-        decisions = [decision.column for decision in spec.decisions]
-        table, rows = (
-            pieces.read(number, [*spec.features, *spec.limiting, *decisions]),
-            pieces.rows_of(number),
-        )
+        decisions = spec.decision_columns
+        table = pieces.read(number, [*spec.features, *spec.limiting, *decisions])
+        rows = pieces.rows_of(number)
         for slot, cuts in enumerate(self.cuts):
             parcel = self.encoded(slot, table, rows, are_members=are_members)
             if self.has_own_rows and not are_members:
@@ -174,10 +172,8 @@ class Search:
                 asked | {"horizon": self._horizons(found.take(points), slot)}, self.wanted[-1]
             )
             query = np.r_[points.searchsorted(some["point"]), np.arange(len(points))]
-            ranks, to = (
-                np.vstack([some["ranks"], own]),
-                np.r_[some["shard"], np.full(len(points), address)],
-            )
+            ranks = np.vstack([some["ranks"], own])
+            to = np.r_[some["shard"], np.full(len(points), address)]
             asked["radii"] = radii_of(query, ranks, self.wanted)
             counts = ranks[:, 0] <= horizon_of(asked["radii"][query, -1], self.measures[slot].reach)
             yield from post("asked", to[counts], part_of(asked, query[counts]))
@@ -207,10 +203,8 @@ class Search:
         )
         if counted := unpack(messages, "counted"):
             answers.replace_by(counted, self.wanted)
-        pieces, kind = (
-            (self.audited or self.population).pieces,
-            ("found", self.addresses[address][0]),
-        )
+        pieces = (self.audited or self.population).pieces
+        kind = ("found", self.addresses[address][0])
         for span in tuning.spans(len(rows), tuning.CHUNK_ROWS):
             part = slice(span.start, span.stop)
             own = shard.population.sums.summands[part] if self.finds_itself else None

@@ -58,7 +58,7 @@ class TableMetadata:
     @property
     def columns(self) -> list[str]:
         spec = self.pieces.spec
-        decisions = [decision.column for decision in spec.decisions]
+        decisions = spec.decision_columns
         shown = [*spec.id, *spec.group_columns, *spec.carry]
         return list(dict.fromkeys([*shown, *decisions, *spec.match, *spec.weighing]))
 
@@ -132,7 +132,7 @@ def outcomes_in(table: Table, spec: Spec, whole: Sequence[Outcome]) -> list[Outc
 def survey(jobs: Jobs, digest: Digest, reader: Reader) -> Survey:
     reference = reader.reference
     pieces, spec, problems = digest.pieces, digest.pieces.spec, Problems()
-    decisions = [decision.column for decision in spec.decisions]
+    decisions = spec.decision_columns
     early = digest.table({*decisions, *spec.group_columns, *spec.match})
     with problems:
         _check_ids(jobs, digest)
@@ -149,7 +149,7 @@ def survey(jobs: Jobs, digest: Digest, reader: Reader) -> Survey:
     work = partial(
         _count_piece, pieces, reference, labels, match, np.unique(np.concatenate(wanted))
     )
-    most = limits.SHARDED_VALUES * (1 + sum(len(grouping.labels) for grouping in labels))
+    most = limits.SHARDED_VALUES * (1 + sum(len(outcome.labels) for outcome in labels))
     counts, tallies = jobs.tally("Checking the columns", len(pieces), work, most + 1)
     if tallies.height > most:
         raise DataError(
@@ -237,12 +237,12 @@ def _count_piece(
     counts = _Counts(
         Picked.of(table, rows, first, spec.columns), groups, strays, Weighing.of(table, spec)
     )
-    return counts, [(pl.Series(keys).cast(pl.String), piece) for piece in sums]
+    return counts, [(pl.Series(keys).cast(pl.String), by_block) for by_block in sums]
 
 
 def _blocks(match: list[KnownColumn], tallies: pl.DataFrame, labels: list[Outcome]) -> Blocks:
     ordered = tallies.with_columns(pl.col("key").cast(pl.UInt64)).sort("tally", "key")
-    stops = np.cumsum([1, *(len(grouping.labels) for grouping in labels)])
+    stops = np.cumsum([1, *(len(outcome.labels) for outcome in labels)])
     rows, *counts = np.split(ordered["count"].to_numpy().reshape(stops[-1], -1), stops[:-1])
     return Blocks(match, ordered["key"].head(rows.size).to_numpy(), counts)
 

@@ -104,7 +104,8 @@ def find_warnings(
             continue
         ranks, markers = ranks_of(sample), [value for found in misread for value in found.missing]
         if is_feature and (share := gaps(column, sample, markers).mean()) > 0.5:
-            yield _mostly_missing(subject, "about " * (len(rows) < table.rows) + f"{share:.0%}")
+            about = "about " if len(rows) < table.rows else ""
+            yield _mostly_missing(subject, f"{about}{share:.0%}")
         for decision, (chosen, positive) in decided.items():
             if determines(gaps(column, column.take(chosen), markers), positive):
                 yield (
@@ -162,7 +163,7 @@ def _has_treatment(name: str, spec: Spec) -> bool:
 
 def _unbanded(column: Column) -> Iterator[str]:
     if is_quantity(column.dtype) and not is_named_as_code(column.name):
-        values = len(column.levels.counts) - bool(column.missing)  # the grouping has counted them
+        values = column.distinct  # the grouping has counted them
         if values > _MOST_GROUP_VALUES:
             yield (
                 f"The group {column.name!r} has {values:,} values, and each is a group of its own. "

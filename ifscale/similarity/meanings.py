@@ -72,7 +72,7 @@ class Meanings:
 def find_spellings(table: Table, spec: Spec) -> Meanings:
     """Needs no rows, only the columns' levels."""
     found = {name: new for name in _labelled(spec) if (new := respelled(table.columns[name], spec))}
-    decisions, problems = [decision.column for decision in spec.decisions], Problems()
+    decisions, problems = spec.decision_columns, Problems()
     for name, new_values in found.items():
         # The merged labels would choose other rows than those that were read.
         if not _is_free(name, spec) or (name in decisions and None in new_values.values()):
@@ -162,7 +162,7 @@ def still_to_do(population: Spec, spec: Spec) -> Recoding:
 
 
 def _labelled(spec: Spec) -> list[str]:
-    decisions = [decision.column for decision in spec.decisions]
+    decisions = spec.decision_columns
     names = dict.fromkeys([*decisions, *spec.group_columns, *spec.plain_features, *spec.match])
     return [name for name in names if name not in spec.id and not spec.reading.is_real(name)]
 

@@ -12,7 +12,7 @@ from ifscale.errors import DataError
 from ifscale.phrases import counted, listed, quoted
 from ifscale.sources.text.amounts import BOUND_WORDS
 from ifscale.sources.text.inference import Inference, mostly, strays
-from ifscale.sources.text.survey import MISSING, Shape, Survey
+from ifscale.sources.text.survey import MISSING, Shape, Survey, survey_of
 from ifscale.spec.model import Reading, Spec
 from ifscale.spec.values import spelled
 from ifscale.table.columns import Column, is_quantity
@@ -84,7 +84,7 @@ def text_quantities(name: str, cells: pl.Series, counts: pl.Series) -> Iterator[
         "numbers": Reading(number_columns=(name,)),
     }
     for kind, reading in readings.items():
-        survey = _surveyed(name, cells, counts, reading)
+        survey = survey_of(name, cells, counts, reading)
         others = strays(survey, kind)
         if mostly(survey) != kind or len(others.examples) > _MOST_MARKERS:
             continue
@@ -106,7 +106,7 @@ def text_quantities(name: str, cells: pl.Series, counts: pl.Series) -> Iterator[
             options += " " + _flags((*sorted(survey.markers), *markers))
         mended = Reading(**{key: (name,)}, missing={name: markers})  # type: ignore[arg-type]
         try:
-            Inference([_surveyed(name, cells, counts, mended)], mended, favours_point=True)
+            Inference([survey_of(name, cells, counts, mended)], mended, favours_point=True)
         except DataError:
             yield Misreading(cause, f"Give {options}, which will ask how they are written.")
         else:
@@ -123,16 +123,9 @@ def _have_values(words: tuple[str, ...], survey: Survey, amounts: int) -> bool:
     return is_scale and (has_zero or not all(map(NO_VALUE.match, words)))
 
 
-def _surveyed(name: str, cells: pl.Series, counts: pl.Series, reading: Reading) -> Survey:
-    survey = Survey(name, reading)
-    survey.add(cells, counts.cast(pl.Int64), "the input")
-    survey.finish_file()
-    return survey
-
-
 def _are_codes(name: str, cells: pl.Series) -> bool:
     """Whether digits were stored as text for a reason."""
-    plain = _surveyed(name, cells, pl.ones(len(cells), eager=True), Reading())
+    plain = survey_of(name, cells, pl.ones(len(cells), eager=True), Reading())
     if plain.of(Shape.CODE, Shape.LONG_INTEGER) or is_named_as_code(name) or ID_NAME.search(name):
         return True
     digits = cells.str.contains("[0-9]")

@@ -68,7 +68,7 @@ def fit_scale(column: Column, written: str | scales.Curve) -> Scale:
             raise about(key, f'cannot be "log" for a column of {dtype}. Use "rank" or a curve.')
         return Scale("log", dtype, 0, nothing, nothing)
     if isinstance(written, str):
-        counts = column.levels.counts[: len(column.levels.counts) - bool(column.missing)]
+        counts = column.levels.counts[: column.distinct]
         knots = _level_amounts(column, dtype, origin)[: len(counts)]
         return Scale("rank", dtype, origin, knots, counts.cumsum() - counts / 2)
     values = [literals.physical(column, value, key) - origin for value, _ in written]

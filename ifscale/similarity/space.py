@@ -174,11 +174,9 @@ class Space:
         people_of: Callable[[Category, Column], Filler],
     ) -> Encoder:
         similarity, columns = self.similarity, table.columns
-        features, vectors, is_euclidean = (
-            self.features,
-            self.vectors,
-            similarity.distance == "euclidean",
-        )
+        features = self.features
+        vectors = self.vectors
+        is_euclidean = similarity.distance == "euclidean"
         if is_euclidean:  # weight × term² is the square of √weight × term
             features = tuple(
                 replace(feature, weight=math.sqrt(feature.weight)) for feature in features

@@ -43,10 +43,8 @@ class Vector:
 
 
 def fit_vector(column: VectorColumn, similarity: Similarity, positions: Positions) -> Vector:
-    name, first = (
-        column.name,
-        next((v for chunk in column.chunks for v in chunk.drop_nulls()[:1]), 1),
-    )
+    name = column.name
+    first = next((v for chunk in column.chunks for v in chunk.drop_nulls()[:1]), 1)
     weight, is_cosine = similarity.weights.get(name, 1.0), similarity.vectors[name] == "cosine"
     if not 0 < first <= limits.VECTOR_LENGTH:
         raise DataError(
@@ -84,12 +82,9 @@ def _norms(column: VectorColumn) -> Array:
 def check_vectors(column: VectorColumn, vector: Vector, positions: Positions) -> None:
     def refuse(wrong: list[Array], fault: str, fix: str) -> None:
         starts = np.cumsum([0, *map(len, column.chunks)])
-        if len(
-            rows := np.concatenate(
-                [a + is_wrong for a, is_wrong in zip(starts, wrong, strict=False)]
-            )
-        ):
-            more = f", as in {counted(len(rows) - 1, 'other row')}" * (len(rows) > 1)
+        rows = np.concatenate([start + at for start, at in zip(starts, wrong, strict=False)])
+        if len(rows):
+            more = f", as in {counted(len(rows) - 1, 'other row')}" if len(rows) > 1 else ""
             raise DataError(
                 f"The vector {column.name!r} {fault} in row {positions(rows[:1])[0]} (counting "
                 f"from 0){more}. {fix}"
@@ -124,10 +119,8 @@ def vector_field(vector: Vector, column: VectorColumn) -> tuple[Field, Callable[
     )
 
     def bits(chunk: int) -> Words:
-        words, rows = (
-            np.zeros((len(column.chunks[chunk]), field.words), np.uint64),
-            column.present(chunk),
-        )
+        words = np.zeros((len(column.chunks[chunk]), field.words), np.uint64)
+        rows = column.present(chunk)
         if len(rows):
             matrix = column.matrix(chunk).astype(kind, copy=False)
             words[:, 1:].view(kind)[rows, : vector.length] = matrix

@@ -295,7 +295,7 @@ def _inferred(scan: Scan, names: Sequence[str], reading: Reading, known: Notatio
                 }
             )
 
-    schema = pl.Schema({**scan.schema, **{name: values.dtype for name, values in found.items()}})
+    schema = pl.Schema({**scan.schema, **{name: step.dtype for name, step in found.items()}})
     return _noting(replace(scan, schema=schema, batches=batches(), rows=rows), inference)
 
 

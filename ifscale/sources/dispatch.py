@@ -119,8 +119,9 @@ def _files(
             yield
         except DataError:
             for place in (0, -1):
-                with suppress(DataError), closing(open_files(replace(pruning, only=place))) as one:
-                    FilteredSource(converted(one), condition).scan(one.columns[:1])
+                alone = replace(pruning, only=place)
+                with suppress(DataError), closing(open_files(alone)) as file:
+                    FilteredSource(converted(file), condition).scan(file.columns[:1])
                     break
             raise
 

@@ -111,7 +111,7 @@ class Cluster:
         with self._job(None) as job:
             write = partial(executor.save_partition, self.files, f"input-{job}")
             saved = frame.mapInArrow(write, "saved binary").collect()
-        return sorted((pickle.loads(row["saved"]) for row in saved), key=lambda message: message[0])
+        return sorted((pickle.loads(row["saved"]) for row in saved), key=lambda file: file[0])
 
     def _tasks(self, count: int) -> Any:
         return self._session.range(0, count, 1, count).selectExpr("CAST(id AS INT) task")

@@ -135,10 +135,8 @@ def save_partition(files: SharedFiles, prefix: str, batches: Iterator[Any]) -> I
     from ifscale.sources.arrow import with_known_zone
     from ifscale.sources.files.columnar import open_part
 
-    schema, read_as = (
-        pa.schema(field.with_type(with_known_zone(field.type)) for field in first.schema),
-        [],
-    )
+    schema = pa.schema(field.with_type(with_known_zone(field.type)) for field in first.schema)
+    read_as = []
 
     def write(path: Path) -> None:
         with pq.ParquetWriter(path, schema) as writer:

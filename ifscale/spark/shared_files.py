@@ -89,4 +89,4 @@ class SharedFiles:
             return
         store = open_store(self.location)
         for listed in list(store.list()):
-            store.delete([name["path"] for name in listed])
+            store.delete([entry["path"] for entry in listed])

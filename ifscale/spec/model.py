@@ -470,6 +470,10 @@ class Spec:
         return self.report and not self.no_cases
 
     @property
+    def decision_columns(self) -> list[str]:
+        return [decision.column for decision in self.decisions]
+
+    @property
     def group_columns(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(column for group in self.groups for column in group))
 
@@ -550,10 +554,10 @@ class Spec:
     @property
     def columns(self) -> tuple[str, ...]:
         """Every column that the audit reads."""
-        decisions = [decision.column for decision in self.decisions]
-        named = [*self.id, *decisions, *self.features, *self.limiting, *self.group_columns]
+        named = [*self.id, *self.decision_columns, *self.features, *self.limiting]
+        described = [*self.group_columns, *self.carry]
         clusters = [self.cluster] if self.cluster else []
-        return tuple(dict.fromkeys([*named, *self.carry, *self.weighing, *clusters]))
+        return tuple(dict.fromkeys([*named, *described, *self.weighing, *clusters]))
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,7 @@ def resolve(spec: Spec, columns: Sequence[str], problems: Problems) -> Spec:
             if len(columns) == 1:
                 hint += " If a text file has more columns, give --delimiter, such as space."
             problems.add(about(key, f"names {name!r}, which is not a column. {hint}"))
-    decisions = {decision.column for decision in spec.decisions}
+    decisions = set(spec.decision_columns)
     others = {*spec.id, *decisions, *spec.group_columns, *spec.match, *spec.carry, spec.person}
     others.add(spec.cluster)
     others.update(spec.weighing, (other.column for other in spec.beside))

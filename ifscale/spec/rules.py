@@ -80,7 +80,7 @@ RULES: dict[str, dict[str, Callable[[Spec, Any], object]]] = {
         "--person names {!r}, which cannot also be {}. Keep one.": lambda s, w: [
             (s.person, role)
             for role, names in {
-                "the decision": [d.column for d in s.decisions],
+                "the decision": s.decision_columns,
                 "a feature": s.features,
                 "in --match": s.match,
                 "in --tolerance": _tolerated(s),
@@ -174,6 +174,6 @@ def _tolerated(spec: Spec) -> list[str]:
 def _plain_columns(spec: Spec) -> Iterator[str]:
     """Those that some role reads as one value a row."""
     yield from (*spec.id, *spec.limiting, *spec.group_columns, *spec.weighing)
-    yield from (decision.column for decision in spec.decisions)
+    yield from spec.decision_columns
     for similarity in spec.similarities:
         yield from (name for name in similarity.features if name not in similarity.vectors)

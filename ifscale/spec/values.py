@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 from ifscale.errors import Problems, SpecError, about
 from ifscale.escaping import note_as_users
-from ifscale.phrases import quoted, suggestion
+from ifscale.phrases import counted, quoted, suggestion
 from ifscale.redaction import is_secret_name, remember
 from ifscale.spec import limits
 
@@ -134,7 +134,7 @@ def several(
         listed = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
         items = [item(key, entry) for entry in (value if listed else [value])]
         if len(items) < least:
-            raise about(key, f"needs at least {least} value{'s' * (least > 1)}.")
+            raise about(key, f"needs at least {counted(least, 'value')}.")
         if most is not None and len(items) > most:
             raise about(key, f"has {len(items):,} values, and the limit is {most:,}.")
         if not repeats and len(set(items)) < len(items):

@@ -88,6 +88,11 @@ class Column:
         return (min(lows), max(highs)) if present else None
 
     @property
+    def distinct(self) -> int:
+        """The number of its values, apart from missing."""
+        return len(self.levels.counts) - bool(self.missing)
+
+    @property
     def is_constant(self) -> bool:
         return self.extent is None or (self.extent[0] == self.extent[1] and not self.missing)
 

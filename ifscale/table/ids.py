@@ -60,7 +60,7 @@ class Ids:
             found = self._table.rows_at(np.array(numbers, np.int64)).tolist()
         if strict and -1 in found:
             name = " and ".join(self._names) or "number, from 0,"
-            undecided = " It may have had no decision." * bool(len(self._table.dropped))
+            undecided = " It may have had no decision." if len(self._table.dropped) else ""
             raise SpecError(
                 f"No audited row's {name} is {str(wanted[found.index(-1)])!r}.{undecided}"
             )
@@ -78,10 +78,7 @@ class Ids:
         hashes.sort()
         twice = pl.Series(hashes[1:][hashes[1:] == hashes[:-1]]).implode()
         suspect = [self._hashes(chunk).is_in(twice).arg_true() for chunk in range(len(spans))]
-        rows = [
-            span.start + is_suspect.to_numpy()
-            for span, is_suspect in zip(spans, suspect, strict=True)
-        ]
+        rows = [span.start + places.to_numpy() for span, places in zip(spans, suspect, strict=True)]
         suspects = as_text(self.at(np.concatenate(rows, dtype=np.int64)))
         if len(repeated := suspects.filter(suspects.is_duplicated())):
             raise repeated_ids(self._names, len(repeated), repeated.unique(maintain_order=True))

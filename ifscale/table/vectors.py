@@ -92,5 +92,5 @@ class VectorColumn(Column):
 
     def texts(self) -> list[str | None]:
         """For a person to read, to whom the numbers would say nothing."""
-        lengths = (vector for chunk in self.chunks for vector in chunk)
+        lengths = (length for chunk in self.chunks for length in chunk)
         return [None if length is None else f"({length:,} numbers)" for length in lengths]

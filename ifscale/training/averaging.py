@@ -85,10 +85,8 @@ def _of_points(
     population: Population, by_point: Population, k: int, span: range
 ) -> tuple[Any, Doubles, Doubles, Doubles]:
     measure, index = population.measure, population.index
-    queries, points = (
-        population.members().part(slice(span.start, span.stop)),
-        np.array(span, np.int32),
-    )
+    queries = population.members().part(slice(span.start, span.stop))
+    points = np.array(span, np.int32)
     found = population.answer(queries, Gather((k,)))
     (neighbours, tied), closer = count_neighbours(found, 0, k), found.counts[:, 0, CLOSER, 0]
     places = neighbours - np.maximum(closer - found.includes_query, 0)

@@ -7,12 +7,12 @@ import polars as pl
 import pytest
 
 import ifscale
-from ifscale.api.kept_index import Candidates
 from ifscale.connections.stores import open_store
 from ifscale.errors import DataError, ResourceError, SpecError
 from ifscale.outcomes.base import score_rows
 from ifscale.outcomes.binary import BinaryOutcome
 from ifscale.outcomes.people import agreement
+from ifscale.pipeline.score import Decisions
 from ifscale.shards import sizing
 from ifscale.shards.merging import Answers, found_of
 from ifscale.shards.parcels import post, unpack
@@ -280,7 +280,7 @@ def test_rows_and_counts_beyond_32_bits():
         0,
         1,
         np.array([0]),
-        Candidates([BinaryOutcome(np.ones(1, bool))], own),
+        Decisions([BinaryOutcome(np.ones(1, bool))], own),
         0,
         0.5,
     )

@@ -11,11 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ifscale import DataError
-from ifscale.api.kept_index import Candidates
 from ifscale.neighbours.build import build_index
 from ifscale.neighbours.population import Gather, Population, Queries
 from ifscale.outcomes.base import score_rows
 from ifscale.outcomes.binary import BinaryOutcome
+from ifscale.pipeline.score import Decisions
 from ifscale.runtime.progress import Silence
 from ifscale.runtime.workers import Workers
 from ifscale.similarity.space import Space
@@ -66,7 +66,7 @@ def found_scores(known, outsiders, similarity, match, k, ties, person=None):
         queries = Queries.outside(index.tree.layout, space.encoder(theirs).pack(workers), workers)
     summands = known["y"].to_numpy().astype(np.uint8)[:, None]
     found = Population.of(encoder.measure, index, summands, ties).answer(queries, Gather((k,)))
-    decided = Candidates([BinaryOutcome(outsiders["y"].to_numpy())], summands)
+    decided = Decisions([BinaryOutcome(outsiders["y"].to_numpy())], summands)
     return score_rows(found, 0, k, np.arange(len(outsiders)), decided, 0, 0.5)
 
 

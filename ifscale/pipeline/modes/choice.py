@@ -1,17 +1,24 @@
-"""Runs the mode that was asked for, or picks one that fits the time budget."""
+"""Runs the mode that was asked for, or picks one that fits the time budget.
+
+The times are forecast from a short pilot of the exact search.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 from ifscale.neighbours.population import Gather
 from ifscale.outcomes.people import People
 from ifscale.phrases import duration
 from ifscale.pipeline.budget import approx_memory
-from ifscale.pipeline.modes import forecast
 from ifscale.pipeline.modes.answers import REPORTING, Answers, Sample, draw_rows
 from ifscale.pipeline.modes.approximate import approximate_all
 from ifscale.pipeline.search import Indexed, Searcher
 from ifscale.results.comparison import WORTHWHILE
+from ifscale.runtime.arrays import Array
+from ifscale.runtime.progress import Progress
+from ifscale.runtime.workers import Workers
 from ifscale.spec.model import Mode, Spec
 from ifscale.summary.types import Forecast
 
@@ -21,6 +28,17 @@ _LONG_SECONDS = 60
 _FEWEST_SAMPLED = 500
 # Scattered rows share less of their walk than neighbouring ones do.
 _SCATTERED_COST = 2
+
+_STRETCH = 128  # consecutive points, which share their walk as they do in a full search
+_PILOT_SECONDS = 0.5
+_PILOT_SHARE = 0.005
+
+# Thread-seconds, measured on the benchmark's tables. Beside a long search they hardly matter.
+_TO_SCORE_A_RECORD = 2e-7
+_TO_APPROXIMATE_A_POINT = 3e-5
+_TO_APPROXIMATE_A_VALUE = 1.5e-6
+_TO_APPROXIMATE_A_VECTORS_NUMBER = 2e-7
+_TO_LOAD_PYNNDESCENT = 5.0
 
 
 @dataclass(frozen=True)
@@ -58,13 +76,13 @@ class Run:
     def search_seconds(self, indexed: Iterable[Indexed]) -> float:
         means = Gather(self.spec.k), self.searcher.workers, self.searcher.progress
         with self.searcher.progress.stage("forecast", "Timing a pilot search"):
-            return sum(forecast.exact_search_seconds(index, *means) for index in indexed)
+            return sum(_exact_search_seconds(index, *means) for index in indexed)
 
     def _other_seconds(self) -> float:
         """The time so far apart from searching, and the time to score."""
         spec = self.spec
         records = self.rows * len(spec.decisions) * len(spec.k)
-        scoring = forecast.scoring_seconds(records * len(spec.similarities), self.searcher.workers)
+        scoring = _scoring_seconds(records * len(spec.similarities), self.searcher.workers)
         return (
             self.searcher.progress.clock()
             - self.searcher.progress.seconds.get("search", 0)
@@ -77,14 +95,12 @@ class Run:
         for index in indexed:
             seconds = self.search_seconds([index])
             if seconds * remaining > _LONG_SECONDS and not self.searcher.engine:
-                approx = forecast.approximate_seconds(
-                    [index], self.spec.k[-1], self.searcher.workers
-                )
+                approx = _approximate_seconds([index], self.spec.k[-1], self.searcher.workers)
                 pays = WORTHWHILE * approx < seconds and self.can_approximate()
                 self.searcher.progress.warn(
                     f"The exact search will take about {duration(seconds * remaining)}. For a "
                     "faster answer that states its error, use --mode sample (the metrics)"
-                    f"{' or --mode approx (a score for every row)' * pays}."
+                    f"{' or --mode approx (a score for every row)' if pays else ''}."
                 )
             predicted, remaining = predicted + seconds, remaining - 1
             everyone.append(self.searcher.search_all(index, Gather(self.spec.k)))
@@ -94,10 +110,8 @@ class Run:
     def _choose(self, mode: Mode, indexed: list[Indexed]) -> tuple[Mode, Forecast]:
         budget, search = mode.time_budget or AUTO_BUDGET, self.search_seconds(indexed)
         other = self._other_seconds()
-        exact, approx = (
-            other + search,
-            other + forecast.approximate_seconds(indexed, self.spec.k[-1], self.searcher.workers),
-        )
+        exact = other + search
+        approx = other + _approximate_seconds(indexed, self.spec.k[-1], self.searcher.workers)
         reason = f"exact would take about {duration(exact)}"
         if exact <= budget:
             mode, reason = replace(mode, mode="exact"), f"{reason}, within"
@@ -128,3 +142,41 @@ class Run:
     def affordable_rows(self, seconds: float, whole_search_seconds: float) -> int:
         share = seconds / (_SCATTERED_COST * max(whole_search_seconds, 1e-9))
         return max(_FEWEST_SAMPLED, int(share * self.rows))
+
+
+def _exact_search_seconds(
+    indexed: Indexed, gather: Gather, workers: Workers, progress: Progress
+) -> float:
+    population, everyone, records = indexed.population, indexed.queries, indexed.queries.records
+
+    def search(points: Array) -> None:
+        population.answer(everyone.part(points), gather)
+
+    search(np.arange(0))  # loads the compiled code
+    starts = _STRETCH * np.random.default_rng(0).permutation(-(-len(records) // _STRETCH))
+    started, done, searched, size = progress.clock(), 0, 0, 4 * workers.threads
+    while searched < _PILOT_SHARE * len(records) and progress.clock() - started < _PILOT_SECONDS:
+        points = (starts[done : done + size, None] + np.arange(_STRETCH)).ravel()
+        queries = points[points < len(records)]
+        workers.map(search, np.array_split(queries, workers.threads))
+        done, searched, size = done + size, searched + len(queries), done + size
+    return (progress.clock() - started) * len(records) / max(1, searched)
+
+
+def _scoring_seconds(records: int, workers: Workers) -> float:
+    return records * _TO_SCORE_A_RECORD / workers.threads
+
+
+def _to_approximate(layout: Array) -> float:
+    vectors = _TO_APPROXIMATE_A_VECTORS_NUMBER * int(layout["length"].sum())
+    return _TO_APPROXIMATE_A_POINT + _TO_APPROXIMATE_A_VALUE * len(layout) + vectors
+
+
+def _approximate_seconds(indexed: list[Indexed], k: int, workers: Workers) -> float:
+    work = sum(
+        index.population.index.points
+        * _to_approximate(index.population.measure.layout)
+        * max(1, (k + 1) / 10)
+        for index in indexed
+    )
+    return _TO_LOAD_PYNNDESCENT + work / workers.threads

@@ -8,6 +8,10 @@ from ifscale.results.sinks.databases import Column, Database
 from ifscale.results.sinks.tables import Table
 
 
+class ShapeError(OutputError):
+    """A table has the name of one of the sink's, and other columns."""
+
+
 def existing(database: Database, known: Sequence[Table]) -> dict[str, dict[str, Column]]:
     """The columns of each table that the sink has. Raises if any has the wrong shape."""
     found = {table.name: columns for table in known if (columns := database.columns(table))}
@@ -15,7 +19,7 @@ def existing(database: Database, known: Sequence[Table]) -> dict[str, dict[str, 
     for table in known:
         if table.name in found and (faults := list(_faults(database, table, found[table.name]))):
             problems.add(
-                OutputError(
+                ShapeError(
                     f"The sink's table {table.name} has the wrong shape: {listed(faults, 5)}. "
                     "Alter it, or rename it so that ifscale makes a new one."
                 )

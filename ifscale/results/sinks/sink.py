@@ -15,21 +15,30 @@ from typing import Any
 import polars as pl
 
 from ifscale.catalogue import Use, names_for
-from ifscale.connections.sql import database_file, dialect_of
+from ifscale.connections import bigquery, snowflake
+from ifscale.connections.failures import Failures
+from ifscale.connections.sql import connect, database_file, dialect_of
 from ifscale.errors import OutputError, SpecError
 from ifscale.results.history import CASE, PastRun, in_order
 from ifscale.results.retries import Run, check_retry
 from ifscale.results.rows import as_bytes
 from ifscale.results.sinks import tables
-from ifscale.results.sinks.databases import Database
-from ifscale.results.sinks.opening import check_address, transaction
-from ifscale.results.sinks.shape import existing, migrate
+from ifscale.results.sinks.databases import Database, DuckDB, PostgreSQL, SQLite
+from ifscale.results.sinks.shape import ShapeError, existing, migrate
+from ifscale.results.sinks.warehouses import BigQuery, Snowflake
 from ifscale.runtime.progress import Progress
 from ifscale.summary.types import Summary, compared_rows
 
 _RELEASED = ("postgresql", "sqlite", "duckdb")  # the sinks of version 0.1.0
-# What another try would not mend: a missing right, or a table of the user's own with that name.
-_LASTING = re.compile(r"permission denied|UNAUTHORIZED|has the wrong shape")
+_NO_RIGHT = re.compile(r"permission denied|UNAUTHORIZED")
+
+_KINDS: dict[str, type[Database]] = {
+    "postgresql": PostgreSQL,
+    "sqlite": SQLite,
+    "duckdb": DuckDB,
+    "bigquery": BigQuery,
+    "snowflake": Snowflake,
+}
 
 
 class Sink:
@@ -46,7 +55,9 @@ class Sink:
         try:
             self._rehearse(run, is_read)
         except OutputError as error:
-            if dialect_of(self._uri).name not in _RELEASED or not _LASTING.search(str(error)):
+            # Another try would not mend a missing right, or a table of the user's own.
+            is_lasting = isinstance(error, ShapeError) or _NO_RIGHT.search(str(error))
+            if dialect_of(self._uri).name not in _RELEASED or not is_lasting:
                 raise
             # Never one that the run fills: a test of the verdicts would pass on no rows.
             unused = (table for table in self._tables if not table.foreseen(run["spec"]))
@@ -110,7 +121,7 @@ class Sink:
                 for metric in names_for(Use.HISTORY)
                 if metric in found[tables.RUN_METRICS.name]
             ]
-            keys, nulls_last = (*CASE, *shown), [f"{value} IS NULL" for value in shown]
+            keys, nulls_last = (*CASE, *shown), [f"{metric} IS NULL" for metric in shown]
             runs = database.fetch(f"SELECT run_id, created, row_count, mode, spec FROM {run_table}")
             against = database.fetch(
                 f"SELECT run_id, summary FROM {run_table} WHERE spec LIKE '%\"against\": [%'"
@@ -235,3 +246,32 @@ def _iso(created: dt.datetime | str) -> str:
     if isinstance(created, str):
         return created
     return created.astimezone(dt.UTC).isoformat(timespec="seconds")
+
+
+def check_address(uri: str) -> None:
+    name = dialect_of(uri).name
+    if str(database_file(uri)) == ":memory:":
+        raise SpecError("A sink in memory would be lost when the audit ends. Name a file.")
+    if name == "bigquery" and "dataset_id" not in bigquery.options_of(uri):
+        raise SpecError("A sink needs a dataset for its tables: bigquery://PROJECT/DATASET.")
+    if name == "snowflake" and not snowflake.options_of(uri).keys() >= {"database", "schema"}:
+        raise SpecError(
+            "A sink needs a schema for its tables: snowflake://USER@ACCOUNT/DATABASE/SCHEMA."
+        )
+
+
+@contextmanager
+def transaction(uri: str, *, read_only: bool = False) -> Iterator[Database]:
+    """Whatever is not committed in the block is rolled back."""
+    action = "read the sink" if read_only else "write to the sink"
+    failures = Failures(action, uri, "Check the database, and run again.", OutputError)
+    connection, dialect = connect(uri, read_only=read_only)
+    try:
+        database = _KINDS[dialect.name](connection, dialect, failures)
+        database.check_place()
+        if not read_only:
+            database.begin_writing()
+        yield database
+    finally:
+        with suppress(Exception):  # a lost connection has nothing left to close
+            connection.close()

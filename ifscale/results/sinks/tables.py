@@ -130,8 +130,8 @@ def _metric_table(name: str, section: str, **group: pl.DataType) -> Table:
     stored = (
         metric for metric in names_for(Use.SINK) if _RENAMED.get(metric, metric) not in _MEASURES
     )
-    later, types = {row: METRICS[row].needs for row in stored}, polars_schema(Figures)
-    columns = {**_CASE, **group, **_MEASURES, **{row: types[row] for row in later}}
+    later, types = {metric: METRICS[metric].needs for metric in stored}, polars_schema(Figures)
+    columns = {**_CASE, **group, **_MEASURES, **{metric: types[metric] for metric in later}}
     optional = frozenset(["group_value", *_MEASURES])
     return Table(name, columns, optional, rows=partial(_metric_rows, section), later=later)
 

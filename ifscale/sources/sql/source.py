@@ -49,7 +49,7 @@ def relation_of(origin: Origin, dialect: Dialect, alias: str = "") -> tuple[str,
     if origin.query:
         relation = f"({parameters.mark(origin.query)}\n) AS {alias or 'input'}"
     elif origin.table:
-        relation = dialect.quote_table(origin.table) + f" AS {alias}" * bool(alias)
+        relation = dialect.quote_table(origin.table) + (f" AS {alias}" if alias else "")
     else:
         raise SpecError(f"Say what to read from {dialect.title}, with --table or --query.")
     if origin.where:

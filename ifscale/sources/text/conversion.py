@@ -21,7 +21,7 @@ from ifscale.spec.values import Scalar, spelled
 def recoded(cells: pl.Series, new_values: Mapping[str, Scalar]) -> pl.Series:
     """The new cell for each that `recode` lists, and null for the others. 1.0 is listed as 1."""
     new = {
-        old.strip(): STORED_NUMBER * isinstance(new, float) + spelled(new)
+        old.strip(): (STORED_NUMBER if isinstance(new, float) else "") + spelled(new)
         for old, new in new_values.items()
     }
     cells = cells.str.strip_chars().str.strip_prefix(STORED_NUMBER).fill_null("")

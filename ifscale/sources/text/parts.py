@@ -85,7 +85,7 @@ class _TextParts(Parts):
         names, rows = [survey.name for survey in surveys], 0
         if lacking := [name for name in names if name not in file.columns]:
             raise DataError(
-                f"{file.path} lacks the column{'s' * (len(lacking) > 1)} {quoted(lacking)}. "
+                f"{file.path} lacks the column{'s' if len(lacking) > 1 else ''} {quoted(lacking)}. "
                 "Leave out the file, or the column with --exclude."
             )
         with ThreadPoolExecutor(pl.thread_pool_size()) as pool:

@@ -137,5 +137,5 @@ def parse_months(cells: pl.Series, earliest_year: int | None = None) -> pl.Serie
     forms = [rf"{name},?[-/ ]?{named_year}", rf"{year}[-/ ]{name}"]
     forms += [rf"{year}[-/M]{month}", rf"{month}[-/]{year}"]
     parts = (cells.str.extract_groups(f"^{form}$").struct.unnest() for form in forms)
-    days = pl.select(pl.coalesce("01-" + part["month"] + "-" + part["year"] for part in parts))
+    days = pl.select(pl.coalesce("01-" + date["month"] + "-" + date["year"] for date in parts))
     return _parse_dates(days.to_series(), "dmy", earliest_year or EARLIEST_YEAR)

@@ -270,3 +270,11 @@ class Survey:
         self._count(self.unzoned, cells.filter(~zoned))
         moments = by_day.fill_null(by_month)
         self.timed |= bool((moments != moments.dt.truncate("1d")).any())
+
+
+def survey_of(name: str, cells: pl.Series, counts: pl.Series, reading: Reading) -> Survey:
+    """Of a column's distinct texts, each with the number of rows that have it."""
+    survey = Survey(name, reading)
+    survey.add(cells, counts.cast(pl.Int64), "the input")
+    survey.finish_file()
+    return survey

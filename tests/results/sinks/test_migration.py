@@ -14,8 +14,7 @@ from ifscale.catalogue import Metric, Need, Use
 from ifscale.errors import OutputError
 from ifscale.results.history import history_records
 from ifscale.results.sinks import tables
-from ifscale.results.sinks.opening import transaction
-from ifscale.results.sinks.sink import Sink
+from ifscale.results.sinks.sink import Sink, transaction
 
 FROZEN = Path(__file__).parents[2] / "fixtures" / "format-1" / "sink.sqlite"
 NEW = {"ties": "first"}

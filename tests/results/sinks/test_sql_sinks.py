@@ -326,7 +326,7 @@ def test_a_refused_password_is_not_shown(audit, postgres):
     ],
 )
 def test_what_cannot_be_a_sink_is_refused_unopened(audit, monkeypatch, uri, message):
-    monkeypatch.delattr("ifscale.results.sinks.opening.connect")
+    monkeypatch.delattr("ifscale.results.sinks.sink.connect")
     with pytest.raises(SpecError, match=message):
         audit(sink=uri)
 
