@@ -63,7 +63,7 @@ def test_small_tables_against_a_population(stored, case, shards, seed):
 @settings(max_examples=25)
 @given(outcome_audits(), st.integers(3, 7), st.booleans())
 def test_small_tables_of_other_outcomes(stored, case, shards, is_against):
-    table, spec = case
+    table, spec = case[0].with_row_index("id"), case[1] | {"id": "id"}
     today = stored(table.head(table.height * 2 // 3) if is_against else table)
     compare(
         today, max(1, table.height // shards), against=stored(table) if is_against else None, **spec
@@ -167,6 +167,8 @@ LEADS = {
 def test_leads_and_the_reports_cases(stored, options, tmp_path, monkeypatch):
     monkeypatch.setattr("ifscale.model.size._FITTED_ROWS", (1_500, 1_500))
     monkeypatch.setattr("ifscale.insights.hot_spots.SAMPLE_SIZE", 3_000)
+    if "decisions" in options:  # trees for each class and share would take minutes
+        monkeypatch.setattr("ifscale.model.crossfit._FEWEST_FOR_TREES", LOANS.height)
     table, settings = with_shares(LOANS), LEADS | options
     if "against" in options:
         table, settings["against"] = table.tail(3_000), stored(LOANS.head(4_000))
