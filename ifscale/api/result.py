@@ -19,10 +19,10 @@ from ifscale.results.rows import (
     NEIGHBOURS,
     ROWS,
     Content,
+    StampedFiles,
     naming_damage,
     scan_parts,
 )
-from ifscale.results.stamps import StampedFiles
 from ifscale.runtime.progress import Progress
 from ifscale.spec import values
 from ifscale.spec.naming import in_keywords, with_keywords

@@ -41,8 +41,7 @@ from ifscale.results import upgrade
 from ifscale.results.access import Access
 from ifscale.results.folder import Kind, Staging, finish_interrupted, staged
 from ifscale.results.plain_data import checksum, load_data, save_data
-from ifscale.results.rows import Content, as_bytes, scan_part, write_content
-from ifscale.results.stamps import StampedFiles
+from ifscale.results.rows import Content, StampedFiles, as_bytes, scan_part, write_content
 from ifscale.runtime.arrays import Longs
 from ifscale.runtime.progress import Progress, Silence
 from ifscale.runtime.storage import Storage

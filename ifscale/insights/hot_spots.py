@@ -114,10 +114,8 @@ def find_hot_spots(
     )
     checked = np.flatnonzero(scored & ~in_first)
     by_lot = rng.random(len(flagged)) < flag_chance
-    pairs, row_weights = (
-        seeking.shortlist(fewest),
-        np.ones(len(flagged)) if weights is None else weights,
-    )
+    pairs = seeking.shortlist(fewest)
+    row_weights = np.ones(len(flagged)) if weights is None else weights
 
     def flag_rate(rows: Array) -> float:
         return float(row_weights[rows[flagged[rows]]].sum() / (row_weights[rows].sum() or 1))

@@ -10,8 +10,7 @@ from ifscale.neighbours.shells import Found
 from ifscale.outcomes.base import Expected, outcome_types, summands_of
 from ifscale.outcomes.people import Chance, People
 from ifscale.pipeline.modes.answers import Answers
-from ifscale.pipeline.row_records import row_records
-from ifscale.pipeline.score import reduce_scores, score_cases
+from ifscale.pipeline.score import reduce_scores, row_records, score_cases
 from ifscale.pipeline.search import Neighbourhoods
 from ifscale.pipeline.session import Provenance
 from ifscale.pipeline.summarise import summarise

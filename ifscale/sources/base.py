@@ -16,6 +16,8 @@ from ifscale.runtime import tuning
 from ifscale.runtime.arrays import Array
 from ifscale.sources.text.notation import Notations
 
+TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum)
+
 
 @dataclass(frozen=True)
 class Scan:

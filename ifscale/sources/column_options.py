@@ -9,7 +9,7 @@ import polars as pl
 
 from ifscale.errors import Problems, SpecError
 from ifscale.phrases import quoted, suggestion
-from ifscale.sources.base import Layer, Scan, Source
+from ifscale.sources.base import TEXT_TYPES, Layer, Scan, Source
 from ifscale.sources.text.cells import STORED_NUMBER, CellBuffer, CodedCells
 from ifscale.sources.text.conversion import Conversion
 from ifscale.sources.text.inference import Inference
@@ -23,7 +23,6 @@ Step = Callable[[pl.Series], pl.Series]
 READ_AS_POPULATION = "Read the text of {} as the population's was (--against)."
 
 _FEW = 32  # cells, which Python cleans sooner than Polars can start a query
-_TEXT = (pl.String, pl.Categorical, pl.Enum)
 _FORMATS_OF_KEY = {
     "encoding": ("csv", "jsonl"),
     "delimiter": ("csv",),
@@ -70,7 +69,7 @@ class ConvertedSource(Layer):
         cleaned = {
             name: partial(_cleaned, known)
             for name, known in self._known.items()
-            if known.parsed and name not in inferred and isinstance(stored.get(name), _TEXT)
+            if known.parsed and name not in inferred and isinstance(stored.get(name), TEXT_TYPES)
         }
         scan = mapped(scan, cleaned)
         if alike := [name for name in self._known if name in cleaned or name in scan.notations]:
@@ -82,7 +81,7 @@ class ConvertedSource(Layer):
             note = f"Looked for {quoted(markers)} among the values of {quoted(steps)} (--missing)."
             scan = mapped(replace(scan, guesses=[*scan.guesses, note]), steps)
         texts = [name for name in self._reading.text_columns if _is_flat(stored.get(name))]
-        if made := [name for name in texts if not isinstance(stored[name], _TEXT)]:
+        if made := [name for name in texts if not isinstance(stored[name], TEXT_TYPES)]:
             note = f"Read {quoted(made)} as text (--text-columns)."
             scan = replace(scan, guesses=[*scan.guesses, note])
         scan.warnings.extend(self._misfits(scan.schema))
@@ -146,7 +145,7 @@ class ConvertedSource(Layer):
         named = self._reading.columns_by_key
         if name in named["recode"]:
             return _is_flat(dtype)
-        if not isinstance(dtype, _TEXT):
+        if not isinstance(dtype, TEXT_TYPES):
             return False
         known = self._known.get(name, Notation())
         is_typed = known.kind != "text" and bool(known.kind or known.parsed)
@@ -184,7 +183,7 @@ def _by_distinct(step: Step, column: pl.Series) -> pl.Series:
 
 def with_vectors(scan: Scan, names: Collection[str]) -> Scan:
     """With lists of numbers in place of the text of these columns."""
-    texts = [name for name in names if isinstance(scan.schema.get(name), _TEXT)]
+    texts = [name for name in names if isinstance(scan.schema.get(name), TEXT_TYPES)]
     return mapped(scan, {name: partial(parse_vectors, name) for name in texts})
 
 
@@ -192,7 +191,7 @@ def _is_flat(dtype: pl.DataType | None) -> bool:
     """Whether its values can be written as text."""
     if dtype is None or isinstance(dtype, pl.Duration):
         return False
-    return isinstance(dtype, (*_TEXT, pl.Boolean)) or dtype.is_numeric() or dtype.is_temporal()
+    return isinstance(dtype, (*TEXT_TYPES, pl.Boolean)) or dtype.is_numeric() or dtype.is_temporal()
 
 
 def _held_by(dtype: pl.DataType, markers: pl.Series) -> pl.Series:

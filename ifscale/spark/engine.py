@@ -20,6 +20,7 @@ from ifscale.runtime import tuning
 from ifscale.runtime.snapshots import load_snapshot
 from ifscale.sources.base import Scan, Source
 from ifscale.sources.files.columnar import ColumnarParts, Part, open_part
+from ifscale.sources.frames import FrameSource
 from ifscale.spark.cluster import Cluster
 from ifscale.spark.executor import searching
 from ifscale.spark.shared_files import SharedFiles
@@ -129,7 +130,7 @@ def _mapped(people: People) -> People:
     return replace(people, table=replace(people.table, columns=columns))
 
 
-class SparkSource(Source):
+class SparkSource(FrameSource):
     """The executors write the columns in use as files, which the driver or they then read."""
 
     def __init__(self, frame: Any, cluster: Cluster) -> None:
@@ -162,9 +163,6 @@ class SparkSource(Source):
         narrowed = copy(self)
         narrowed._saved = self._saved.window(span)
         return narrowed
-
-    def fingerprints(self) -> list[dict[str, Any]]:
-        return [{"kind": "frame", "columns": self.columns}]
 
 
 def _shared_part(files: SharedFiles, name: str, schema: pl.Schema, rows: int) -> Part:

@@ -12,11 +12,10 @@ import polars as pl
 from ifscale.errors import DataError, Problems
 from ifscale.phrases import counted
 from ifscale.runtime import tuning
-from ifscale.sources.base import Parts, PartsScan, select, stream
+from ifscale.sources.base import TEXT_TYPES, Parts, PartsScan, select, stream
 from ifscale.sources.files import parquet
 from ifscale.sources.files.drift import common_type, widen
 
-_TEXT = (pl.String, pl.Categorical, pl.Enum)
 _FEW_ROWS = 10_000
 
 
@@ -123,7 +122,7 @@ def open_part(file: Path, kind: str) -> Part:
 
 def _is_plain(dtype: pl.DataType) -> bool:
     """Whether both readers give the same values for it."""
-    return dtype.is_numeric() or isinstance(dtype, (*_TEXT, pl.Boolean, pl.Date, pl.Datetime))
+    return dtype.is_numeric() or isinstance(dtype, (*TEXT_TYPES, pl.Boolean, pl.Date, pl.Datetime))
 
 
 def _read_by_page(file: Path, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
@@ -203,7 +202,7 @@ class ColumnarParts(Parts):
 
 def _widened(series: pl.Series, dtype: pl.DataType, part: Part) -> pl.Series:
     if series.dtype == dtype or (
-        isinstance(series.dtype, pl.Categorical) and isinstance(dtype, _TEXT)
+        isinstance(series.dtype, pl.Categorical) and isinstance(dtype, TEXT_TYPES)
     ):
         return series
     widened = widen(_nan_as_missing(series), dtype)

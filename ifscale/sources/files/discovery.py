@@ -15,15 +15,17 @@ from ifscale.runtime.work_folder import WORK_FOLDER
 from ifscale.sources.files.formats import (
     HEAD_BYTES,
     SUMMARY,
+    Content,
     Head,
     data_files,
     is_audit_summary,
     is_bookkeeping,
     is_hidden_data,
     one_kind,
+    split_saved,
+    without_caches,
 )
 from ifscale.sources.files.partitions import Pruning
-from ifscale.sources.files.saved_datasets import Content, split_saved, without_caches
 
 
 @dataclass(frozen=True)

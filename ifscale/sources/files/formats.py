@@ -57,6 +57,13 @@ _DOCUMENT = re.compile(
     re.IGNORECASE,
 )
 
+Content = Callable[[Path], bytes]
+
+# Folders that Hugging Face's `datasets` wrote, in which not every Arrow file holds new rows.
+_STATE, _INFO = "state.json", "dataset_info.json"
+# What map, filter and sort leave beside the data: its rows again, or their positions.
+_CACHE = re.compile(r"cache-[0-9a-f]{16}(_\d+_of_\d+)?\.arrow")
+
 
 def is_bookkeeping(name: str) -> bool:
     """Whether a name is one that writers use for markers, checksums and unfinished work."""
@@ -185,3 +192,34 @@ def skipped_warnings(skipped: Sequence[object]) -> list[str]:
 
 def _is_document(file: object) -> bool:
     return bool(_DOCUMENT.fullmatch(PurePath(str(file)).name))
+
+
+def without_caches(files: list[Path]) -> list[Path]:
+    """Caches are data only where nothing else is, since then they were asked for."""
+    return [file for file in files if not _CACHE.fullmatch(file.name)] or files
+
+
+def split_saved(files: list[Path], content: Content) -> tuple[list[Path], list[Path]]:
+    """The files that may be data, and those that their Hugging Face dataset does not list."""
+    present = set(files)
+    own = {file for file in files if file.name in (_INFO, "dataset_dict.json")}
+    unlisted: set[Path] = set()
+    for state in {file.with_name(_STATE) for file in own} & present:
+        listed = _listed(state, content)
+        if absent := sorted(listed - present):
+            raise DataError(f"{state} lists {absent[0].name}, which is missing. Copy it again.")
+        beside = {file for file in files if file.parent == state.parent and file.suffix == ".arrow"}
+        unlisted |= beside - listed
+        own.add(state)
+    rest = without_caches([file for file in files if file not in own])
+    return [file for file in rest if file not in unlisted], sorted(unlisted.intersection(rest))
+
+
+def _listed(state: Path, content: Content) -> set[Path]:
+    try:
+        entries = json.loads(content(state))["_data_files"]
+        return {state.parent / entry["filename"] for entry in entries}
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        raise DataError(
+            f"Cannot tell the dataset's files from {state}. Save it again, or name its data files."
+        ) from error

@@ -1,12 +1,12 @@
 """Numbers that are read as text, since their declared type is open or too wide for Polars."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
 from ifscale.sources.base import Scan
-from ifscale.sources.sql.set_aside import set_aside
+from ifscale.sources.text.cells import CellBuffer, CodedCells
 
 _DECIMAL_DIGITS = 38
 _INT64_DIGITS = 18
@@ -52,3 +52,21 @@ def with_decimals(scan: Scan, numeric: Sequence[str]) -> Scan:
         pl.DataFrame([column.cast(schema[column.name]) for column in batch]) for batch in batches
     )
     return Scan(schema, typed, rows)
+
+
+def set_aside(
+    batches: Iterable[pl.DataFrame], names: Sequence[str]
+) -> tuple[Iterator[pl.DataFrame], int]:
+    """Read all the batches now, to disk, so that no digit is lost to a guess at a type.
+
+    Gives them again, and their rows.
+    """
+    buffer, rows = CellBuffer(), 0
+    for batch in batches:
+        buffer.write(0, [CodedCells(column.alias(""), None) for column in batch.get_columns()])
+        rows += batch.height
+    again = (
+        pl.DataFrame({name: column.values for name, column in zip(names, coded, strict=True)})
+        for _, coded in buffer.read()
+    )
+    return again, rows

@@ -8,8 +8,8 @@ import polars as pl
 import pyarrow as pa
 
 from ifscale.sources.base import Scan
+from ifscale.sources.sql.decimals import set_aside
 from ifscale.sources.sql.reader import Reader
-from ifscale.sources.sql.set_aside import set_aside
 from ifscale.sources.where import typed
 from ifscale.spec.values import Scalar
 

@@ -21,8 +21,8 @@ from ifscale.spec.values import Scalar, spelled
 def recoded(cells: pl.Series, new_values: Mapping[str, Scalar]) -> pl.Series:
     """The new cell for each that `recode` lists, and null for the others. 1.0 is listed as 1."""
     new = {
-        old.strip(): (STORED_NUMBER if isinstance(new, float) else "") + spelled(new)
-        for old, new in new_values.items()
+        old.strip(): (STORED_NUMBER if isinstance(value, float) else "") + spelled(value)
+        for old, value in new_values.items()
     }
     cells = cells.str.strip_chars().str.strip_prefix(STORED_NUMBER).fill_null("")
     forms = (cells, cells.str.replace(r"^(-?[0-9]+)\.0+$", "${1}"))
