@@ -11,12 +11,13 @@ from ifscale.errors import Problems, SpecError
 from ifscale.phrases import quoted, suggestion
 from ifscale.sources.base import TEXT_TYPES, Layer, Scan, Source
 from ifscale.sources.text.cells import STORED_NUMBER, CellBuffer, CodedCells
-from ifscale.sources.text.conversion import Conversion
+from ifscale.sources.text.conversion import Conversion, recoded
 from ifscale.sources.text.inference import Inference
 from ifscale.sources.text.notation import Notation, Notations
 from ifscale.sources.text.survey import Survey
 from ifscale.sources.text.vectors import parse_vectors
 from ifscale.spec.model import Reading
+from ifscale.spec.values import Scalar
 
 Step = Callable[[pl.Series], pl.Series]
 
@@ -98,7 +99,10 @@ class ConvertedSource(Layer):
             self._settled.append(_inference(surveys, self._reading))
         for inference in self._settled:
             if own := inference.conversions.keys() & set(names):
-                steps = {n: partial(_converted, inference.conversions[n]) for n in own}
+                recode = self._reading.recode or {}
+                steps = {
+                    n: partial(_converted, inference.conversions[n], recode.get(n)) for n in own
+                }
                 scan = _noting(mapped(scan, steps), inference)
         return scan
 
@@ -310,8 +314,14 @@ def _noting(scan: Scan, inference: Inference) -> Scan:
     return replace(scan, guesses=guesses, warnings=warnings, notations=notations)
 
 
-def _converted(conversion: Conversion, column: pl.Series) -> pl.Series:
-    return _by_distinct(conversion.apply, _as_cells(column))
+def _converted(
+    conversion: Conversion, new_values: Mapping[str, Scalar] | None, column: pl.Series
+) -> pl.Series:
+    def step(cells: pl.Series) -> pl.Series:
+        recoded_cells = recoded(cells, new_values).fill_null(cells) if new_values else cells
+        return conversion.apply(recoded_cells)
+
+    return _by_distinct(step, _as_cells(column))
 
 
 def _flattened(column: pl.Series) -> pl.Series:
