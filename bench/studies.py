@@ -67,7 +67,7 @@ def one_run(scenario: str, seed: int, with_peer: bool) -> dict[str, float]:
         }
     intervals = [gap["interval"] for gap in gaps if gap["interval"]]
     found["holds the truth"] = np.mean([low <= made.gap <= high for low, high in intervals])
-    found |= {"estimate": np.mean([gap["adjusted_gap"] for gap in gaps]), "truth": made.gap}
+    found |= {"estimate": np.mean(intervals), "truth": made.gap}
     found["half width"] = np.mean(np.diff(intervals)) / 2
     if with_peer and scenario in PEERED:
         in_group, outcome = (made.table["group"] == "B").to_numpy(), made.table["y"].to_numpy()
@@ -123,7 +123,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("scenarios", nargs="*", default=[*SCENARIOS, "shifts"])
     parser.add_argument("--runs", type=int, default=40)
-    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--first-seed", type=int, default=1000)
     parser.add_argument("--doubleml", action="store_true", help="run DoubleML beside it")
     parser.add_argument("--published", type=Path, metavar="FOLDER")
     args = parser.parse_args()
