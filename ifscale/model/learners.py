@@ -30,7 +30,9 @@ _STOPPING_EVERY = 10  # one row in so many tells the trees when to stop
 _TERMS_OF_AN_AMOUNT = 6  # in a row at most: two knots, three shapes and being missing
 _FEWEST_TO_STOP = 500
 # A split takes about as long in a small table as in a large one, and has less to find.
-_FULL_ROWS, _FEWEST_LEAVES, _MOST_LEAVES, _MOST_HASTE = 8_000, 8, 31, 2
+_SMALL_TABLE = 5_000
+_USUAL_TREES = {"learning_rate": 0.1, "max_leaf_nodes": 31, "n_iter_no_change": 20}
+_QUICK_TREES = {"learning_rate": 0.13, "max_leaf_nodes": 14, "n_iter_no_change": 8}
 
 
 def _by_rows(known: Doubles) -> Doubles:
@@ -156,16 +158,16 @@ def fit_trees(
     *,
     is_quick: bool = False,
 ) -> Trees | VectorTrees:
-    """`is_quick` gives a small table smaller trees, and fewer of them, which take longer steps."""
-    share = min(1, len(matrix) / _FULL_ROWS) if is_quick else 1
+    """`is_quick` gives a small table smaller trees, which take longer steps and stop sooner."""
+    growth = _QUICK_TREES if is_quick and len(matrix) < _SMALL_TABLE else _USUAL_TREES
     if not (is_kept := sizes >= 0).all():
         projections = [Projection.fit(matrix, own, additive) for own in vector_columns(sizes)]
         matrix = narrowed(matrix, is_kept, projections)
         sizes = np.pad(sizes[is_kept], (0, matrix.shape[1] - is_kept.sum()))
         additive = additive._replace(curves=list(compress(additive.curves, is_kept)))
-        trees = _fit_trees(matrix, sizes, target, additive, most, weights, share)
+        trees = _fit_trees(matrix, sizes, target, additive, most, weights, growth)
         return VectorTrees(is_kept, projections, trees)
-    return _fit_trees(matrix, sizes, target, additive, most, weights, share)
+    return _fit_trees(matrix, sizes, target, additive, most, weights, growth)
 
 
 def _fit_trees(
@@ -175,7 +177,7 @@ def _fit_trees(
     additive: Additive,
     most: int,
     weights: Doubles | None,
-    share: float,
+    growth: dict[str, float],
 ) -> Trees:
     large = [(int(at), additive.curves[at]) for at in np.flatnonzero(sizes > _MOST_TREE_CATEGORIES)]
     matrix, stops = recoded(matrix, large), len(matrix) >= _FEWEST_TO_STOP
@@ -189,17 +191,14 @@ def _fit_trees(
         else {}
     )
     kind = HistGradientBoostingClassifier if target.dtype == bool else HistGradientBoostingRegressor
-    haste = min(1 / share, _MOST_HASTE)
     fitted = kind(
-        learning_rate=0.1 * haste,
-        max_iter=round((most if checks else min(most, 50)) / haste),
-        max_leaf_nodes=max(_FEWEST_LEAVES, round(share * _MOST_LEAVES)),
+        **growth,
+        max_iter=most if checks else min(most, 50),
         min_samples_leaf=10,
         l2_regularization=1.0,
         max_features=0.5,
         categorical_features=(sizes > 0) & (sizes <= _MOST_TREE_CATEGORIES),
         early_stopping=bool(checks),
-        n_iter_no_change=round(20 / haste),
         tol=1e-4 if target.dtype == bool else 1e-4 * target.var(),
         random_state=0,
     ).fit(matrix[~held], target[~held], of_rows(weights, ~held), **checks)
