@@ -20,8 +20,8 @@ from ifscale.spec.values import Scalar
 from ifscale.table import literals
 from ifscale.table.columns import Column
 
-_USUAL_PAIRS = ({"0", "1"}, {"-1", "1"}, {"false", "true"}, {"no", "yes"})
-_USUAL_POSITIVES = {"1", "true", "yes"}
+_USUAL_PAIRS = ({"0", "1"}, {"-1", "1"}, {"false", "true", "f", "t"}, {"no", "yes", "n", "y"})
+_USUAL_POSITIVES = {"1", "true", "t", "yes", "y"}
 _AS_KNOWN = Advice("Use the population's values.", "Use the population's values.", score="")
 
 Sides = tuple[Array, Sequence[str | None]]

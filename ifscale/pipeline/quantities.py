@@ -160,7 +160,7 @@ def _are_names(name: str, cells: pl.Series, survey: Survey) -> bool:
     if survey.units or survey.heights:
         return False
     if survey.amount_units:
-        is_measure = {*survey.amount_units} <= {*MEASURES}
+        is_measure = {*survey.amount_units} <= {*MEASURES} or cells.str.contains(r"\p{Sc}").any()
         return not is_measure and cells.str.contains("[0-9][A-Za-z]").any()
     is_amount = _AMOUNT_NAME.search(name)
     is_key = ID_NAME.search(name) or PERSON_NAME.fullmatch(name)

@@ -1,5 +1,6 @@
 """Finds the numbers in a column of amounts that stand for "no value", such as -9 and 9999."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ _FEWEST_REPEATS = 3
 _SHORT_LIST = 12  # distinct amounts
 # How far a value lies beyond the others, in multiples of their range.
 _DOUBTFUL, _FAR, _VERY_FAR, _ABSURD = 1, 3, 10, 20
+_SCORE_NAME, _LEAST_SCORE = re.compile(r"(?i)score|fico"), 100
 
 
 class Codes(NamedTuple):
@@ -36,7 +38,9 @@ def find_codes(column: Column, sample: pl.Series, usual: pl.Series | None = None
     def judged(inner: Array, outer: Array, repeats: Array) -> Codes | None:
         values, places = np.unique(np.r_[inner, known, outer], return_inverse=True)
         weights = np.r_[np.full(len(inner), weight), np.ones(len(known)), repeats]
-        return _judged(values / per_unit, np.bincount(places, weights))
+        values, counts = values / per_unit, np.bincount(places, weights)
+        codes = _judged(values, counts)
+        return _with_zero(codes, values, counts) if _SCORE_NAME.search(column.name) else codes
 
     # A population's rows show what is usual, so there one row is enough.
     least = 1 if usual is None else _FEWEST_REPEATS
@@ -71,6 +75,16 @@ def _judged(values: Array, counts: Array) -> Codes | None:
         for wanted in (True, False)
     )
     return Codes(plain, doubtful, (values[start], values[stop - 1]))
+
+
+def _with_zero(codes: Codes | None, values: Array, counts: Array) -> Codes | None:
+    """A scale that starts far above nought, as 300 to 850 does, often has 0 for "no score"."""
+    plain, doubtful, (low, high) = codes or Codes([], [], (values[0], values[-1]))
+    rest = values[(values > 0) & (values <= high)]
+    if low or len(rest) <= _SHORT_LIST or counts[values == 0].sum() < _FEWEST_REPEATS:
+        return codes
+    is_apart = rest[0] >= max(_LEAST_SCORE, (high - rest[0]) / 2)
+    return Codes(plain, [0.0, *doubtful], (rest[0], high)) if is_apart else codes
 
 
 def _run(values: Array) -> int:

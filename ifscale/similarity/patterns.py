@@ -9,6 +9,7 @@ import polars as pl
 from ifscale.outcomes.base import Outcome
 from ifscale.runtime.arrays import Array
 from ifscale.similarity.misreadings import FEWEST_ROWS, ID_NAME, markers_in
+from ifscale.spec.spellings import looks_like_code
 from ifscale.table.columns import Column, is_quantity
 
 SAMPLE = 10_000  # rows, so that the checks cost the same at any size
@@ -17,6 +18,11 @@ _FEWEST_EXCEPTIONS = 10
 _ROW_INDEX = re.compile(
     r"(?i:unnamed: ?\d+|level_\d|row[_. ]?(nr|num|number|names?|id)|__index_level_\d+__)"
     r"|\.\.\.1|X(\.\d)?|"
+)
+# Nought in such a column says that nothing was granted. In another, as in arrears, it is a fact.
+_TERMS = re.compile(
+    r"(?i)fund|approv|grant|offer|disburs|issued|award|price|premium|limit|interest"
+    r"|(?<![a-z])(rate|apr)(?![a-z])"
 )
 
 
@@ -38,6 +44,15 @@ def gaps(column: Column, sample: pl.Series, markers: Sequence[object] = ()) -> A
         values = values.cast(pl.Float64) if values.dtype.is_numeric() else values.str.strip_chars()
         absent |= values.is_in(pl.Series(markers, dtype=values.dtype).implode())
     return absent.to_numpy().astype(np.int64)
+
+
+def placeholders(column: Column, sample: pl.Series) -> list[float]:
+    """The least or greatest amount, if it may stand where no amount applies, as -1 or 9999 may."""
+    if not column.dtype.is_numeric() or not sample.count():
+        return []
+    amounts = column.logical(sample).cast(pl.Float64).drop_nulls().to_numpy()
+    ends = (float(amounts.min()), float(amounts.max()))
+    return [end for end in ends if looks_like_code(end) or (not end and _TERMS.search(column.name))]
 
 
 def decided_sample(rows: Array, outcomes: Outcome) -> tuple[Array, Array]:
@@ -68,8 +83,10 @@ def is_serial(column: Column) -> bool:
     return bool(column.extent[1] - column.extent[0] < 1.05 * column.rows)
 
 
-def determines(codes: Array, target: Array, fewest: int = _FEWEST_EXCEPTIONS) -> bool:
-    """Whether knowing a row's code removes nearly all errors in guessing its target."""
+def determines(
+    codes: Array, target: Array, fewest: int = _FEWEST_EXCEPTIONS, share: float = NEARLY_ALL
+) -> bool:
+    """Whether knowing a row's code removes this share of the errors in guessing its target."""
     sizes = np.bincount(codes)
     blind_errors = len(target) - np.bincount(target).max()
     if blind_errors < fewest or np.count_nonzero(sizes) > len(codes) / 10:
@@ -77,7 +94,7 @@ def determines(codes: Array, target: Array, fewest: int = _FEWEST_EXCEPTIONS) ->
     pairs, counts = np.unique(codes * (target.max() + 1) + target, return_counts=True)
     commonest = np.zeros(len(sizes), np.int64)
     np.maximum.at(commonest, pairs // (target.max() + 1), counts)
-    return bool(len(target) - commonest.sum() <= (1 - NEARLY_ALL) * blind_errors)
+    return bool(len(target) - commonest.sum() <= (1 - share) * blind_errors)
 
 
 def follows_outcome(is_gap: Array, target: Array) -> bool:

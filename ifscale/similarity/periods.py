@@ -41,8 +41,10 @@ def mixed_periods(source: Source, table: Table, name: str) -> str | None:
         by_basis = frame.drop_nulls().filter(amount > 0).group_by("basis")
         found = by_basis.agg(amount.median(), pl.len(), low=amount.min(), high=amount.max())
         found = found.filter(pl.col("len") >= _FEWEST_ROWS).sort("amount", "basis")
-        periods = found.filter(pl.Series(map(_is_period, found["basis"]), dtype=pl.Boolean))
-        if len(periods) > 1 and (is_pay or _BASIS_NAME.search(basis.name)):
+        is_named = bool(_BASIS_NAME.search(basis.name))
+        is_period = [_is_period(label, is_named) for label in found["basis"]]
+        periods = found.filter(pl.Series(is_period, dtype=pl.Boolean))
+        if len(periods) > 1 and (is_pay or is_named):
             ends = [periods.row(0, named=True), periods.row(-1, named=True)]
         elif cut and len(found) > 1 and not ((found["low"] < cut) & (found["high"] > cut)).any():
             ends = [found.row(0, named=True), found.row(-1, named=True)]
@@ -64,8 +66,10 @@ def mixed_periods(source: Source, table: Table, name: str) -> str | None:
     return None
 
 
-def _is_period(label: str) -> bool:
-    return bool(_PERIOD.fullmatch(label.strip().replace("_", " ")))
+def _is_period(label: str, is_basis: bool) -> bool:
+    """An initial, such as M, is a period only in a column that is named like a basis."""
+    label = label.strip().replace("_", " ")
+    return bool(_PERIOD.fullmatch(label) or (is_basis and label.upper() in {*"DWBMAY"}))
 
 
 def _identifier(name: str) -> str:

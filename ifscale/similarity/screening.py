@@ -16,7 +16,7 @@ from ifscale.errors import IfscaleError, Problems
 from ifscale.outcomes.base import read_decision
 from ifscale.runtime.arrays import Array
 from ifscale.similarity.meanings import Meanings, find_meanings
-from ifscale.similarity.misreadings import FEWEST_ROWS, ID_NAME, text_quantities
+from ifscale.similarity.misreadings import FEWEST_ROWS, ID_NAME, are_categories, text_quantities
 from ifscale.similarity.patterns import (
     SAMPLE,
     decided_sample,
@@ -26,6 +26,7 @@ from ifscale.similarity.patterns import (
     is_row_index,
     is_serial,
     looks_like_identifier,
+    placeholders,
     ranks_of,
 )
 from ifscale.similarity.person_keys import PERSON_NAME, find_person
@@ -44,6 +45,9 @@ _MEASURE = re.compile(
     r"(?i:.*(rank|position|place|percentile|score|point|amount|income|age|day|week|month|year"
     r"|time).*)|[a-z]\d*"
 )
+_TRAIT = re.compile(r"(?<![a-z])(?:sex|gender|race|ethnic|religion|nationality|disab)")
+_OF_SAME_TRAIT = 0.2  # a value such as "joint" keeps the two from agreeing better
+_TITLE = r"(?i)^\s*(mr|mrs|ms|miss|herr|frau|mme|sr|sra)\.?\s*$"
 
 
 @dataclass(frozen=True)
@@ -153,20 +157,45 @@ def _reason(
         return None
     for decision, (chosen, target) in decided.items():
         values = sample if chosen is rows else column.take(chosen)
-        if follows_outcome(gaps(column, values), target):
+        markers = [(), *([value] for value in placeholders(column, values))]
+        if any(follows_outcome(gaps(column, values, some), target) for some in markers):
             return f"whether it is filled in gives the decision {decision!r} away"
-        is_few = not is_quantity(column.dtype) or values.n_unique() <= _MOST_CODES
-        if is_few and determines(ranks_of(values), target):
+        if _is_coded(column, values) and determines(ranks_of(values), target):
             return f"its values repeat the decision {decision!r}"
     for group, codes in groups.items():
-        if _restates(column.name, sample, group, codes) or _is_split(column, sample, group, codes):
+        if (
+            _restates(column.name, sample, group, codes)
+            or _is_split(column, sample, group, codes)
+            or _has_same_trait(column, sample, group, codes)
+        ):
             return f"it restates the group {group!r}"
     if looks_like_identifier(column, sample):
-        if is_row_index(column.name) and (not column.dtype.is_integer() or is_serial(column)):
+        # Row numbers have gaps once rows are filtered out, but R's `X` may also be a measure.
+        may_be_measure = column.name.startswith("X") and column.dtype.is_integer()
+        if is_row_index(column.name) and (not may_be_measure or is_serial(column)):
             return "it only numbers the rows"
         if _is_identifier(column, sample):
             return "it is an identifier, with another value in nearly every row"
     return None
+
+
+def _is_coded(column: Column, sample: pl.Series) -> bool:
+    """Whether its values are categories, even if they are stored as numbers."""
+    if not is_quantity(column.dtype) or (distinct := sample.n_unique()) <= _MOST_CODES:
+        return True
+    is_few = column.dtype.is_numeric() and distinct <= _MOST_DUMMIES
+    return is_few and are_categories(column.name, column.logical(sample))
+
+
+def _has_same_trait(column: Column, sample: pl.Series, group: str, codes: Array) -> bool:
+    """Whether it records the group's trait in other terms: `applicant_sex` for `derived_sex`."""
+    traits = {*_TRAIT.findall(column.name.casefold())} & {*_TRAIT.findall(group.casefold())}
+    if traits and _is_coded(column, sample):
+        return determines(ranks_of(sample), codes, share=_OF_SAME_TRAIT)
+    labels = column.labels
+    is_few = labels is not None and len(labels) <= _MOST_DUMMIES
+    are_titles = labels is not None and is_few and labels.str.contains(_TITLE).sum() > 1
+    return are_titles and determines(ranks_of(sample), codes)
 
 
 def _restates(name: str, sample: pl.Series, group: str, codes: Array) -> bool:

@@ -223,7 +223,6 @@ def test_a_row_index(tmp_path):
     assert flags(result) == flags(ifscale.audit(BASE, decision="approved"))
     assert "Left out '__index_level_0__'" in result.summary["guesses"][0]
     assert "leftover row index" in warnings(file, features=["pay", "__index_level_0__"])[0]
-    assert "leftover row index" in warnings(BASE.with_columns(pl.Series("Unnamed: 0", index)))[0]
 
 
 def test_a_group_of_numbers_takes_bands(cli, tmp_path):

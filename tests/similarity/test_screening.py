@@ -29,6 +29,8 @@ def flags(table, **settings):
         (pl.when(DECISION == 1).then(pl.col("dti") / 9), "filled in"),
         (pl.when(DECISION == 0, ID % 5 > 0).then(pl.lit("debt")), "filled in"),
         (pl.when(DECISION == 1).then(pl.lit("paid")).otherwise(pl.lit("NA")), "filled in"),
+        (pl.when(DECISION == 1).then(pl.col("dti") / 9).otherwise(-1), "filled in"),
+        (pl.when(DECISION == 1).then(pl.col("dti") / 9).otherwise(1111), "filled in"),
         (2 * DECISION + ID % 2, "repeat the decision"),
         (pl.col("group") == "C", "restates the group"),
         (pl.col("group").rank("dense"), "restates the group"),
@@ -40,6 +42,48 @@ def test_such_a_column_changes_no_flag(column, reason):
     assert found == flags(table, groups="group")[0]
     assert reason in summary["left_out"]["extra"]
     assert any(one.startswith("Left out 'extra'") for one in summary["guesses"])
+
+
+def test_names_and_labels_settle_what_values_alone_do_not():
+    table = bank("clean", 600).with_columns(sex=pl.when(ID % 3 == 0).then(pl.lit("F")))
+    extra = {
+        "funded_amount": DECISION * pl.col("loan_amount"),
+        "denial_reason": pl.when(DECISION == 0).then(ID % 9 + 1).otherwise(10),
+        "title": (ID % 6).replace_strict({0: "Mrs", 3: "Miss"}, default="Mr"),
+        "applicant_sex": pl.when(ID % 7 < 2).then(3).otherwise(1 + (ID % 3 == 0)),
+        "Unnamed: 0": 3 * ID + ID % 2,
+    }
+    arrears = (1 - DECISION) * pl.col("loan_amount")  # which may be the rule
+    summary = flags(table.with_columns(**extra, arrears=arrears), groups="sex")[1]
+    assert {*summary["left_out"]} == {*extra}
+
+
+def test_nought_for_no_credit_score_is_asked_about():
+    table = bank("clean", 600).with_columns(pl.col("credit_score") * (ID % 20 > 0))
+    with pytest.raises(ifscale.DataError, match=r"missing.credit_score = \[0\]"):
+        flags(table)
+    blank = table.with_columns(pl.col("credit_score").replace(0, None))
+    assert flags(table, missing={"credit_score": [0]})[0] == flags(blank)[0]
+
+
+def test_initials_name_periods_of_pay():
+    pay = (5000 + ID) * pl.when(ID % 3 == 0).then(1).otherwise(12)
+    basis = (ID % 3).replace_strict({0: "M"}, default="A")
+    table = bank("clean", 300).with_columns(decision=pay, frequency=basis)
+    with pytest.raises(ifscale.DataError, match="mixes units, as 'frequency' shows"):
+        flags(table, decision_type="amount")
+
+
+def test_dollars_in_thousands_are_amounts():
+    table = bank("clean", 300)
+    short = pl.format("${}K", pl.col("loan_amount").cast(int) // 1000)
+    assert flags(table.with_columns(loan_amount=short))[0] == flags(table)[0]
+
+
+def test_yes_and_y_are_one_decision():
+    table = bank("clean", 300)
+    words = (2 * DECISION + ID % 2).replace_strict({0: "No", 1: "N", 2: "Yes", 3: "Y"})
+    assert flags(table.with_columns(decision=words))[0] == flags(table)[0]
 
 
 def test_a_rule_that_refuses_some_is_no_leak():
