@@ -119,7 +119,7 @@ class Opener:
             shards = open_sharded(reader, rows.own_spec, rows.earlier)
             population = shards.as_population(rows.stored.notations if rows.stored else None)
         if rows.stored:
-            population = population.as_stored(*rows.stored[:3])
+            population = population.as_stored(*rows.stored[:4])
         reader = ShardReader(
             source, workers, self.progress, population, jobs=jobs, shard_rows=size, shards=shards
         )

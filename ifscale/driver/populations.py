@@ -35,6 +35,7 @@ class Stored(NamedTuple):
     described: Against
     warnings: Sequence[str]
     columns: Sequence[str]
+    default_features: Sequence[str]
     notations: Notations
 
 
@@ -46,8 +47,11 @@ class PopulationRows(NamedTuple):
 
     @property
     def own_spec(self) -> Spec:
-        """Without what only an audit does."""
-        plain = replace(self.spec, reference=(), drivers=False, neighbours=False)
+        """Without what only an audit does. A reference's column stays a group."""
+        spec = self.spec
+        if spec.reference:
+            spec = replace(spec, groups=resolve(spec, self.source.columns, Problems()).groups)
+        plain = replace(spec, reference=(), drivers=False, neighbours=False)
         return replace(plain, against=None, mode=Mode())
 
     @property

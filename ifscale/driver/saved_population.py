@@ -106,6 +106,7 @@ def save(populations: Populations, staging: Staging, workers: Workers) -> None:
         return {
             "rows": part.described["rows"],
             "spec": brought(as_keys(part.spec)),
+            "default_features": list(part.default_features),
             "notations": {name: asdict(how) for name, how in part.fitted.notations.items()},
         }
 
@@ -164,7 +165,7 @@ class Saved:
         for number, own in enumerate(fitted):
             stored = self._stored(number)
             read = _reader(files[number], own.dropped, stored.described["rows"])
-            parts.append(OtherPopulation(cohorts[number].spec, own, read, *stored[:3]))
+            parts.append(OtherPopulation(cohorts[number].spec, own, read, *stored[:4]))
         return Populations(parts)
 
     def rows_of(self, spec: Spec) -> PopulationRows:
@@ -194,7 +195,9 @@ class Saved:
         else:
             notations = dict(upgrade.notations(manifest, self.spec))
         described = {"rows": own["rows"], **described}
-        return Stored(described, manifest["warnings"], manifest["columns"], notations)
+        # An older manifest does not say which were named, so any may be a leak.
+        defaults = own.get("default_features", self._spec(cohort).features)
+        return Stored(described, manifest["warnings"], manifest["columns"], defaults, notations)
 
     def _rows(self, cohort: int, workers: Workers) -> PopulationRows:
         parts, checksums = self._parts(cohort), self.manifest["checksums"]

@@ -125,11 +125,18 @@ def cross_fit(
     count = len(lesson.fits) * lesson.folds
     held = [lesson.fits[fit // lesson.folds] == fit for fit in range(count)]
 
+    # The levels' means will take the place of these, but not of how they differ between folds.
+    is_fixed = np.zeros(design.shape[1], bool)
+    if lesson.levels is not None and not shrinks:
+        firsts, levels = np.unique(lesson.levels, return_index=True, return_inverse=True)[1:]
+        is_fixed = np.array([np.array_equal(term, term[firsts][levels]) for term in design.T])
+
     def learned(fit: int) -> Doubles:
         seen = problem.of_rows(~held[fit])
         own = whole._replace(coefficients=refit(seen, whole))
         if lesson.levels is None:
             return own.coefficients
+        own.coefficients[is_fixed] = whole.coefficients[is_fixed]
         return within_levels(seen, own, lesson.levels[~held[fit]])
 
     found = np.array(list(each(learned, range(count))))

@@ -98,6 +98,7 @@ class OtherPopulation(Reference):
     described: Against  # but for what depends on the audited rows
     warnings: Sequence[str]
     columns: Sequence[str]  # all that its input had
+    default_features: Sequence[str] = ()  # those that nobody named
     matched: Longs | None = None  # the `own_rows` of the table at hand, if shards have found them
 
     is_own = False
@@ -116,12 +117,23 @@ class OtherPopulation(Reference):
         notations = notations_of(spec, session.table, noted or provenance.notations)
         described = cast(Against, {"rows": session.people.rows, "inputs": provenance.fingerprints})
         fitted = replace(fitted, notations=notations)
-        return cls(spec, fitted, read, described, list(warnings), provenance.columns)
+        names = provenance.columns, provenance.default_features
+        return cls(spec, fitted, read, described, list(warnings), *names)
 
     def as_stored(
-        self, described: Against, warnings: Sequence[str], columns: Sequence[str]
+        self,
+        described: Against,
+        warnings: Sequence[str],
+        columns: Sequence[str],
+        default_features: Sequence[str],
     ) -> Self:
-        return replace(self, described=described, warnings=warnings, columns=columns)
+        return replace(
+            self,
+            described=described,
+            warnings=warnings,
+            columns=columns,
+            default_features=default_features,
+        )
 
     def has(self, decision: str) -> bool:
         return any(own.column == decision for own in self.spec.decisions)

@@ -120,6 +120,8 @@ def prepare(reader: Reader, written: Spec, earlier: Screening = NO_GUESSES) -> S
         progress.caution(warning)
     missing = {name: table.columns[name].missing for name in spec.features}
     defaults = [name for name in spec.features if name not in named]
+    if isinstance(reference, OtherPopulation):  # a saved one brings all its features by name
+        defaults = list(reference.default_features)
     notations = {**scan.notations, **quantities.notations}
     provenance = Provenance(
         session.provenance.fingerprints, source.columns, notations, missing, screening.left_out

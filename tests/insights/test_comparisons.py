@@ -218,3 +218,30 @@ def test_the_penalised_group_of_the_census_workload():
     b, c = compared(table, "decision", id="id", exclude="score")
     assert (b["gap"], c["gap"]) == pytest.approx((0, -0.26), abs=0.025)
     assert (b["status"], c["status"]) == ("cleared", "found")
+
+
+@pytest.mark.parametrize("surcharge", [0, 0.3])
+def test_a_small_table_priced_by_a_lookup_table(surcharge):
+    rng = np.random.default_rng(0)
+    grade, term = rng.integers(6, size=400), rng.integers(4, size=400)
+    price = rng.normal(size=(6, 4))[grade, term]
+    is_b = rng.random(400) < expit(1.2 * price)
+    columns = {"grade": grade.astype(str), "term": term, "group": np.where(is_b, "B", "A")}
+    table = pl.DataFrame(columns | {"y": price + surcharge * is_b})
+    (record,) = compared(table, decision_type="amount")
+    assert record["status"] == ("found" if surcharge else "cleared")
+    assert record["adjusted_gap"] == pytest.approx(surcharge, abs=0.01)
+
+
+def test_a_few_wild_amounts_do_not_widen_the_margin():
+    rng = np.random.default_rng(0)
+    columns = {"x": rng.normal(size=600), "group": rng.choice(["A", "B"], 600)}
+    claims = np.r_[rng.lognormal(size=598), 150, 400]
+    (record,) = compared(pl.DataFrame(columns | {"y": claims}), decision_type="amount")
+    assert record["margin"] < 0.02 * claims.std() / 3
+
+
+def test_a_group_without_weight_is_unclear_for_that_reason():
+    table = study("fair-small", 101).table.with_columns(weight=(pl.col("group") == "A") * 1.0)
+    (record,) = compared(table, row_weight="weight")
+    assert (record["status"], "weight of 0" in record["reason"]) == ("unclear", True)

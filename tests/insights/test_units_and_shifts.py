@@ -79,3 +79,49 @@ def test_shifts_are_changes_from_history(tmp_path):
     assert (everybody["column"], everybody["status"]) == (None, "found")
     assert everybody["interval"][0] < -0.08 < everybody["interval"][1]
     assert [own["value"] for own in groups] == ["A", "B"]
+
+
+def test_a_unit_that_gets_some_cells_of_a_lookup_table_is_not_accused():
+    rng = np.random.default_rng(0)
+    grade, term = rng.integers(6, size=600), rng.integers(4, size=600)
+    odds = 2 * rng.normal(size=(6, 4))[grade, term]
+    officer = np.where(rng.random(600) < expit(odds - 2), 3, rng.integers(3, size=600))
+    columns = {"grade": grade.astype(str), "term": term, "officer": officer}
+    assert found(units(pl.DataFrame(columns | {"y": rng.random(600) < expit(odds)}))) == []
+
+
+def priced(rows, seed, merit=0.0):
+    rng = np.random.default_rng(seed)
+    merits, group = rng.normal(merit, size=rows), rng.choice(["A", "B"], rows)
+    return pl.DataFrame({"merit": merits, "group": group, "y": rng.normal(10 * merits)})
+
+
+def test_cases_beyond_the_populations_range_are_no_shift():
+    result = ifscale.audit(
+        priced(300, 1, merit=3), decision="y", decision_type="amount", against=priced(500, 0)
+    )
+    assert [own["status"] for own in result.summary["shifts"]] == ["unclear"]
+
+
+def test_a_references_column_is_a_group_of_the_population_too():
+    day = priced(300, 1).with_columns(pl.col("y") + 3 * (pl.col("group") == "B"))
+    settings = {"decision": "y", "decision_type": "amount", "reference": "group=A"}
+    summary = ifscale.audit(day, against=priced(500, 0), **settings).summary
+    assert summary["spec"]["similarity"]["gower"]["features"] == ["merit"]
+    assert found(summary["shifts"]) == [(None, None), ("B", None)]
+
+
+@pytest.mark.parametrize("features", [None, ["merit", "score"]])
+def test_a_saved_population_knows_whether_a_leak_was_named(tmp_path, features):
+    history, day = (
+        priced(400, seed).with_columns(
+            y=pl.col("y") > pl.col("merit") * 10, score=pl.col("y") - pl.col("merit") * 10
+        )
+        for seed in (0, 1)
+    )
+    population = ifscale.Population.build(history, decision="y", groups="group", features=features)
+    population.save(tmp_path / "history")
+    for against in (population, tmp_path / "history"):
+        summary = ifscale.audit(day, against=against, reference="group=A").summary
+        records = [*summary["comparisons"], *summary["shifts"]]
+        assert [own["status"] == "withheld" for own in records] == [not features] * 4

@@ -6,15 +6,17 @@ gap is right if either model is.
 
 A model learns only part of the effect of a code that few rows have, such as a postcode. Where
 groups live apart, the rest would pass for a gap. So rows are compared within each such code.
+The cells of a lookup table, such as a price for each grade and term, are a code of two columns.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import combinations
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 from ifscale.insights.comparisons.rows import Reading, Rows, Sampled, Totals, share_of
 from ifscale.model.basis import FEW_CATEGORIES, Basis, Places
@@ -27,12 +29,15 @@ from ifscale.runtime.blas import serial_blas
 _MOST_CODES = 3
 _WITHOUT_TERM = 0.1  # the share of a category's rows beyond which it is a code
 _LEAST_AGREEMENT, _LEAST_Z = 0.01, 3.5  # of residuals that share a value, if that is a code
+_CROSSED_COLUMNS, _CROSSED_ROWS, _ROWS_A_CELL = 20, 10_000, 5  # in the search for a lookup table
+_LEAST_CROSSED, _CROSSED_LEVEL = 0.02, 0.05  # of the variance left, and the chance of a false one
 _TIMES_THE_GROUP, _FEWEST_KEPT = 5, 1_000  # the reference's rows that a group's model learns from
 _TESTED_GROUPS = 5
 _LEAST_CHANCE = 1e-4
 _BYTES_A_TERM, _SCIKIT_LEARN = 48, 100_000_000
 
 ALL = slice(None)
+Columns = tuple[int, ...]  # of a code: one, or the two of a lookup table
 Whole = tuple[Problem, Smooth]  # a fit to all the sampled rows
 
 
@@ -77,7 +82,7 @@ class Means:
 
 
 class Code(NamedTuple):
-    column: int
+    columns: Columns
     means: Mapping[str, Means]  # by residual
 
 
@@ -95,7 +100,7 @@ class Adjustment:
 
     @property
     def code_names(self) -> list[str]:
-        return [self.names[column] for column, _ in self.codes]
+        return [self.names[column] for code in self.codes for column in code.columns]
 
     def typical(self, figure: int, column: int) -> float:
         """The median effect of a column's categories."""
@@ -181,7 +186,7 @@ class Batch:
         """
         if not (mixes := self.model.mixes) or not len(rows):
             return everyone(len(rows))
-        share, count = mixes.means[f"group {group}"].at(self.keys(mixes.column)[rows])
+        share, count = mixes.means[f"group {group}"].at(self.keys(mixes.columns)[rows])
         odds = np.log((share * count + 0.5) / ((1 - share) * count + 0.5))
         return sparse.csc_array(np.column_stack([1 - odds, odds]))
 
@@ -192,41 +197,44 @@ class Batch:
         rows = np.flatnonzero(mass)
         return rows, own[rows], mass[rows]
 
-    def keys(self, column: int) -> Doubles:
-        return np.nan_to_num(self.matrix[:, column], nan=np.inf)
+    def keys(self, columns: Columns) -> Doubles:
+        if len(columns) == 1:
+            return np.nan_to_num(self.matrix[:, columns[0]], nan=np.inf)
+        first, second = self.places.at[list(columns)]
+        return np.asarray(first * self.model.basis.starts[-1] + second, float)
 
     def _within(self, key: str, left: Left) -> Left:
         if self.rows.copies is not None:  # they are one piece of evidence
             left = left._replace(stretch=np.sqrt(self.rows.copies[left.rows]))
-        for column, means in self.model.codes:
+        for columns, means in self.model.codes:
             if key in means and len(left.values):
-                mean, rows = means[key].at(self.keys(column)[left.rows])
+                mean, rows = means[key].at(self.keys(columns)[left.rows])
                 stretch = left.stretch * np.sqrt(np.maximum(rows, 2) / np.maximum(rows - 1, 1))
                 left = left._replace(values=left.values - left.slope * mean, stretch=stretch)
         return left
 
 
-def _means(model: Adjustment, column: int, rows: Rows) -> Totals:
+def _means(model: Adjustment, columns: Columns, rows: Rows) -> Totals:
     batch, question, figures = Batch(model, rows), model.question, range(len(model.figures))
 
     def residuals() -> Iterator[tuple[str, Left]]:
         yield from ((f"figure {at}", batch.of_figure(at)) for at in figures)
         yield from ((f"group {group}", batch.of_group(group)) for group in model.groups)
-        for name in () if model.names[column] in question.units else question.units:
+        for name in () if model.names[columns[0]] in question.units else question.units:
             yield from ((f"unit {at} {name}", batch.of_unit(at, name)) for at in figures)
 
-    keys, found = batch.keys(column), {}
+    keys, found = batch.keys(columns), {}
     for key, (values, own, *_, slope) in residuals():
         weights = rows.weights[own]
         found[key] = Means.of(keys[own], [np.ones(len(values)), weights * slope, weights * values])
     return found
 
 
-def _mixes(model: Adjustment, column: int, rows: Rows) -> Totals:
+def _mixes(model: Adjustment, columns: Columns, rows: Rows) -> Totals:
     batch, found = Batch(model, rows), {}
     for group in model.question.groups:
         at, own, mass = batch.pair(group)
-        found[f"group {group}"] = Means.of(batch.keys(column)[at], [mass, mass, own])
+        found[f"group {group}"] = Means.of(batch.keys(columns)[at], [mass, mass, own])
     return found
 
 
@@ -243,19 +251,14 @@ def adjust(executor: Executor, reading: Reading, sampled: Sampled, question: Que
     model = Adjustment(question, columns, names, basis, [])
     fitted = _fit(executor, reading, Batch(model, rows))
     if codes := _codes(Batch(fitted.model, rows), sampled.independent):
-        task = partial(_mixes, model, codes[0])
-        mixes = (
-            reading.total(executor, f"Counting by {names[codes[0]]}", task)
-            if question.groups
-            else {}
-        )
+        task, description = partial(_mixes, model, codes[0]), f"Counting by {names[codes[0][0]]}"
+        mixes = reading.total(executor, description, task) if question.groups else {}
         fitted = _fit(executor, reading, Batch(replace(model, mixes=Code(codes[0], mixes)), rows))
     model = fitted.model
-    for column in codes:
-        means = reading.total(
-            executor, f"Allowing for {names[column]}", partial(_means, model, column)
-        )
-        model = replace(model, codes=[*model.codes, Code(column, means)])
+    for code in codes:
+        task = partial(_means, model, code)
+        means = reading.total(executor, f"Allowing for {names[code[0]]}", task)
+        model = replace(model, codes=[*model.codes, Code(code, means)])
     return fitted._replace(model=model)
 
 
@@ -263,9 +266,7 @@ def _fit(executor: Executor, reading: Reading, batch: Batch) -> Fitted:
     from ifscale.model.folds import fitting
 
     model, rows, figures, wholes = batch.model, batch.rows, [], []
-    levels = (
-        np.unique(batch.keys(model.mixes.column), return_inverse=True)[1] if model.mixes else None
-    )
+    levels = _levels(batch, model.mixes.columns) if model.mixes else None
     parts = batch.places, model.basis.design(batch.places), batch.members, rows.weights
     lesson, stage = Lesson(*parts, rows.fits, reading.folds, levels), executor.progress.stage
     with stage("compare", "Modelling the decisions"), fitting(executor.workers) as each:
@@ -301,8 +302,12 @@ def _fit_group(
     return model, whole
 
 
-def _codes(batch: Batch, independent: Longs) -> list[int]:
-    """The large categories, and the numbers and dates that behave like one. Units come last."""
+def _levels(batch: Batch, columns: Columns) -> Longs:
+    return np.unique(batch.keys(columns), return_inverse=True)[1]
+
+
+def _codes(batch: Batch, independent: Longs) -> list[Columns]:
+    """Large categories, numbers and dates that behave like one, a lookup table, and last units."""
     model, basis, found = batch.model, batch.model.basis, []
     residuals = [[batch.of_figure(at) for at in range(len(model.figures))]]
     if model.groups:
@@ -316,21 +321,57 @@ def _codes(batch: Batch, independent: Longs) -> list[int]:
             and np.mean(batch.places.at[column] == basis.starts[column + 1] - 1) < _WITHOUT_TERM
         ):
             continue
-        levels = np.unique(batch.keys(column), return_inverse=True)[1]
+        levels = _levels(batch, (column,))
         agree = [max(_agreement(levels, is_independent, own) for own in some) for some in residuals]
         is_shared = np.mean(np.bincount(levels[independent])[levels[independent]] > 1) > 0.5
         if all(agree) or (is_shared and (is_category or any(agree))):
             found.append((-sum(agree), column))
-    columns = [column for _, column in sorted(found)[:_MOST_CODES]]
-    return sorted(columns, key=lambda column: model.names[column] in model.question.units)
+    codes: list[Columns] = [(column,) for _, column in sorted(found)[:_MOST_CODES]]
+    codes += _lookup_tables(batch, independent[:_CROSSED_ROWS])
+    return sorted(codes, key=lambda code: model.names[code[0]] in model.question.units)
+
+
+def _lookup_tables(batch: Batch, rows: Longs) -> list[Columns]:
+    """For each figure, the two columns of few values whose cells hold most that curves miss.
+
+    Trees cannot be left to learn it: a small table has none, and a unit that gets the cases of
+    some cells takes their effect before they do.
+    """
+    model, places = batch.model, batch.places.of_rows(rows)
+    is_discrete = (model.basis.sizes >= 0) & (np.mean(places.beyond > 0, axis=1) < _WITHOUT_TERM)
+    discrete = np.flatnonzero(is_discrete & ~np.isin(model.names, model.question.units))
+    levels = places.at - model.basis.starts[:-1, None]
+    found: list[Columns] = []
+    for figure, predicted in enumerate(batch.predictions):
+        left = tamed((batch.of_figure(figure).values + predicted.rest)[rows])
+        order = np.argsort(-predicted.terms[discrete].var(axis=1), kind="stable")
+        pairs = list(combinations(sorted(discrete[order[:_CROSSED_COLUMNS]].tolist()), 2))
+        shares = [
+            _crossed(levels[first], levels[second], left, len(pairs)) for first, second in pairs
+        ]
+        if max(shares, default=0) > _LEAST_CROSSED:
+            found.append(pairs[int(np.argmax(shares))])
+    return list(dict.fromkeys(found))[:_MOST_CODES]
+
+
+def _crossed(first: Longs, second: Longs, left: Doubles, tests: int) -> float:
+    """The share of the residuals' variance that two columns' cells explain, or 0 if in doubt."""
+    cells = first * (second.max() + 1) + second
+    totals = np.array([np.bincount(cells, own) for own in (None, left, left**2)])
+    counts, sums, squares = totals[:, totals[0] > 0]
+    freedom = len(counts) + 1 - sum(np.count_nonzero(np.bincount(own)) for own in (first, second))
+    if freedom < 1 or len(counts) * _ROWS_A_CELL > len(left) or not squares.any():
+        return 0.0
+    statistic = np.sum(sums**2 / np.maximum(squares, counts * np.mean(left**2)))
+    if special.chdtrc(freedom, statistic) * tests > _CROSSED_LEVEL:
+        return 0.0
+    return float(np.sum((sums**2 - squares) / counts) / squares.sum())
 
 
 def _agreement(levels: Array, is_independent: Array, left: Left) -> float:
     """The correlation of residuals that share a level, if it is beyond doubt. Otherwise 0."""
-    levels, values = (
-        levels[left.rows][is_independent[left.rows]],
-        left.values[is_independent[left.rows]],
-    )
+    is_used = is_independent[left.rows]
+    levels, values = levels[left.rows][is_used], left.values[is_used]
     counts, sums, squares = (np.bincount(levels, own) for own in (None, values, values**2))
     covariances = (sums**2 - squares)[counts > 1] / (counts * (counts - 1))[counts > 1]
     if len(covariances) <= FEW_CATEGORIES or not values.any():

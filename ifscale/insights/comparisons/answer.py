@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ifscale.insights.comparisons.adjustment import Adjustment, Fitted, Question
+from ifscale.insights.comparisons.controls import leak_reason
 from ifscale.insights.comparisons.estimates import usual_margin
 from ifscale.insights.comparisons.rows import Figure, Sampled, Totals
 from ifscale.pipeline.session import Session
@@ -46,17 +47,12 @@ class Answer:
             return given
         sums, weights = self.totals["values", figure], self.totals["weight"]
         mean, square = sums.sum(axis=0) / weights.sum()
-        deviation = own.unit * np.sqrt(max(0, square - mean**2))
+        # The unit leaves out wild amounts, which would widen the margin until any gap is cleared.
+        deviation = own.unit * np.sqrt(np.clip(square - mean**2, 0, 1))
         if group is not None and weights[group]:
             mean = sums[group, 0] / weights[group]
         return usual_margin(mean, deviation, is_rate=own.is_rate)
 
     def leak(self, figure: int) -> str | None:
         """The reason to withhold its adjusted figures, if a control gives it away."""
-        if not (names := [name for name in self.leaks[figure] if name in self.question.controls]):
-            return None
-        return (
-            f"The feature {names[0]!r} alone gives the decision away. If it was recorded with or "
-            "after the decision, leave it out with --exclude. If it is the rule, name it in "
-            "--features."
-        )
+        return leak_reason(self.session, self.leaks[figure], self.question.controls)

@@ -93,14 +93,27 @@ def without_group(
 
 
 def leaking_features(
-    session: Session, figures: Sequence[Figure], sampled: Sampled
+    features: Sequence[str], figures: Sequence[Figure], sampled: Sampled
 ) -> list[list[str]]:
-    """For each figure, the default features that give it away alone."""
-    names = [name for name in session.provenance.default_features if name in sampled.inputs.places]
+    """For each figure, those that give it away alone."""
+    names = [name for name in features if name in sampled.inputs.places]
     return [
         [name for name, share in _shares(sampled, names, at) if share >= _GIVES_AWAY[own.is_rate]]
         for at, own in enumerate(figures)
     ]
+
+
+def leak_reason(session: Session, leaks: Sequence[str], controls: Collection[str]) -> str | None:
+    """Why figures are withheld, if one of the `leaks` is a control that nobody named."""
+    defaults = session.provenance.default_features
+    if not (names := [name for name in leaks if name in controls and name in defaults]):
+        return None
+    reason = (
+        f"The feature {names[0]!r} alone gives the decision away. If it was recorded with or "
+        "after the decision, leave it out with --exclude. If it is the rule, name it in --features."
+    )
+    is_own = session.reference.is_own
+    return reason if is_own else f"{reason} Index a saved population again with that setting."
 
 
 def results_of_decisions(

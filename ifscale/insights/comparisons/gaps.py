@@ -76,8 +76,9 @@ def tally_means(batch: Batch, centres: Sequence[Doubles]) -> Totals:
             own.link(middle + away) - own.link(middle), away, out=chord, where=np.abs(away) > 1e-6
         )
         terms *= chord
-        for column, means in model.codes:
-            terms[column] += means[f"figure {figure}"].at(batch.keys(column))[0]
+        for columns, means in model.codes:
+            effects = means[f"figure {figure}"].at(batch.keys(columns))[0]
+            terms[list(columns)] += effects / len(columns)
         found["parts", figure] = by_group @ terms.T
     return found
 
@@ -117,14 +118,19 @@ class Gap:
         return {name: stands_in(answer.sampled, name, grouping, *self._pair) for name in names}
 
     @cached_property
-    def _overlap(self) -> float:
+    def _spread(self) -> float:
+        """Of who is in the group, before the controls."""
         shares, mass, squares, products, masses = self.answer.totals["shares", self.group]
         spread = squares - 2 * shares / mass * products + (shares / mass) ** 2 * masses
-        if spread < 1e-9 * mass:
+        return float(spread) if spread >= 1e-9 * mass else 0.0
+
+    @cached_property
+    def _overlap(self) -> float:
+        if not self._spread:
             return 0.0
         # Within a code that gives the group away, all that is left of it is the model's noise.
         most = (1 - (self._stands_in[name] or 0) for name in self.answer.model.code_names)
-        return float(min(1, self._tally.at().b / spread, *most))
+        return float(min(1, self._tally.at().b / self._spread, *most))
 
     @cached_property
     def _withheld(self) -> str | None:
@@ -134,7 +140,8 @@ class Gap:
         names = [name for name, share in self._stands_in.items() if (share or 0) >= _STANDS_IN]
         strengths = self._strengths_for_group()
         strongest = sorted(strengths, key=lambda name: -strengths[name])[:3]
-        if not (names := names or self.answer.model.code_names or strongest):
+        names = names or self.answer.model.code_names or strongest
+        if not (names and self._spread):
             return "The shares hardly differ between rows, so they cannot show a gap."
         return (
             f"The group can be told from {listed(list(map(repr, names)))}, so hardly anybody has a "
@@ -154,9 +161,7 @@ class Gap:
         """All but its neighbours' figures."""
         record = dict.fromkeys(_FIELDS) | verdict
         if not self._is_compared:
-            least = self.answer.session.spec.min_group_size
-            small = "The group" if self.records[0]["rows"] < least else "The reference"
-            return record | {"reason": too_few(small, least)}
+            return record | {"reason": self._why_not_compared()}
         figure, totals = self.answer.figures[self.figure], self.answer.totals
         means = totals["values", self.figure][self._pair, 0] / totals["weight"][self._pair]
         own, theirs = figure.centre + figure.unit * means
@@ -179,6 +184,13 @@ class Gap:
         else:
             record["reason"] = TOO_FEW_CLUSTERS
         return record | {name: value and tidy(value) for name, value in found.items()}
+
+    def _why_not_compared(self) -> str:
+        answer, least = self.answer, self.answer.session.spec.min_group_size
+        for side, group in zip(("The group", "The reference"), self._pair, strict=True):
+            if round(answer.grouping.sizes[group]) < least:
+                return too_few(side, least)
+        return "Every row of the group, or of the reference, has a weight of 0."
 
     def _strengths(self, fit: Smooth, rows: float) -> dict[str, float]:
         """The share of what the others leave that each control explains, by Wald's statistic."""
@@ -207,10 +219,8 @@ class Gap:
         """The largest first, and then the rest of what is `explained`."""
         model, totals, session = self.answer.model, self.answer.totals, self.answer.session
         parts = totals["parts", self.figure][self._pair] / totals["weight"][self._pair, None]
-        gaps, names = (
-            self.answer.figures[self.figure].unit * (parts[0] - parts[1]),
-            np.array(model.names),
-        )
+        gaps = self.answer.figures[self.figure].unit * (parts[0] - parts[1])
+        names = np.array(model.names)
         records: list[Record] = []
         for name, share in self._stands_in.items():
             column = model.names.index(name)

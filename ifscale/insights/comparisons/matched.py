@@ -56,11 +56,9 @@ class _Searched(NamedTuple):
 
     @property
     def group_of_row(self) -> Codes:
-        return (
-            self.groups
-            if self.repeats is None or not len(self.groups)
-            else self.groups[self.repeats]
-        )
+        if self.repeats is None or not len(self.groups):
+            return self.groups
+        return self.groups[self.repeats]
 
 
 @dataclass(frozen=True)
@@ -141,14 +139,8 @@ class Matching:
             values = [workers.storage.zeros((len(rows), len(_PER_ROW)), np.float64) for _ in k]
             if indexed:
                 with progress.stage("compare", f"Comparing groups ({name})", len(rows)):
-                    self._fill(
-                        values,
-                        indexed,
-                        (outcome, blind, side.figures[figure].unit),
-                        rows,
-                        in_reference,
-                        k,
-                    )
+                    parts = outcome, blind, side.figures[figure].unit
+                    self._fill(values, indexed, parts, rows, in_reference, k)
             for size, own in zip(k, values, strict=True):
                 yield (figure, size, rows, own) if indexed else (figure, size, rows[:0], own[:0])
 
@@ -180,17 +172,13 @@ class Matching:
         in_reference: Longs,
         k: tuple[int, ...],
     ) -> None:
-        (measure, index, place), (outcome, blind, unit), workers = (
-            indexed,
-            figure,
-            self.executor.workers,
-        )
+        measure, index, place = indexed
+        outcome, blind, unit = figure
+        workers = self.executor.workers
         low, step = float(blind.min()), float(np.ptp(blind)) / _STEPS or 1.0
         summands = workers.storage.zeros((len(blind), outcome.width + 1), np.int32)
-        summands[:, :-1], summands[:, -1] = (
-            summands_of([outcome], len(blind)),
-            np.rint((blind - low) / step),
-        )
+        summands[:, :-1] = summands_of([outcome], len(blind))
+        summands[:, -1] = np.rint((blind - low) / step)
         zeros = workers.storage.zeros
         population = Population.of(measure, index, summands, self.executor.spec.ties, zeros=zeros)
         group = measure.layout[place]

@@ -9,6 +9,7 @@ import numpy as np
 
 from ifscale.insights.comparisons.adjustment import Adjustment, Batch, Question, adjust
 from ifscale.insights.comparisons.answer import Record
+from ifscale.insights.comparisons.controls import leak_reason, leaking_features
 from ifscale.insights.comparisons.estimates import (
     TOO_FEW_CLUSTERS,
     Estimate,
@@ -60,6 +61,7 @@ class History(NamedTuple):
     model: Adjustment
     folds: int
     usual: list[Usual]
+    leaks: list[list[str]]  # for each figure, the features that give it away
 
 
 def fit_history(executor: Executor) -> History | None:
@@ -79,7 +81,8 @@ def fit_history(executor: Executor) -> History | None:
     known = [own for own in sampled.inputs.known if own.name in spec.modelled]
     decisions = [spec.decisions[figure.decision].column for figure in reading.figures]
     model = replace(model, columns=np.arange(len(model.columns)))
-    return History(known, decisions, reading.figures, model, reading.folds, usual)
+    leaks = leaking_features(spec.modelled, reading.figures, sampled)
+    return History(known, decisions, reading.figures, model, reading.folds, usual, leaks)
 
 
 def _cells(session: Session) -> Iterator[tuple[int, int, str | None, str | None, int]]:
@@ -138,14 +141,30 @@ def _tally_other(history: History, figures: list[int], piece: Piece) -> Totals:
             values = (outcome.values - history.figures[at].centre) / history.figures[at].unit
             expected = -np.array([own.of_figure(at).values for own in folds])  # left of nothing
             yield _tallies(folds[0], at, values, expected.mean(axis=0))
+            unseen = _beyond_range(folds[0], at)
             for number, own in enumerate([everyone(len(matrix)), *members]):
                 yield {("folds", at, number): own.T @ (weights * expected).T}
+                yield {("unseen", at, number): own.T @ (weights * unseen)}
 
     def of_chunk(chunk: int) -> Totals:
         parts = (part for batch in batches(inputs, chunk) for part in of_batch(*batch))
         return reduce(added, parts, {})
 
     return reduce(added, piece.workers.stream(of_chunk, range(len(inputs.spans))), {})
+
+
+def _beyond_range(batch: Batch, figure: int) -> Doubles:
+    """How far each row's expectation would move if the curves went on beyond the population."""
+    basis, effects = batch.model.basis, batch.model.figures[figure].effects.mean(axis=0)
+    change = np.zeros(len(batch.matrix))
+    for column in np.flatnonzero(basis.sizes == 0):
+        knots, curve = basis.knots[column], effects[basis.starts[column] :]
+        last, values = len(knots) - 1, batch.matrix[:, column]
+        if last:
+            outside = np.nan_to_num(values - values.clip(knots[0], knots[last]))
+            ends = np.where(outside < 0, [[0], [(last + 1) // 2]], [[last // 2], [last]])
+            change += outside * np.diff(curve[ends], axis=0)[0] / np.diff(knots[ends], axis=0)[0]
+    return batch.fitted(figure, change=change) - batch.fitted(figure)
 
 
 def find_shifts(executor: Executor, history: History) -> list[Record]:
@@ -167,15 +186,19 @@ def _trials(
     margin = usual_margin(everybody.base / everybody.b, figure.unit, is_rate=figure.is_rate)
     margin = margin if rule.margin is None else rule.margin
     usual = {(own.column, own.value): own.excess for own in history.usual if own.figure == at}
+    leak = leak_reason(session, history.leaks[at], history.model.question.controls)
     for number, group, column, value, rows in _cells(session):
         names: Record = {"decision_column": rule.column, "decision_class": figure.decision_class}
         names |= {"column": column, "value": value, "group": None, "rows": rows}
         if rows < least:
             yield Trial(names, margin, reason=too_few("It", least))
+        elif leak:
+            yield Trial(names, margin, reason=leak, overrules={"unclear": {"status": "withheld"}})
         elif estimate := totals[at, number].estimate(group, is_rate=figure.is_rate):
             excess = usual.get((column, value)) or usual.get((None, None), Estimate(0, 0, 0))
             sums = totals[at, number].at(group)
             error = (history.folds - 1) * np.var(totals["folds", at, number][group] / sums.b)
+            error += (totals["unseen", at, number][group] / sums.b) ** 2
             estimate = estimate.plus(-excess.value, excess.variance + error).times(figure.unit)
             observed = figure.centre + figure.unit * (sums.a + sums.base) / sums.b
             overrules = {} if (column, value) in usual else {"found": unclear(_NO_HISTORY)}

@@ -35,7 +35,7 @@ def study(executor: Executor, tested: Longs | None, keep: Keep | None) -> dict[s
         return {}
     columns = [name for own in spec.similarities for name in controls.candidates(spec, own)]
     reading, sampled = Reading.of(executor, columns, units)
-    leaks = controls.leaking_features(session, reading.figures, sampled)
+    leaks = controls.leaking_features(session.provenance.default_features, reading.figures, sampled)
     unfit, doubtful = controls.results_of_decisions(executor, reading.figures, sampled, units)
     trials = [Trial.withheld(session, *own) for own in doubtful]
     matching, gaps = Matching(executor, sampled, tested, keep), list[Gap]()
