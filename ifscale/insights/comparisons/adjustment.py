@@ -28,7 +28,8 @@ from ifscale.runtime.blas import serial_blas
 
 _MOST_CODES = 3
 _WITHOUT_TERM = 0.1  # the share of a category's rows beyond which it is a code
-_LEAST_AGREEMENT, _LEAST_Z = 0.01, 3.5  # of residuals that share a value, if that is a code
+_LEAST_AGREEMENT = 0.01  # of residuals that share a value, if that is a code
+_Z_OF_BOTH, _Z_OF_ONE = 3, 5  # the evidence for it, from the decision and the group
 _CROSSED_COLUMNS, _CROSSED_ROWS, _ROWS_A_CELL = 20, 10_000, 5  # in the search for a lookup table
 _LEAST_CROSSED, _CROSSED_LEVEL = 0.02, 0.05  # of the variance left, and the chance of a false one
 _TIMES_THE_GROUP, _FEWEST_KEPT = 5, 1_000  # the reference's rows that a group's model learns from
@@ -324,7 +325,11 @@ def _codes(batch: Batch, independent: Longs) -> list[Columns]:
         levels = _levels(batch, (column,))
         agree = [max(_agreement(levels, is_independent, own) for own in some) for some in residuals]
         is_shared = np.mean(np.bincount(levels[independent])[levels[independent]] > 1) > 0.5
-        if all(agree) or (is_shared and (is_category or any(agree))):
+        if (
+            (agree[1:] and min(agree) > _Z_OF_BOTH)
+            or (is_shared and is_category)
+            or (max(agree) > _Z_OF_ONE and (is_shared or not agree[1:]))
+        ):
             found.append((-sum(agree), column))
     codes: list[Columns] = [(column,) for _, column in sorted(found)[:_MOST_CODES]]
     codes += _lookup_tables(batch, independent[:_CROSSED_ROWS])
@@ -369,13 +374,13 @@ def _crossed(first: Longs, second: Longs, left: Doubles, tests: int) -> float:
 
 
 def _agreement(levels: Array, is_independent: Array, left: Left) -> float:
-    """The correlation of residuals that share a level, if it is beyond doubt. Otherwise 0."""
+    """In standard errors, how far residuals that share a level agree. 0 if too little to matter."""
     is_used = is_independent[left.rows]
     levels, values = levels[left.rows][is_used], left.values[is_used]
-    counts, sums, squares = (np.bincount(levels, own) for own in (None, values, values**2))
-    covariances = (sums**2 - squares)[counts > 1] / (counts * (counts - 1))[counts > 1]
-    if len(covariances) <= FEW_CATEGORIES or not values.any():
+    counts, sums, squares, fourths = (np.bincount(levels, values**power) for power in (0, 1, 2, 4))
+    products, pairs = np.sum(sums**2 - squares), np.sum(counts * (counts - 1))
+    if np.sum(counts > 1) <= FEW_CATEGORIES or products <= _LEAST_AGREEMENT * pairs * np.mean(
+        values**2
+    ):
         return 0.0
-    doubt = _LEAST_Z * covariances.std() / np.sqrt(len(covariances))
-    agreement = float(covariances.mean() / np.mean(values**2))
-    return agreement if covariances.mean() > doubt and agreement > _LEAST_AGREEMENT else 0.0
+    return float(products / np.sqrt(2 * np.sum(squares**2 - fourths)))
