@@ -111,7 +111,10 @@ def prepare(reader: Reader, written: Spec, earlier: Screening = NO_GUESSES) -> S
             outcomes = session.people.outcomes
             if (sample := reader.sampled()[1]) is not table:
                 outcomes = read_outcomes(sample, spec, reference, Problems())
-            warnings = [*find_warnings(table, spec, outcomes, session.spaces)]
+            # The session's spec has a range for every amount, set by the user or not.
+            stated = resolve(written, source.columns, Problems()).similarities
+            as_stated = replace(spec, similarities=stated)
+            warnings = [*find_warnings(table, as_stated, outcomes, session.spaces)]
             warnings += person_warnings(source, table, spec)
     if dropped := len(table.dropped):
         lacking = repr(spec.decisions[0].column) if spec.beside else "decision"
