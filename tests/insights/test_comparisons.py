@@ -205,7 +205,8 @@ def test_each_class_is_set_against_the_rest():
 
 @pytest.mark.parametrize(
     ("name", "status"),
-    [("resumes", "found"), ("boston", "found"), ("wages", "found"), ("berkeley", "unclear")],
+    [(name, "found") for name in ("resumes", "boston", "wages")]
+    + [("berkeley", "unclear"), ("training", "unclear")],
 )
 def test_published_studies(shared_data, name, status):
     spec = shared_data / "real" / f"{name}.toml"

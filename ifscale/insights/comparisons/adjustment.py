@@ -377,10 +377,12 @@ def _agreement(levels: Array, is_independent: Array, left: Left) -> float:
     """In standard errors, how far residuals that share a level agree. 0 if too little to matter."""
     is_used = is_independent[left.rows]
     levels, values = levels[left.rows][is_used], left.values[is_used]
-    counts, sums, squares, fourths = (np.bincount(levels, values**power) for power in (0, 1, 2, 4))
-    products, pairs = np.sum(sums**2 - squares), np.sum(counts * (counts - 1))
-    if np.sum(counts > 1) <= FEW_CATEGORIES or products <= _LEAST_AGREEMENT * pairs * np.mean(
-        values**2
-    ):
+    powers = np.array([np.bincount(levels, values**power) for power in (0, 1, 2, 4)])
+    counts, sums, squares, fourths = powers[:, powers[0] > 1]
+    # Each level counts once, or one common value such as 0 would make a code of an amount.
+    pairs = counts * (counts - 1)
+    covariances = (sums**2 - squares) / pairs
+    if len(pairs) <= FEW_CATEGORIES or covariances.mean() <= _LEAST_AGREEMENT * np.mean(values**2):
         return 0.0
-    return float(products / np.sqrt(2 * np.sum(squares**2 - fourths)))
+    by_chance = np.mean(2 * (squares**2 - fourths) / pairs**2)
+    return float(covariances.mean() / np.sqrt(max(by_chance, covariances.var()) / len(pairs)))
