@@ -125,3 +125,12 @@ def test_a_saved_population_knows_whether_a_leak_was_named(tmp_path, features):
         summary = ifscale.audit(day, against=against, reference="group=A").summary
         records = [*summary["comparisons"], *summary["shifts"]]
         assert [own["status"] == "withheld" for own in records] == [not features] * 4
+
+
+def test_a_unit_that_gets_the_cases_above_two_cut_offs_is_not_accused():
+    rng = np.random.default_rng(0)
+    income, score, luck = rng.normal(size=(3, 1500))
+    passes = (income > 0) & (score > 0)
+    officer = np.where(passes & (rng.random(1500) < 0.6), 3, rng.integers(3, size=1500))
+    columns = {"income": income, "score": score, "officer": officer}
+    assert found(units(pl.DataFrame(columns | {"y": luck + 2 * passes > 1}))) == []

@@ -24,6 +24,7 @@ from ifscale.table.groups import MISSING_LABEL
 from ifscale.table.literals import as_text
 
 _FEWEST_BUCKETS = 64
+_BEYOND_CHANCE, _KEPT_FROM_TREES = 3, 2  # in standard errors, and in multiples of what they took
 
 
 class Trial(NamedTuple):
@@ -71,7 +72,8 @@ def _cells(batch: Batch, name: str, buckets: int) -> tuple[Longs, int, int]:
 
 
 def tally_units(batch: Batch, name: str, clusters: Longs | None, buckets: int) -> Totals:
-    (units, count, buckets), rows, found = _cells(batch, name, buckets), batch.rows, {}
+    (units, count, buckets), rows = _cells(batch, name, buckets), batch.rows
+    found: Totals = {}
     for figure, values in enumerate(rows.values):
         left = batch.of_unit(figure, name)
         expected = values - left.values
@@ -84,6 +86,9 @@ def tally_units(batch: Batch, name: str, clusters: Longs | None, buckets: int) -
             left.stretch,
         )
         found["unit", figure, name, None] = Tally.of(terms, units, count, clusters, buckets)
+        added = rows.weights * batch.predictions[figure].rest
+        parts = rows.weights, added, added**2
+        found["trees", figure, name] = np.array([np.bincount(units, own, count) for own in parts])
     return found | {("rows", name, None): np.array([np.bincount(units, minlength=count)] * 2)}
 
 
@@ -129,7 +134,7 @@ def _trials(answer: Answer, at: int, name: str, group: int | None) -> Iterator[T
     found = {unit: own for unit, own in each.items() if own}
     if group is None:
         label, margin, centre = None, answer.margin(at), figure.centre
-        errors = _case_mix_errors(answer, at, name)
+        errors = _case_mix_errors(answer, at, name) + _tree_errors(answer.totals["trees", at, name])
     else:
         label = f"{answer.grouping.name}={answer.grouping.labels[group] or MISSING_LABEL}"
         margin, centre, errors = answer.margin(at, answer.question.reference), 0, 0 * sizes[0]
@@ -159,6 +164,19 @@ def _doubt(answer: Answer, figure: int) -> str | None:
             "a difference."
         )
     return answer.leak(figure)
+
+
+def _tree_errors(sums: Doubles) -> Doubles:
+    """For each unit, a variance for the part of the rule that it may have taken for its own.
+
+    Its effect is fitted before the trees. If it gets the cases in which they matter, as where two
+    cut-offs meet, they win back only some of that.
+    """
+    weights, added, squares = sums
+    is_weighed, weights = weights > 0, np.maximum(weights, 1e-100)
+    means = added / weights - np.median((added / weights)[is_weighed])
+    beyond = np.maximum(0, means**2 - _BEYOND_CHANCE**2 * squares / weights**2)
+    return np.asarray(_KEPT_FROM_TREES**2 * beyond)
 
 
 def _case_mix_errors(answer: Answer, figure: int, name: str) -> Doubles:
