@@ -121,6 +121,7 @@ def test_a_saved_result_is_explained_with_the_naive_neighbours(name, ties, tmp_p
         assert case["tie"]["rows"] == (len(near.tied) if near else 0)
 
 
+@pytest.mark.slow  # approx mode takes long to compile
 @pytest.mark.parametrize("name", SETTINGS)
 def test_other_modes_and_calls_honour_the_setting(name):
     table, settings = applications(1500), SETTINGS[name]
