@@ -6,25 +6,19 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ifscale.model.learners import fit_additive, fit_trees, of_rows
+from ifscale.model.learners import fit_additive, fit_trees
 from ifscale.model.predictors import Additive, Curve, Regressor, Ruler, logits_of
+from ifscale.model.smooth import tamed
 from ifscale.model.tails import fit_tails
 from ifscale.outcomes.base import VERDICTS, Misses
 from ifscale.runtime.arrays import Doubles, Longs
 
 _MOST_TREES = 400
-_TAIL = 0.005
 _KNEE = 0.05  # of the median amount
 _LEAST_GAIN = 0.01  # the share of the error that a logarithmic ruler must remove
 _ROUNDING = 1e-6  # of the amounts' range
 _LUCKY = 0.1  # the smallest errors, whose logarithms are mostly noise
 _SIZE_KNOTS = special.ndtr(np.linspace(-3, 3, 31))
-
-
-def tamed(amounts: Doubles) -> Doubles:
-    """So that a few wild amounts do not pull the others' along."""
-    low, high = np.quantile(amounts, [_TAIL, 1 - _TAIL])
-    return amounts.clip(2 * low - high, 2 * high - low) if low < high else amounts
 
 
 def fit_amounts(
@@ -33,7 +27,6 @@ def fit_amounts(
     amounts: Doubles,
     dealt: Longs,
     each: Callable[..., Iterable[Any]],
-    weights: Doubles | None = None,
 ) -> tuple[list[Regressor], Doubles, Misses, float]:
     """Also gives the out-of-fold predictions, and the share of the variance that they remove."""
     folds, ruler = range(int(dealt.max()) + 1), _choose_ruler(matrix, sizes, amounts)
@@ -41,11 +34,9 @@ def fit_amounts(
 
     def learn(fold: int) -> list[Any]:
         held, seen = dealt == fold, matrix[dealt != fold]
-        additive = fit_additive(seen, sizes, target[~held], weights=of_rows(weights, ~held))
+        additive = fit_additive(seen, sizes, target[~held])
         rest = target[~held] - additive.logits(seen)
-        trees = fit_trees(
-            seen, sizes, rest, additive, _MOST_TREES, of_rows(weights, ~held), is_quick=True
-        )
+        trees = fit_trees(seen, sizes, rest, additive, _MOST_TREES, is_quick=True)
         learners: list[Any] = [additive, trees]
         predicted[held, 0] = ruler.amounts(logits_of(learners, matrix[held]).sum(axis=1))
         return learners

@@ -13,12 +13,12 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 from sklearn.metrics import roc_auc_score
 
-from ifscale.model.amounts import tamed
 from ifscale.model.folds import fitting, within_budget
 from ifscale.model.inputs import Inputs
 from ifscale.model.learners import fit_additive, fit_trees
 from ifscale.model.predictors import Additive, Curve, Trees
 from ifscale.model.sample import NoModelError, Sample, check_decisions
+from ifscale.model.smooth import tamed
 from ifscale.model.vectors import VectorTrees
 from ifscale.runtime.arrays import Array, Doubles
 from ifscale.runtime.workers import Workers

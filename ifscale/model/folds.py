@@ -19,7 +19,7 @@ from threadpoolctl import ThreadpoolController
 from ifscale.model.amounts import fit_amounts
 from ifscale.model.calibration import calibrate, log_loss
 from ifscale.model.inputs import Inputs
-from ifscale.model.learners import fit_additive, fit_trees, of_rows
+from ifscale.model.learners import fit_additive, fit_trees
 from ifscale.model.predictors import (
     Blend,
     Predictor,
@@ -27,8 +27,8 @@ from ifscale.model.predictors import (
     logits_of,
     predict_by_fold,
 )
-from ifscale.model.sample import Picks, Sample, check_decisions, content_hashes
-from ifscale.model.size import reserve_models, sample_plan
+from ifscale.model.sample import Picks, Sample
+from ifscale.model.size import reserve_models
 from ifscale.outcomes.base import Misses
 from ifscale.runtime.arrays import Array, Bytes, Doubles, Ints, Longs, Words
 from ifscale.runtime.progress import Progress
@@ -89,12 +89,6 @@ class Fit(NamedTuple):
         return everyone, folds
 
 
-class Prediction(NamedTuple):
-    fit: Fit
-    predicted: Doubles  # for each row
-    fold_of_row: Bytes  # whose predictor has not seen it
-
-
 @contextmanager
 def fitting(workers: Workers) -> Iterator[Each]:
     """Gives a function that runs a task for each number, on the workers' threads alone."""
@@ -127,31 +121,11 @@ def within_budget(each: Each, sample: Sample, sizes: Longs, storage: Storage) ->
     return lambda task, numbers: each(partial(in_turn, task), numbers)
 
 
-def predict(
-    inputs: Inputs,
-    target: Array,
-    workers: Workers,
-    progress: Progress,
-    row_weights: Doubles | None = None,
-) -> Prediction:
-    check_decisions(target)
-    size, folds = sample_plan(len(target), len(inputs.sizes))
-    with fitting(workers) as each:
-        with progress.stage("model", "Modelling the decisions"):
-            hashes = content_hashes(inputs, target, workers)
-            sample = Sample.draw(inputs, target, workers, size=size, folds=folds, hashes=hashes)
-            if row_weights is not None:
-                sample.weigh(hashes, row_weights)
-            fit = fit_sample(sample, each, workers.storage)
-        with progress.stage("model", "Predicting the decisions", len(target)):
-            return Prediction(fit, *fit.apply(inputs, hashes, workers, each, progress))
-
-
 def fit_sample(sample: Sample, each: Each, storage: Storage) -> Fit:
     each, sizes = within_budget(each, sample, sample.sizes, storage), sample.sizes
     dealt, decided, weights = sample.deal(), sample.positive, sample.weights
     if sample.amounts is not None:
-        fitted = fit_amounts(sample.matrix, sizes, sample.amounts, dealt, each, sample.row_weights)
+        fitted = fit_amounts(sample.matrix, sizes, sample.amounts, dealt, each)
         regressors, predicted, misses, explained = fitted
         return Fit(regressors, sample.picked, dealt, predicted, explained, misses=misses)
     predictors, chances = _fit(sample, dealt, sizes, each)
@@ -172,13 +146,10 @@ def _fit(sample: Sample, dealt: Longs, sizes: Longs, each: Each) -> tuple[list[P
     matrix, positive, weights, folds = sample.matrix, sample.positive, sample.weights, sample.folds
     held = [dealt == fold for fold in range(folds)]
     oversampling = float(np.log(weights[-1] / weights[0]))
-    weights = weights if sample.row_weights is None else weights * sample.row_weights
 
     def learn(fit: Callable[..., T], fold: int, *more: object) -> T:
         seen = ~held[fold]
-        return fit(
-            matrix[seen], sizes, positive[seen], *more, weights=of_rows(sample.row_weights, seen)
-        )
+        return fit(matrix[seen], sizes, positive[seen], *more)
 
     additive = list(each(partial(learn, fit_additive), range(folds)))
 

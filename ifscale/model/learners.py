@@ -39,7 +39,7 @@ def _by_rows(known: Doubles) -> Doubles:
     return np.asarray(known[(np.r_[0, _KNOT_SHARES, 1] * (len(known) - 1)).astype(np.intp)])
 
 
-def of_rows(weights: Doubles | None, rows: Array) -> Doubles | None:
+def _of_rows(weights: Doubles | None, rows: Array) -> Doubles | None:
     return None if weights is None else weights[rows]
 
 
@@ -48,19 +48,18 @@ def fit_additive(
     sizes: Longs,
     target: Array,
     choose_knots: Callable[[Doubles], Doubles] = _by_rows,
-    weights: Doubles | None = None,
 ) -> Additive:
     """`choose_knots` picks, of a column's sorted values, those where its curve may bend."""
     is_binary, factors, is_plain = target.dtype == bool, np.ones(len(sizes)), sizes >= 0
     if not is_plain.all():  # a vector's slopes are as free as what the other columns leave allows
         plain = matrix[:, is_plain]
-        known = fit_additive(plain, sizes[is_plain], target, choose_knots, weights).logits(plain)
+        known = fit_additive(plain, sizes[is_plain], target, choose_knots).logits(plain)
         left = target - (special.expit(known) if is_binary else known)
         for own in vector_columns(sizes):
             factors[own] = slope_size(centred(matrix[:, own])[0], left, in_log_odds=is_binary)
     bases, terms, stops = _design(matrix, sizes, factors, choose_knots)
     model = LogisticRegression(solver="newton-cg") if is_binary else Ridge(tol=1e-6)
-    fitted = model.fit(terms, target, sample_weight=weights)
+    fitted = model.fit(terms, target)
     parts = np.split(fitted.coef_.ravel(), stops)
     curves = [basis.curve(own) for basis, own in zip(bases, parts, strict=False)]
     return Additive(curves, float(np.ravel(fitted.intercept_)[0]))
@@ -186,7 +185,7 @@ def _fit_trees(
     # scikit-learn cannot bin a column without values.
     matrix = np.where(np.isnan(matrix[~held]).all(axis=0), 0, matrix)
     checks = (
-        {"X_val": matrix[held], "y_val": target[held], "sample_weight_val": of_rows(weights, held)}
+        {"X_val": matrix[held], "y_val": target[held], "sample_weight_val": _of_rows(weights, held)}
         if held.any()
         else {}
     )
@@ -201,7 +200,7 @@ def _fit_trees(
         early_stopping=bool(checks),
         tol=1e-4 if target.dtype == bool else 1e-4 * target.var(),
         random_state=0,
-    ).fit(matrix[~held], target[~held], of_rows(weights, ~held), **checks)
+    ).fit(matrix[~held], target[~held], _of_rows(weights, ~held), **checks)
     return plain_trees(fitted)._replace(large=large)
 
 

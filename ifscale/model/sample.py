@@ -17,7 +17,6 @@ from ifscale.runtime.workers import Workers
 
 _FEWEST_ROWS, _FEWEST_OF_EACH = 50, 10
 _MOST_REPEATS, _BEYOND_CHANCE = 10, 1e-4
-_WEIGHT_STEPS = 2**20
 _SIEVE_SHIFT = np.uint64(40)
 
 
@@ -96,7 +95,6 @@ class Sample:
     sizes: Longs  # of each column's categories, or 0
     people: Ints | None  # of its rows
     amounts: Doubles | None = None  # if they are the target; all rows then count as positive
-    row_weights: Doubles | None = None  # the table's own, with a mean of 1
 
     @classmethod
     def draw(
@@ -131,14 +129,6 @@ class Sample:
         amounts = None if target.dtype == bool else target[rows]
         found = matrix[first], rows, inputs.sizes, people, amounts
         return cls(len(contents), picked, weights, folds, *found)
-
-    def weigh(self, hashes: Words, row_weights: Doubles) -> None:
-        """Each sampled row gets the mean weight, from 0 to 1, of all the rows with its content."""
-        rows, places = Picks(self.picked).find(hashes)
-        steps = 1 + np.rint(row_weights[rows] * _WEIGHT_STEPS)  # which add up alike in any order
-        first = np.searchsorted(self.picked, self.picked)
-        means = np.bincount(places, steps)[first] / np.bincount(places)[first]
-        self.row_weights = means / means.mean()
 
     @property
     def positive(self) -> Array:

@@ -141,7 +141,7 @@ def _usual_positives(column: Column, advice: Advice) -> Array:
         raise SpecError(f"{start} {advice.two_values}")
     if len(values) > limits.CLASSES and column.dtype.is_numeric() and advice.score:
         raise DataError(f"{start} {advice.score}")
-    score = f" {advice.score}" * column.dtype.is_numeric()
+    score = f" {advice.score}" if column.dtype.is_numeric() else ""
     raise DataError(f"{start} {advice.more_values}{score}")
 
 

@@ -29,14 +29,16 @@ class Chance:
 def chance_consistency(match: Sequence[Column], outcomes: Sequence[Outcome]) -> Chance:
     """If decisions were dealt at random, a neighbour would be any other row of the block."""
     if not match:
-        return Chance([agreement(one.counts(None, 1)) for one in outcomes], None)
+        return Chance([agreement(outcome.counts(None, 1)) for outcome in outcomes], None)
     blocks: Array = np.zeros(match[0].rows, np.int32)
     for column in match:
         size, levels = len(column.levels.counts), column.level_of_rows()
         if blocks.any():
             levels = np.unique(blocks.astype(np.int64) * size + levels, return_inverse=True)[1]
         blocks = levels.astype(np.int32, copy=False)
-    return Chance([agreement(one.counts(blocks, blocks.max() + 1)) for one in outcomes], blocks)
+    return Chance(
+        [agreement(outcome.counts(blocks, blocks.max() + 1)) for outcome in outcomes], blocks
+    )
 
 
 def agreement(counts: Array) -> Doubles:
