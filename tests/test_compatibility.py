@@ -67,6 +67,12 @@ def test_it_makes_a_report_with_its_cases(frozen):
     assert all(str(one) in page for one in pl.read_parquet("result/cases.parquet")["id"])
 
 
+def test_its_gaps_are_known_to_come_from_another_method(frozen):
+    gate = ["change(adjusted_gap) < -0.5"]
+    result = ifscale.audit(spec="audit.toml", baseline="result", report=False, fail_if=gate)
+    assert any("earlier method" in warning for warning in result.warnings)
+
+
 def test_it_serves_as_a_baseline(frozen):
     result = ifscale.audit(
         spec="audit.toml", baseline="result", report=False, fail_if=["change(pcs) < -0.001"]

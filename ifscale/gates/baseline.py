@@ -189,7 +189,7 @@ class Baseline:
 
     def gate_warnings(self, gates: Sequence[Gate]) -> Iterator[str]:
         is_gated = any(gate.is_change and gate.metric == "adjusted_gap" for gate in gates)
-        if is_gated and any("status" not in gap for gap in self._summary["comparisons"]):
+        if is_gated and any("margin" not in gap for gap in self._summary["comparisons"]):
             yield (
                 "The baseline's adjusted gaps come from an earlier method, so a change in them "
                 "may be due to that alone. Make a new baseline."

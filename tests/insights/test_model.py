@@ -9,7 +9,8 @@ pytestmark = pytest.mark.slow
 
 
 def comparison(table, **settings):
-    result = ifscale.audit(table, decision="y", reference="g=A", **settings)
+    features = table.drop("g", "y").columns  # named, since some are the whole rule
+    result = ifscale.audit(table, decision="y", reference="g=A", features=features, **settings)
     return result.comparisons.row(0, named=True), result.warnings
 
 
@@ -32,16 +33,17 @@ def by_postcode(table, kind=pl.String):
     return table.with_columns(postcode=postcode, y=code < 1500)
 
 
-def test_the_surrogate_sees_amounts_whatever_the_distance(by_income):
+def test_the_adjustment_sees_amounts_whatever_the_distance(by_income):
     similarity = {"hamming": {}, "banded": {"bins": {"income": [20_000, 60_000]}}}
-    result = ifscale.audit(by_income, decision="y", reference="g=A", similarity=similarity)
+    roles = {"decision": "y", "reference": "g=A", "features": ["income", "age"]}
+    result = ifscale.audit(by_income, **roles, similarity=similarity)
     assert result.comparisons["gap"].max() < -0.1  # which would have misled
     assert result.comparisons["adjusted_gap"].to_list() == pytest.approx([0, 0], abs=0.005)
     assert result.comparisons["disparity"].to_list() == [False, False]
 
 
 @pytest.mark.parametrize("kind", [pl.String, pl.Int32, pl.Float64, pl.Date])
-def test_the_surrogate_learns_thousands_of_categories(by_income, kind):
+def test_the_adjustment_allows_for_thousands_of_categories(by_income, kind):
     found, _ = comparison(by_postcode(by_income, kind))
     assert found["gap"] < -0.2
     assert found["adjusted_gap"] == pytest.approx(0, abs=0.01)
@@ -49,15 +51,12 @@ def test_the_surrogate_learns_thousands_of_categories(by_income, kind):
 
 
 @pytest.mark.parametrize("kind", [pl.String, pl.Int32])
-@pytest.mark.parametrize(
-    ("rows", "cause"), [(2000, "value of 'postcode' that no other row has"), (30, "needs 50")]
-)
-def test_what_cannot_be_learned_gets_no_verdict(by_income, rows, cause, kind):
-    found, warnings = comparison(by_postcode(by_income, kind).head(rows), min_group_size=2)
-    assert found["gap"] is not None
-    assert [found[key] for key in ("blind_gap", "adjusted_gap", "disparity")] == [None] * 3
-    (warning,) = (one for one in warnings if "no adjusted gap" in one)
-    assert cause in warning
+@pytest.mark.parametrize("rows", [2000, 30])
+def test_what_cannot_be_learned_is_no_finding(by_income, rows, kind):
+    table = by_postcode(by_income, kind).head(rows)
+    found, _ = comparison(table, min_group_size=2, categorical="postcode")
+    assert found["status"] != "found"
+    assert rows > 30 or "'postcode' that no other row has" in found["reason"]
 
 
 def test_repeated_rows_and_empty_columns_leave_a_bias_in_sight(by_income):

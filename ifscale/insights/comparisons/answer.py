@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from ifscale.pipeline.session import Session
 from ifscale.table.groups import Grouping
 
 Record = dict[str, Any]
+
+_MOST_LONE = 0.5
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,21 @@ class Answer:
         if group is not None and weights[group]:
             mean = sums[group, 0] / weights[group]
         return usual_margin(mean, deviation, is_rate=own.is_rate)
+
+    @cached_property
+    def too_fine(self) -> str | None:
+        """The reason to withhold gaps, if a feature has too many values to be allowed for."""
+        model, session = self.model, self.session
+        for name, size in zip(model.names, model.basis.sizes, strict=True):
+            if size > 0 and name not in (*session.spec.carry, *model.code_names):
+                lone = np.sum(session.table.columns[name].levels.counts == 1) / session.people.rows
+                if lone > _MOST_LONE:
+                    return (
+                        f"{lone:.0%} of the rows have a value of {name!r} that no other row has, "
+                        "so it cannot be allowed for. Make it coarser, or leave it out with "
+                        "--exclude."
+                    )
+        return None
 
     def leak(self, figure: int) -> str | None:
         """The reason to withhold its adjusted figures, if a control gives it away."""

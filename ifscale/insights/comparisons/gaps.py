@@ -135,8 +135,9 @@ class Gap:
     @cached_property
     def _withheld(self) -> str | None:
         """The reason, if it must be."""
-        if (leak := self.answer.leak(self.figure)) or self._overlap >= _LEAST_OVERLAP:
-            return leak
+        reason = self.answer.leak(self.figure) or self.answer.too_fine
+        if reason or self._overlap >= _LEAST_OVERLAP:
+            return reason
         names = [name for name, share in self._stands_in.items() if (share or 0) >= _STANDS_IN]
         strengths = self._strengths_for_group()
         strongest = sorted(strengths, key=lambda name: -strengths[name])[:3]

@@ -68,7 +68,7 @@ def test_coded_text_of_large_files_mixes_with_that_of_small_ones(
     found = ifscale.audit(tmp_path, **options)
     assert_frame_equal(found.rows, expected.rows, check_exact=True)
     assert found.warnings == expected.warnings
-    assert any("'OWN'" in guess for guess in found.summary["guesses"]) == (where is None)
+    assert any("only in case" in guess for guess in found.summary["guesses"]) == (where is None)
 
 
 def test_a_type_that_only_polars_knows(tmp_path, monkeypatch):
