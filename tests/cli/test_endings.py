@@ -128,9 +128,11 @@ def test_users_text_stays_text(cli, loans, tmp_path):
     hostile = "[bold]:smile:\x1b[2J\x9b\r[/x]"
     table = loans.with_columns(pl.lit(1).alias(hostile), sex=pl.col("sex") + hostile)
     table.write_parquet(tmp_path / "t.parquet")
-    done = cli("audit", "t.parquet", *ROLES, "--group", "sex")
+    done = cli("audit", "t.parquet", *ROLES, "--group", "sex", "--verbose")
+    brief = cli("audit", "t.parquet", *ROLES, "--reference", "sex")
     failed = cli("audit", "t.parquet", "--decision", "sex", code=2)
-    for text in (done.stdout, done.stderr, failed.stderr, cli("init", "t.parquet").stdout):
+    drafted = cli("init", "t.parquet")
+    for text in (done.stdout, done.stderr, brief.stdout, failed.stderr, drafted.stdout):
         assert "[bold]:smile:" in text
         assert not {"\x1b", "\x9b"} & set(text)
 
@@ -144,4 +146,4 @@ def test_a_usage_error_hides_passwords(cli):
 def test_the_run_in_a_sink_is_named(cli, loans_file):
     sink = ["--sink", "sqlite:///runs.db", "--run-id", "monday"]
     shown = cli("audit", loans_file, "--decision", "approved", *sink).stdout
-    assert shown.endswith("Wrote the run monday to sqlite:///runs.db\n")
+    assert "Wrote the run monday to sqlite:///runs.db" in shown.splitlines()

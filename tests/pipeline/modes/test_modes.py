@@ -151,22 +151,22 @@ def test_a_sample_that_sees_no_flag_or_no_member_claims_nothing():
 
 @pytest.mark.parametrize(("budget", "mode"), [("3h", "exact"), ("20m", "approx"), (1e-3, "sample")])
 def test_auto_follows_the_forecast(wide, monkeypatch, budget, mode):
-    monkeypatch.setattr(choice.forecast, "exact_search_seconds", lambda *_: 3600)
+    monkeypatch.setattr(choice, "_exact_search_seconds", lambda *_: 3600)
     summary = ifscale.audit(wide, **ROLES, mode="auto", time_budget=budget).summary
     assert summary["mode"] == mode
     assert summary["forecast"]["reason"].startswith("exact would take about 60 min")
 
 
 def test_a_long_exact_run_names_the_alternatives(wide, monkeypatch, caplog):
-    monkeypatch.setattr(choice.forecast, "exact_search_seconds", lambda *_: 3600)
+    monkeypatch.setattr(choice, "_exact_search_seconds", lambda *_: 3600)
     assert ifscale.audit(wide, **ROLES).summary["mode"] == "exact"
     assert "about 60 min" in caplog.text
     assert 'mode="approx"' in caplog.text
 
 
 def test_approx_is_not_offered_where_it_saves_little(wide, monkeypatch, caplog):
-    monkeypatch.setattr(choice.forecast, "exact_search_seconds", lambda *_: 3600)
-    monkeypatch.setattr(choice.forecast, "approximate_seconds", lambda *_: 3000)
+    monkeypatch.setattr(choice, "_exact_search_seconds", lambda *_: 3600)
+    monkeypatch.setattr(choice, "_approximate_seconds", lambda *_: 3000)
     ifscale.audit(wide, **ROLES)
     assert 'mode="sample"' in caplog.text
     assert 'mode="approx"' not in caplog.text
