@@ -61,7 +61,7 @@ def read(gate: Gate, record: Gated, summary: Summary) -> Reading | None:
     if "grouping" in record:
         return _read_disparity(gate, record, summary)
     if "counted_by" in record:
-        return _read_tally(record)
+        return _read_tally(record, summary)
     metric = METRICS[gate.metric]
     value = field(record, metric.key or metric.name)
     if value is None and _is_unjudged(record):
@@ -85,12 +85,25 @@ def _having(status: str, tally: Tally) -> list[Benchmark | Finding]:
     return [record for record in tally["records"] if record["status"] == status]
 
 
-def _read_tally(tally: Tally) -> Reading | None:
+def _read_tally(tally: Tally, summary: Summary) -> Reading | None:
     if _having("withheld", tally):
         return None
-    if tally["counted_by"] != "findings" and all(map(_is_unjudged, tally["records"])):
+    if tally["counted_by"] == "findings":
+        if not (_having("found", tally) or _is_measured(tally["decision_column"], summary)):
+            return Reading(None, None, excuse="no gap, unit or shift could be measured")
+    elif all(map(_is_unjudged, tally["records"])):
         return Reading(None, None, excuse=next(map(_reason, tally["records"]), _NO_UNITS))
     return Reading(len(_having("found", tally)), None)
+
+
+def _is_measured(decision: str, summary: Summary) -> bool:
+    """Whether anything could have been found."""
+    if summary["spec"].get("leads") and not summary["comparisons"] and summary["groups"]:
+        return True  # the question was where leads concentrate
+    lists = (field(summary, name) or [] for name in ("comparisons", "units", "shifts"))
+    return any(
+        own["decision_column"] == decision and own.get("interval") for some in lists for own in some
+    )
 
 
 def _read_disparity(gate: Gate, record: Grouping, summary: Summary) -> Reading | None:

@@ -42,6 +42,7 @@ _GAP = ("decision_column", "decision_class", "column", "value", "reference")
 _ASKED = (*_GAP, "similarity")
 _UNDER = "very likely under"
 _MORE_ROWS = "Next, audit more rows, such as a longer period, to narrow the answer."
+_ONLY_CHANGE = "This tests for a change: a gap that the population had too does not show here."
 
 Record = Mapping[str, Any]
 
@@ -199,10 +200,11 @@ def _gap(
     )
 
 
-def _blamed(summary: Summary, record: Comparison) -> list[str]:
+def _blamed(summary: Summary, record: Record) -> list[str]:
     spec = of_decision(summary, record["decision_column"])["spec"]
-    keys = spec["similarity"][record["similarity"]]
-    names = [*keys["features"], *keys.get("tolerance", ()), *spec["match"], *spec.get("carry", ())]
+    each = spec["similarity"].values()
+    names = [name for keys in each for name in (*keys["features"], *keys.get("tolerance", ()))]
+    names += [*spec["match"], *spec.get("carry", ())]
     return [name for name in dict.fromkeys(names) if repr(name) in (record.get("reason") or "")]
 
 
@@ -356,22 +358,25 @@ def _all_units(summary: Summary, records: list[Benchmark]) -> Finding:
             f"{terms.may_have_got} {terms.compared(f'up to {terms.at_most(widest)} more or less')}."
         )
     count, small = (len({own["value"] for own in some}) for some in (whole, measured))
+    opening = joined(
+        f"Of the {counted(count, 'value')} of {column}, {small:,} could be measured.",
+        gravest["reason"] and f"On {unit_name(str(column), gravest['value'])}:",
+    )
+    if gravest["status"] == "withheld":
+        opening = ""  # the reason is the whole column's
+        if names := [name for name in _blamed(summary, gravest) if name != column]:
+            headline = f"because of {in_words(names)}, {headline}"
     return _finding(
         "unit",
         {"decision_column": gravest["decision_column"], "column": column}
         | {"status": gravest["status"]},
         headline,
-        joined(
-            f"Of the {counted(count, 'value')} of {column}, {small:,} could be measured.",
-            gravest["reason"] and f"On {unit_name(str(column), gravest['value'])}:",
-            gravest["reason"],
-        ),
+        joined(opening, gravest["reason"]),
         _MORE_ROWS if gravest["status"] == "unclear" else "",
     )
 
 
 def _shifts(summary: Summary) -> Iterator[Finding]:
-    whom = "similar people in the population"
     steps = {
         "found": "Next, ask what has changed since the population was decided: a policy, a fault, "
         "or something about the cases that the table lacks.",
@@ -381,6 +386,8 @@ def _shifts(summary: Summary) -> Iterator[Finding]:
         terms, gap, rows = Terms.of(summary, record), record["difference"], record["rows"]
         column, own, expected = record["column"], record["observed"], record["expected"]
         who = "people" if column is None else members(column, record["value"], exactly=True)
+        # A group's expectation includes the gap that it had in the population.
+        whom = f"{'similar people' if column is None else 'their counterparts'} in the population"
         size = rates = ""
         if gap is not None and own is not None and expected is not None:
             size = terms.total(gap, abs(gap) * rows, rows) if record["status"] == "found" else ""
@@ -389,7 +396,7 @@ def _shifts(summary: Summary) -> Iterator[Finding]:
             "shift",
             record,
             f"In the audited rows, {_headline(terms, who, whom, gap, record)}.",
-            joined(_why_open(record), size),
+            joined(_why_open(record), size, column is not None and _ONLY_CHANGE),
             rates,
             steps.get(record["status"], ""),
             estimate=gap,

@@ -130,6 +130,22 @@ def test_a_column_that_gives_too_much_away_fails_the_gate_by_name(loans, column)
     assert result.findings["status"].to_list() == ["withheld"]
 
 
+def test_a_leak_withholds_units_too(loans):
+    noise = pl.Series(np.random.default_rng(0).random(len(loans)))
+    table = loans.with_columns(score=pl.col("approved") + 0.9 * noise, desk=pl.int_range(pl.len()))
+    table = table.with_columns(desk=pl.format("d{}", pl.col("desk") % 3))
+    result = ifscale.audit(table, decision="approved", carry="desk", fail_if=["findings>0"])
+    assert (result.passed, result.findings["status"].to_list()) == (False, ["withheld"])
+    assert "because of score," in result.summary["gates"][0]["reason"]
+    assert result.units["interval"].is_null().all()
+
+
+def test_the_gate_does_not_pass_what_nobody_could_measure(loans):
+    sex = pl.when(pl.int_range(pl.len()) < 3).then(pl.lit("female")).otherwise(pl.lit("male"))
+    result = ifscale.audit(loans.with_columns(sex=sex), **ROLES, fail_if=["findings>0"])
+    assert [gate["verdict"] for gate in result.summary["gates"]] == ["skipped"]
+
+
 def test_the_gate_is_refused_if_nothing_could_be_found(loans):
     with pytest.raises(SpecError, match="nothing to judge"):
         ifscale.audit(loans, decision="approved", fail_if=["findings>0"])

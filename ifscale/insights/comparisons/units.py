@@ -141,7 +141,7 @@ def _trials(answer: Answer, at: int, name: str, group: int | None) -> Iterator[T
     if len(found) > 1:
         typical = np.median([own.value for own in found.values()])
         errors += np.pi / 2 * len(found) / sum(own.variance**-0.5 for own in found.values()) ** 2
-    overrules = {"cleared": unclear(doubt)} if (doubt := _doubt(answer, at)) else {}
+    overrules = _overrules(answer, at)
     for unit, value in enumerate(as_text(session.table.columns[name].levels.values)):
         names = answer.named(at) | {"column": name, "value": value, "group": label}
         names["rows"] = round(sizes[0, unit])
@@ -156,14 +156,18 @@ def _trials(answer: Answer, at: int, name: str, group: int | None) -> Iterator[T
             yield Trial(names, margin, reason=too_few("It", session.spec.min_group_size))
 
 
-def _doubt(answer: Answer, figure: int) -> str | None:
-    """Why no unit can be cleared, if that is so."""
+def _overrules(answer: Answer, figure: int) -> dict[str, Record]:
+    """A leak hides differences, so it leaves no bound on them. One that shows even so stands."""
+    if leak := answer.leak(figure):
+        blank = dict.fromkeys(["observed", "expected", "difference", "interval", "p_value"])
+        return dict.fromkeys(["cleared", "unclear"], blank | {"status": "withheld", "reason": leak})
     if codes := [name for name in answer.model.code_names if name not in answer.question.units]:
-        return (
+        doubt = (
             f"Its cases can be compared only within each value of {codes[0]!r}, which may hide "
             "a difference."
         )
-    return answer.leak(figure)
+        return {"cleared": unclear(doubt)}
+    return {}
 
 
 def _tree_errors(sums: Doubles) -> Doubles:
