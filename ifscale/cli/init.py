@@ -52,7 +52,7 @@ def init(input: tuple[str, ...], **flags: Any) -> None:
     origin, reading = take_fields(Origin, keys), take_fields(Reading, keys)
     check("loaded", Spec((), (), origin=origin))
     with shown_progress(quiet=False) as progress, Workers() as workers:
-        proposal = propose(lambda one: open_input(input, one, origin), reading, workers, progress)
+        proposal = propose(lambda how: open_input(input, how, origin), reading, workers, progress)
     reading_keys = {"input": input, **given(asdict(origin)), **given(asdict(proposal.reading))}
     click.echo("\n".join(_lines(proposal, reading_keys)).encode())  # TOML is UTF-8 everywhere
 
@@ -68,10 +68,10 @@ def _lines(proposal: "Proposal", reading_keys: Mapping[str, object]) -> Iterator
     yield "\nformat = 1"
     if (shown := redact(reading_keys)) != reading_keys:
         yield SECRET_NOTE
-    yield from _reasons(proposal, lambda one: not _is_code(one))
+    yield from _reasons(proposal, lambda misreading: not _is_code(misreading))
     for key, value in shown.items():
         if key in ("missing", "recode") and isinstance(value, Mapping):
-            yield from (f"{key}.{toml_key(name)} = {toml(one)}" for name, one in value.items())
+            yield from (f"{key}.{toml_key(name)} = {toml(codes)}" for name, codes in value.items())
         else:
             yield f"{key} = {toml(value)}"
     yield from _decision_lines(proposal)
@@ -101,11 +101,13 @@ def _is_code(misreading: "Misreading") -> bool:
 
 def _reasons(proposal: "Proposal", is_wanted: Callable[["Misreading"], bool]) -> Iterator[str]:
     for column in proposal.columns:
-        for one in filter(is_wanted, column.misreadings):
+        for misreading in filter(is_wanted, column.misreadings):
             advice = (
-                "Check the fix below." if one.listed_in or one.missing or one.recode else one.advice
+                "Check the fix below."
+                if misreading.listed_in or misreading.missing or misreading.recode
+                else misreading.advice
             )
-            yield comment(f"As stored, {column.name!r} {one.cause}. {advice}")
+            yield comment(f"As stored, {column.name!r} {misreading.cause}. {advice}")
 
 
 def _decision_lines(proposal: "Proposal") -> Iterator[str]:

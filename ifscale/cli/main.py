@@ -125,7 +125,7 @@ def _usage(error: click.ClickException) -> str:
 def _say_trace(parts: list[str]) -> None:
     """Only frames, and the links between errors, span lines. A message may quote data."""
     shown: list[str] = []
-    for part in (one.removesuffix("\n") for one in parts):
+    for part in (text.removesuffix("\n") for text in parts):
         shown += part.split("\n") if part.startswith(("  File ", "\n")) else [part]
     say(lines(*shown), level="debug")
 

@@ -76,7 +76,7 @@ class JsonLog:
         """Pass on what others have written to standard error since the last call."""
         with self._lock:
             if self._strays:
-                text = self._unfinished + self._strays.read() + b"\n" * last
+                text = self._unfinished + self._strays.read() + (b"\n" if last else b"")
                 *lines, self._unfinished = text.split(b"\n")
                 for line in filter(bytes.strip, lines):
                     self._emit("warning", line.decode(errors="replace"), source="library")

@@ -1,5 +1,6 @@
 """Simple conditions on one column, and which of a sample's rows meet each."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from ifscale.phrases import decimals
 from ifscale.runtime.arrays import Array, Longs
 from ifscale.runtime.workers import Workers
 from ifscale.spec.model import Spec
@@ -16,6 +18,7 @@ from ifscale.table.literals import as_text
 from ifscale.table.table import Table
 
 _MOST_VALUES = 40
+_LONG_FRACTION = re.compile(r"-?\d+\.\d{7,}")
 _QUANTILES = [0.02, 0.05, *(step / 10 for step in range(1, 10)), 0.95, 0.98]
 
 
@@ -59,10 +62,21 @@ class Banded:
             return {"column": self.name, "equals": value, "text": f"{self.name} = {value}"}
         low = self.labels[first - 1] if first else None
         high = self.labels[last] if last < len(self.labels) else None
-        text = f"{self.name} ≥ {low}"
+        short = _shortened(self.labels)
+        text = f"{self.name} ≥ {short.get(low or '')}"
         if high is not None:
-            text = f"{self.name} < {high}" if low is None else f"{low} ≤ {self.name} < {high}"
+            start = "" if low is None else f"{short[low]} ≤ "
+            text = f"{start}{self.name} < {short[high]}"
         return {"column": self.name, "at_least": low, "below": high, "text": text}
+
+
+def _shortened(bounds: Sequence[str]) -> dict[str, str]:
+    """Long fractions to six digits, unless two bounds would then read the same."""
+    short = {bound: bound for bound in bounds}
+    for bound in filter(_LONG_FRACTION.fullmatch, bounds):
+        short[bound] = f"{float(bound):.{decimals(float(bound), 6)}f}"
+    is_distinct = len(set(short.values())) == len(short)
+    return short if is_distinct else {bound: bound for bound in bounds}
 
 
 def band_rows(spec: Spec, table: Table, rows: Longs, workers: Workers) -> list[Banded]:

@@ -33,7 +33,11 @@ class Selection:
     lacks_expected: bool  # for some comparator
 
     def extent(self) -> str:
-        own = (one for one in self.summary["metrics"] if one["decision_column"] == self.decision)
+        own = (
+            record
+            for record in self.summary["metrics"]
+            if record["decision_column"] == self.decision
+        )
         leads = next(own).get("leads") or 0
         if not leads:
             return "no cases, since the audit found no leads"
@@ -76,8 +80,8 @@ def guide(selection: Selection) -> Blocks:
     favourable = kind.favoured()
     reference = spec["reference"][0] if isinstance(spec["reference"], list) else spec["reference"]
     inputs = [
-        PurePath(one["path"]).name if "path" in one else one.get("table") or one["kind"]
-        for one in summary["inputs"]
+        PurePath(source["path"]).name if "path" in source else source.get("table") or source["kind"]
+        for source in summary["inputs"]
     ]
     within = spec["similarity"][selection.similarity].get("tolerance", {})
     better = [f"{way} {name}" for name, way in spec.get("better", {}).items()]
@@ -95,7 +99,7 @@ def guide(selection: Selection) -> Blocks:
             "Compared on": f"{listed(spec['similarity'][selection.similarity]['features'], 30)} "
             f"(similarity '{selection.similarity}')",
             "Always equal in": listed(spec["match"]),
-            "Always within": listed([f"{name} {one}" for name, one in within.items()], 30),
+            "Always within": listed([f"{name} {gap}" for name, gap in within.items()], 30),
             "Never the same": spec.get("person"),
             "Comparators from": reference,
             "Counted as better": listed(better, 30),

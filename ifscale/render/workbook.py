@@ -115,7 +115,7 @@ def _write_cases(sheet: Any, style: Style, records: pl.DataFrame, progress: Prog
         if shown == TEXT:
             properties |= {"num_format": TEXT, "align": "left", "indent": 1}
         else:  # LibreOffice draws a right indent unevenly, so the format leaves the space
-            padding = "_W" * (shown != "General")
+            padding = "" if shown == "General" else "_W"
             properties |= {"num_format": shown + padding, "align": "right"}
         properties |= {"bg_color": _BAND} if is_banded else {}
         properties |= _LEAD if is_lead else _MARK if differs else {}

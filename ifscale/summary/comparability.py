@@ -39,11 +39,11 @@ def differences(now: Keys, then: Keys) -> Iterator[Difference]:
         ignored |= of_scope & {"reference", "seed"}
     if not (now.get("leads") and then.get("leads")):
         ignored.add("lead_below")
-    has, had = (one.get("against") is not None or None for one in (now, then))
+    has, had = (keys.get("against") is not None or None for keys in (now, then))
     if has != had:
         yield Difference("against", has, had)
-    for one in _unequal("", now, then, ignored):
-        yield one._replace(is_of_scope=one.key in of_scope)
+    for difference in _unequal("", now, then, ignored):
+        yield difference._replace(is_of_scope=difference.key in of_scope)
     for name, ours, theirs in _shared(now["decisions"], then["decisions"]):
         yield from _unequal(f"decisions.{name}.", ours, theirs, ignored)
     if now["similarity"].keys() != then["similarity"].keys():
@@ -75,7 +75,7 @@ def _similarity_differences(prefix: str, now: Keys, then: Keys) -> Iterator[Diff
         return  # the columns' own settings would only echo it
     for column in now["features"]:
         for key, default in _BY_COLUMN.items():
-            ours, theirs = (one.get(key, {}).get(column, default) for one in (now, then))
+            ours, theirs = (keys.get(key, {}).get(column, default) for keys in (now, then))
             # A column with no values at all has no range, whatever it was given.
             if not _is_same(key, ours, theirs) and (ours or key != "ranges"):
                 yield Difference(f"{prefix}{key}.{column}", ours, theirs, is_range=key == "ranges")
@@ -110,9 +110,9 @@ def _is_same(key: str, one: Any, other: Any) -> bool:
 def _meaning(value: Any) -> Any:
     """Makes a flag's "1" equal to a spec's 1, and to 1.0."""
     if isinstance(value, Mapping):
-        return {key: _meaning(one) for key, one in value.items()}
+        return {key: _meaning(part) for key, part in value.items()}
     if isinstance(value, list):
-        return [_meaning(one) for one in value]
+        return [_meaning(part) for part in value]
     if isinstance(value, bool):
         return str(value).lower()
     try:

@@ -9,8 +9,12 @@ if TYPE_CHECKING:  # --help loads this module
 
 def tripped(verdicts: Iterable["Verdict"], severity: str) -> list["Verdict"]:
     """An inconclusive verdict counts: a gate that cannot vouch for a result must not pass it."""
-    judged = (one for one in verdicts if one["verdict"] != "skipped")
-    return [one for one in judged if one["severity"] == severity and one["verdict"] != "pass"]
+    judged = (verdict for verdict in verdicts if verdict["verdict"] != "skipped")
+    return [
+        verdict
+        for verdict in judged
+        if verdict["severity"] == severity and verdict["verdict"] != "pass"
+    ]
 
 
 def idle_gates(verdicts: Sequence["Verdict"]) -> Iterator[str]:
@@ -31,8 +35,8 @@ def scope(verdict: "Verdict", shown: Callable[[str], str] = str) -> str:
 def alerts(verdicts: Iterable["Verdict"], severity: str, most: int = 20) -> list[str]:
     found = tripped(verdicts, severity)
     lines = [
-        f"The gate {one['when']!r} {_outcome(one)} for {scope(one)}: {one['reason']}."
-        for one in found[:most]
+        f"The gate {gate['when']!r} {_outcome(gate)} for {scope(gate)}: {gate['reason']}."
+        for gate in found[:most]
     ]
     if len(found) > most:
         lines.append(f"{len(found) - most:,} more such verdicts are in the summary.")
