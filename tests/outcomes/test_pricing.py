@@ -35,7 +35,7 @@ def test_a_surcharge_is_found_in_its_own_unit_and_only_where_it_is(priced):
     assert (b["disparity"], c["disparity"]) == (False, True)
     assert c["interval"][0] < 0.12 < c["interval"][1] < c["interval"][0] + 0.04
     assert c["own_rate"] - c["reference_rate"] == pytest.approx(c["gap"])
-    assert "group = C got 0.12 more in apr than similar people with group = A" in priced.report()
+    assert "% more apr than similar people with group = A, a gap of 0.12" in priced.report()
 
 
 def test_overcharged_borrowers_are_the_leads_and_their_branch_is_named(priced):
@@ -197,7 +197,7 @@ def test_the_command_line_tells_it_in_the_outcomes_terms(cli, tmp_path):
     audit = ["audit", "t.csv", "--id=id", f"--features={','.join(FEATURES)}", "--group=group"]
     refusal = cli(*audit, "--decision=outcome", code=1).stderr
     assert "--decision-type classes" in refusal
-    shown = cli(*audit, "--decision=outcome", "--decision-type=classes").stdout
+    shown = cli(*audit, "--decision=outcome", "--decision-type=classes", "--verbose").stdout
     assert "of those who got outcome = referred" in shown
     price = ["--decision=apr", "--decision-type=amount", "--within=0.25", "--row-weight=weight"]
     shown = cli(*audit, *price, "--leads", "--out=a", "--report").stdout
