@@ -145,7 +145,9 @@ def test_a_new_applicant_is_checked_even_beyond_the_populations_range():
         got.count(tier["neighbour_class"]) == 5 * tier["neighbour_rate"] == max(map(got.count, got))
     )
     assert "On average, the 5 people most like them got apr = " in case["sentence"]
-    assert population.check(row | {"apr": 99})["excess"][0] == pytest.approx(99 - mean)
+    assert population.check(row | {"apr": 97.5})["excess"][0] == pytest.approx(97.5 - mean)
+    with pytest.raises(ifscale.DataError, match=r"'apr' has 99, far from.*no value"):
+        population.check(row | {"apr": 99})
     with pytest.raises(ifscale.DataError, match=r"'Approved' \(1\), which the population lacks"):
         population.check(row | {"outcome": "Approved"})
 
