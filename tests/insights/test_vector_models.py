@@ -45,8 +45,9 @@ def with_wronged(table):
 
 def test_leads_are_the_wronged_in_any_order_of_rows():
     table = with_wronged(applicants()).with_columns(cv=pl.when(pl.col("id") % 99 > 0).then("cv"))
+    # A tenth of the clear cases are wronged, so 0.1 is their true probability.
     rows, again = (
-        ifscale.audit(own, **SETTINGS, leads=True).rows.collect()
+        ifscale.audit(own, **SETTINGS, leads=True, lead_below=0.12).rows.collect()
         for own in (table, table.reverse())
     )
     assert rows["lead"].filter(table["wronged"]).mean() > 0.8

@@ -60,8 +60,9 @@ class Answer:
     def too_fine(self) -> str | None:
         """The reason to withhold gaps, if a feature has too many values to be allowed for."""
         model, session = self.model, self.session
+        exempt = {*session.spec.carry, *session.spec.vectors, *model.code_names}
         for name, size in zip(model.names, model.basis.sizes, strict=True):
-            if size > 0 and name not in (*session.spec.carry, *model.code_names):
+            if size > 0 and name not in exempt:
                 lone = np.sum(session.table.columns[name].levels.counts == 1) / session.people.rows
                 if lone > _MOST_LONE:
                     return (
