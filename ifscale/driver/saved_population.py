@@ -29,6 +29,7 @@ from ifscale.model.crossfit import CrossFit
 from ifscale.model.expectations import LeadModel
 from ifscale.model.inputs import KnownVector
 from ifscale.model.predictors import Additive, Blend, Curve, Predictor, Regressor, Ruler, Trees
+from ifscale.model.smooth import Link
 from ifscale.model.vectors import Projection, VectorTrees
 from ifscale.neighbours.point_sums import PointSums
 from ifscale.neighbours.population import Population
@@ -82,7 +83,7 @@ _CLASSES = (
     *(LeadModel, Predictor, Regressor, Ruler, Additive, Trees, Curve, Blend, Misses, Expected),
     *OUTCOMES.values(),
     *(History, Usual, Estimate, Figure, Adjustment, Question, Code, Means, Basis, CrossFit),
-    *(KnownVector, Projection, VectorTrees),
+    *(Link, KnownVector, Projection, VectorTrees),
 )
 
 

@@ -4,7 +4,7 @@ There is a fit for each fold of each dealing. A row's prediction is the mean, ov
 the fit that has not seen it.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,11 +14,11 @@ from ifscale.model.basis import Basis, Places
 from ifscale.model.predictors import Additive, Trees
 from ifscale.model.smooth import (
     FREE,
+    Link,
     Problem,
     Smooth,
     fit_smooth,
     less_means,
-    link,
     refit,
     within_levels,
 )
@@ -27,6 +27,7 @@ from ifscale.runtime.arrays import Array, Doubles, Longs
 _MOST_OFFSETS = 100  # smaller groups share one
 _FEWEST_FOR_TREES, _PILOT_TREES, _MOST_TREES = 500, 20, 80
 _LEAST_GAIN, _LEAST_Z = 0.005, 2.5  # in held-out variance, for trees to be worth their time
+_LEAST_FOR_LINK = 4  # rows' worth of the squared error, that a second link must remove
 
 
 class Lesson(NamedTuple):
@@ -62,7 +63,7 @@ class Prediction(NamedTuple):
 class CrossFit(NamedTuple):
     effects: Doubles  # [fit, place]
     offsets: Doubles  # [fit, group], with the intercept
-    is_logistic: bool
+    link: Link
     is_seen: Array  # for each column, by the trees
     trees: list[Trees]  # for each fit, or none
     worth: float = 1.0  # how far to trust them
@@ -90,8 +91,13 @@ class CrossFit(NamedTuple):
         parts = self.offsets[fits[:, cells.row], cells.col].mean(axis=0) * cells.data
         return np.asarray(np.bincount(cells.row, parts, fits.shape[1]))
 
-    def link(self, index: Doubles) -> Doubles:
-        return link(index, self.is_logistic)
+
+def _closest(problems: Sequence[Problem], fits: Sequence[Smooth]) -> tuple[Problem, Smooth]:
+    """The first, unless another link fits better than by chance."""
+    pairs = list(zip(problems, fits, strict=True))
+    errors = np.array([own.weights @ own.left(fit.coefficients) ** 2 for own, fit in pairs])
+    errors[0] *= 1 - _LEAST_FOR_LINK / len(problems[0].target)
+    return pairs[int(np.nan_to_num(errors, nan=np.inf).argmin())]
 
 
 def cross_fit(
@@ -100,7 +106,7 @@ def cross_fit(
     target: Doubles,
     each: Callable[..., Iterable[Any]],
     *,
-    is_logistic: bool,
+    links: Sequence[Link],
     shrinks: bool,
     is_seen: Array,
 ) -> tuple[CrossFit, Problem, Smooth]:
@@ -114,12 +120,14 @@ def cross_fit(
     design = np.hstack(
         [lesson.design, lesson.members[:, largest].toarray(), np.ones((len(target), 1))]
     )
-    columns, problem = basis.column_of_term, Problem(design, target, lesson.weights, is_logistic)
+    columns = basis.column_of_term
     blocks = np.where(
         basis.sizes < 0, 2 * len(basis.sizes) - basis.sizes, 2 * np.arange(len(basis.sizes))
     )
     blocks = np.where(basis.is_main, blocks[columns] + 1 if shrinks else FREE, blocks[columns])
-    whole = fit_smooth(problem, np.pad(blocks, (0, len(largest) + 1), constant_values=FREE))
+    blocks = np.pad(blocks, (0, len(largest) + 1), constant_values=FREE)
+    problems = [Problem(design, target, lesson.weights, link) for link in links]
+    problem, whole = _closest(problems, list(each(lambda own: fit_smooth(own, blocks), problems)))
     if not shrinks:
         whole.penalties[:terms][basis.sizes[columns] < 0] /= 10
     count = len(lesson.fits) * lesson.folds
@@ -142,13 +150,13 @@ def cross_fit(
     found = np.array(list(each(learned, range(count))))
     offsets = np.repeat(found[:, -1:], groups, axis=1)
     offsets[:, largest] += found[:, terms:-1]
-    model = CrossFit(basis.effects(found[:, :terms]), offsets, is_logistic, is_seen, [])
+    model = CrossFit(basis.effects(found[:, :terms]), offsets, problem.link, is_seen, [])
 
     def grown(fit: int, most: int) -> tuple[Trees, Doubles]:
         """With the sums that tell what they are worth on the held-out rows."""
         from ifscale.model.learners import fit_trees
 
-        left, seen = target - model.link(design @ found[fit]), ~held[fit]
+        left, seen = problem.left(found[fit]), ~held[fit]
         if lesson.levels is not None:
             left = less_means(left, lesson.levels, lesson.weights)
         own = lesson.places.terms(model.effects, np.full(len(target), fit))

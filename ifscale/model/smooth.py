@@ -1,4 +1,4 @@
-"""A penalised linear or logistic regression that learns from the rows how hard to penalise."""
+"""A penalised regression that learns from the rows how hard to penalise."""
 
 from typing import NamedTuple
 
@@ -14,6 +14,37 @@ _ROUNDS, _STEPS, _STEPS_WITHIN = 12, 8, 3
 _PENALTIES = 0.003, 1e5
 _TAIL = 0.005
 _SETTLED = 0.05  # a step that lowers the loss by less
+_LARGEST_EXPONENT = 30
+
+
+class Link(NamedTuple):
+    """From the sum of a model's terms to the mean: straight, logistic or exponential."""
+
+    is_logistic: bool = False
+    # Above 0 the terms multiply an amount, as they do a salary. It is one over the amount's mean.
+    bend: float = 0.0
+
+    @property
+    def is_straight(self) -> bool:
+        return not (self.is_logistic or self.bend)
+
+    def mean(self, index: Doubles) -> Doubles:
+        if self.bend:
+            return np.expm1(np.minimum(self.bend * index, _LARGEST_EXPONENT)) / self.bend
+        return np.asarray(expit(index)) if self.is_logistic else index
+
+    def slope(self, index: Doubles) -> Doubles:
+        mean = self.mean(index)
+        return mean * (1 - mean) if self.is_logistic else 1 + self.bend * mean
+
+    def cost(self, index: Doubles) -> Doubles:
+        """The integral of the mean."""
+        if self.is_logistic:
+            return np.asarray(np.maximum(index, 0) + np.log1p(np.exp(-np.abs(index))))
+        return (self.mean(index) - index) / self.bend if self.bend else index**2 / 2
+
+
+LOGISTIC, STRAIGHT = Link(is_logistic=True), Link()
 
 
 class Problem(NamedTuple):
@@ -22,10 +53,13 @@ class Problem(NamedTuple):
     design: Doubles  # whose last term is the intercept
     target: Doubles
     weights: Doubles
-    is_logistic: bool
+    link: Link
 
     def of_rows(self, rows: Array) -> "Problem":
-        return Problem(self.design[rows], self.target[rows], self.weights[rows], self.is_logistic)
+        return Problem(self.design[rows], self.target[rows], self.weights[rows], self.link)
+
+    def left(self, coefficients: Doubles) -> Doubles:
+        return self.target - self.link.mean(self.design @ coefficients)
 
 
 class Smooth(NamedTuple):
@@ -39,16 +73,6 @@ def tamed(amounts: Doubles) -> Doubles:
     """So that a few wild amounts do not pull the others' along."""
     low, high = np.quantile(amounts, [_TAIL, 1 - _TAIL])
     return amounts.clip(2 * low - high, 2 * high - low) if low < high else amounts
-
-
-def link(index: Doubles, is_logistic: bool) -> Doubles:
-    return np.asarray(expit(index)) if is_logistic else index
-
-
-def slope(index: Doubles, is_logistic: bool) -> Doubles:
-    """Of the link."""
-    fitted = link(index, is_logistic)
-    return fitted * (1 - fitted) if is_logistic else np.ones(len(index))
 
 
 def fit_smooth(problem: Problem, blocks: Longs) -> Smooth:
@@ -65,8 +89,10 @@ def fit_smooth(problem: Problem, blocks: Longs) -> Smooth:
         best = np.bincount(numbers, learned[is_tuned]) / np.maximum(sizes, 1e-12)
         penalties[is_tuned] = best.clip(*_PENALTIES)[numbers]
         noise = 1.0
-        if not problem.is_logistic:
-            squares = problem.weights @ np.square(problem.target - problem.design @ coefficients)
+        if not problem.link.is_logistic:
+            index = problem.design @ coefficients
+            spreads = np.maximum(problem.link.slope(index), LEAST_SLOPE)
+            squares = problem.weights @ (np.square(problem.left(coefficients)) / spreads)
             noise = max(1e-6, float(squares / np.maximum(1, problem.weights.sum() - learned.sum())))
         fit = Smooth(coefficients, penalties, noise, covariance)
     return fit
@@ -74,7 +100,7 @@ def fit_smooth(problem: Problem, blocks: Longs) -> Smooth:
 
 def refit(problem: Problem, fit: Smooth) -> Doubles:
     """The coefficients for other rows, under the same penalties."""
-    for _ in range(_STEPS if problem.is_logistic else 1):
+    for _ in range(1 if problem.link.is_straight else _STEPS):
         coefficients, _, gain = _step(problem, fit)
         fit = fit._replace(coefficients=coefficients)
         if gain < _SETTLED:
@@ -84,15 +110,15 @@ def refit(problem: Problem, fit: Smooth) -> Doubles:
 
 def within_levels(problem: Problem, fit: Smooth, levels: Longs) -> Doubles:
     """The coefficients as they would be if each level had an effect of its own."""
-    design, target, weights, is_logistic = problem
+    design, target, weights, link = problem
     found, weights = fit.coefficients.copy(), weights / fit.noise
-    for _ in range(_STEPS_WITHIN if is_logistic else 1):
+    for _ in range(1 if link.is_straight else _STEPS_WITHIN):
         index = design @ found
-        masses = weights * np.maximum(slope(index, is_logistic), LEAST_SLOPE)
+        masses = weights * np.maximum(link.slope(index), LEAST_SLOPE)
         centred = np.column_stack([less_means(term, levels, masses) for term in design.T])
         hessian = centred.T @ (centred * masses[:, None])
         hessian += np.diag(fit.penalties + 1e-11 * hessian.diagonal())
-        gradient = centred.T @ (weights * (target - link(index, is_logistic)))
+        gradient = centred.T @ (weights * (target - link.mean(index)))
         step = linalg.solve(
             hessian, gradient - fit.penalties * (found - fit.coefficients), assume_a="pos"
         )
@@ -108,22 +134,20 @@ def less_means(values: Doubles, levels: Longs, weights: Doubles) -> Doubles:
 
 def _step(problem: Problem, fit: Smooth) -> tuple[Doubles, tuple[Doubles, bool], float]:
     """One of Newton's. Also gives the Hessian's factor, and how far the loss fell."""
-    design, target, weights, is_logistic = problem
+    design, target, weights, link = problem
     start, weights, index = fit.coefficients, weights / fit.noise, design @ fit.coefficients
-    scaled = design * np.sqrt(weights * slope(index, is_logistic))[:, None]
+    scaled = design * np.sqrt(weights * link.slope(index))[:, None]
     hessian = scaled.T @ scaled
     hessian += np.diag(fit.penalties + 1e-11 * hessian.diagonal())
     factor = linalg.cho_factor(hessian, check_finite=False)
-    gradient = design.T @ (weights * (target - link(index, is_logistic))) - fit.penalties * start
+    gradient = design.T @ (weights * (target - link.mean(index))) - fit.penalties * start
     step = linalg.cho_solve(factor, gradient, check_finite=False)
     moved = design @ step
 
     def loss(part: float) -> float:
         now = index + part * moved
-        cost = np.maximum(now, 0) + np.log1p(np.exp(-np.abs(now))) if is_logistic else now**2 / 2
-        return float(
-            weights @ (cost - target * now) + fit.penalties @ (start + part * step) ** 2 / 2
-        )
+        penalty = fit.penalties @ (start + part * step) ** 2 / 2
+        return float(weights @ (link.cost(now) - target * now) + penalty)
 
     before, part = loss(0), 1.0
     while (after := loss(part)) > before and part > 1e-3:

@@ -134,3 +134,25 @@ def test_a_unit_that_gets_the_cases_above_two_cut_offs_is_not_accused():
     officer = np.where(passes & (rng.random(1500) < 0.6), 3, rng.integers(3, size=1500))
     columns = {"income": income, "score": score, "officer": officer}
     assert found(units(pl.DataFrame(columns | {"y": luck + 2 * passes > 1}))) == []
+
+
+def multiplied(seed, rows, senior):
+    """Fair pay that is a product of its factors. Officer 0 has a share of `senior` cases."""
+    rng = np.random.default_rng(seed)
+    officer = rng.integers(5, size=rows)
+    lift = 1.5 * (officer == 0) * senior
+    grade, years, market = (rng.normal(lift, 1, rows) for _ in range(3))
+    pay = 40_000 * np.exp(0.35 * grade + 0.25 * years + 0.2 * market + rng.normal(0, 0.05, rows))
+    return pl.DataFrame(
+        {"grade": grade, "years": years, "market": market, "officer": officer, "y": pay}
+    )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_fair_pay_that_is_a_product_accuses_no_unit_and_shows_no_shift(seed):
+    table = multiplied(seed, 6000, senior=1)
+    assert found(units(table, decision_type="amount")) == []
+    day = table.filter(officer=0).drop("officer")
+    past = multiplied(seed + 10, 6000, senior=0).drop("officer")
+    audit = ifscale.audit(day, decision="y", decision_type="amount", against=past, rows="none")
+    assert found(audit.summary["shifts"]) == []

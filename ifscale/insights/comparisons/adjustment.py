@@ -18,10 +18,19 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import sparse, special
 
-from ifscale.insights.comparisons.rows import Reading, Rows, Sampled, Totals, share_of
+from ifscale.insights.comparisons.rows import Figure, Reading, Rows, Sampled, Totals, share_of
 from ifscale.model.basis import FEW_CATEGORIES, Basis, Places
 from ifscale.model.crossfit import CrossFit, Lesson, Prediction, cross_fit, everyone
-from ifscale.model.smooth import LEAST_SLOPE, Problem, Smooth, less_means, tamed
+from ifscale.model.smooth import (
+    LEAST_SLOPE,
+    LOGISTIC,
+    STRAIGHT,
+    Link,
+    Problem,
+    Smooth,
+    less_means,
+    tamed,
+)
 from ifscale.pipeline.executor import Executor
 from ifscale.runtime.arrays import Array, Doubles, Longs
 from ifscale.runtime.blas import serial_blas
@@ -151,10 +160,10 @@ class Batch:
         """For each row as it is, or as if it were in the group."""
         model, predicted = self.model.figures[figure], self.predictions[figure]
         offset = self.offsets[figure] if group is None else model.offset(self.rows.fits, group)
-        return model.link(predicted.total + offset + change) + predicted.rest
+        return model.link.mean(predicted.total + offset + change) + predicted.rest
 
     def variances(self, figure: int, expected: Doubles) -> Doubles | float:
-        if not self.model.figures[figure].is_logistic:
+        if not self.model.figures[figure].link.is_logistic:
             return self.model.noises[figure]
         chances = expected.clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE)
         return np.asarray(chances * (1 - chances))
@@ -175,7 +184,7 @@ class Batch:
         fits = self.rows.fits[:, rows]
         predicted = model.predict(self.model.basis, self.places.of_rows(rows), fits)
         offset = model.own_offset(fits, self.mix(group, rows))
-        chances = (model.link(predicted.total + offset) + predicted.rest).clip(0, 1)
+        chances = (model.link.mean(predicted.total + offset) + predicted.rest).clip(0, 1)
         slopes = mass * np.maximum(chances * (1 - chances), LEAST_SLOPE)
         left = Left(own - mass * chances, rows, mass, slope=slopes)
         return self._within(f"group {group}", left)
@@ -275,7 +284,7 @@ def _fit(executor: Executor, reading: Reading, batch: Batch) -> Fitted:
         of_figure = partial(fit, shrinks=False, is_seen=~np.isin(model.names, model.question.units))
         for figure, values in zip(reading.figures, rows.values, strict=True):
             target = values if figure.is_rate else tamed(values)
-            own, problem, whole = of_figure(lesson, target, is_logistic=figure.is_rate)
+            own, problem, whole = of_figure(lesson, target, links=_links(figure, target))
             figures.append(own)
             wholes.append((problem, whole))
         groups = {group: _fit_group(fit, batch, lesson, group) for group in model.question.groups}
@@ -289,6 +298,14 @@ def _fit(executor: Executor, reading: Reading, batch: Batch) -> Fitted:
     )
 
 
+def _links(figure: Figure, target: Doubles) -> list[Link]:
+    """The columns may add to an amount or, if it is never negative, multiply it."""
+    if figure.is_rate:
+        return [LOGISTIC]
+    is_positive = figure.centre > 0 and target.min() >= -figure.centre / figure.unit * (1 + 1e-9)
+    return [STRAIGHT, Link(bend=figure.unit / figure.centre)] if is_positive else [STRAIGHT]
+
+
 def _fit_group(
     fit: Callable[..., Any], batch: Batch, lesson: Lesson, group: int
 ) -> tuple[CrossFit, Smooth]:
@@ -299,7 +316,7 @@ def _fit_group(
     weights = (lesson.weights[rows] * mass * np.where(own, 1, step))[kept]
     lesson = lesson.of_rows(rows[kept], batch.mix(group, rows[kept]), weights)
     is_seen, target = np.ones(len(lesson.places.at), bool), (own / mass)[kept]
-    model, _, whole = fit(lesson, target, is_logistic=True, shrinks=True, is_seen=is_seen)
+    model, _, whole = fit(lesson, target, links=[LOGISTIC], shrinks=True, is_seen=is_seen)
     return model, whole
 
 

@@ -20,7 +20,7 @@ from ifscale.insights.comparisons.estimates import (
     verdicts,
 )
 from ifscale.insights.comparisons.rows import Totals, share_of
-from ifscale.model.smooth import Smooth, slope
+from ifscale.model.smooth import Smooth
 from ifscale.phrases import listed
 from ifscale.runtime.arrays import Doubles
 
@@ -71,10 +71,9 @@ def tally_means(batch: Batch, centres: Sequence[Doubles]) -> Totals:
         middle = centres[figure].sum() + own.offset(rows.fits, model.question.reference or 0)
         away = terms.sum(axis=0)
         # The terms add up in log-odds. The slope of the chord makes them add up in the rate.
-        chord = slope(middle, own.is_logistic)
-        np.divide(
-            own.link(middle + away) - own.link(middle), away, out=chord, where=np.abs(away) > 1e-6
-        )
+        chord = own.link.slope(middle)
+        rise = own.link.mean(middle + away) - own.link.mean(middle)
+        np.divide(rise, away, out=chord, where=np.abs(away) > 1e-6)
         terms *= chord
         for columns, means in model.codes:
             effects = means[f"figure {figure}"].at(batch.keys(columns))[0]

@@ -17,7 +17,6 @@ from ifscale.insights.comparisons.estimates import (
     verdicts,
 )
 from ifscale.insights.comparisons.rows import Figure, Totals, share_of
-from ifscale.model.smooth import slope
 from ifscale.pipeline.session import Session
 from ifscale.runtime.arrays import Doubles, Longs
 from ifscale.table.groups import MISSING_LABEL
@@ -192,7 +191,7 @@ def _case_mix_errors(answer: Answer, figure: int, name: str) -> Doubles:
     column = model.names.index(name)
     units = answer.sampled.rows.matrix[:, model.columns[column]].astype(np.int64)
     count = int(model.basis.sizes[column])
-    slopes = problem.weights * slope(problem.design @ fit.coefficients, problem.is_logistic)
+    slopes = problem.weights * problem.link.slope(problem.design @ fit.coefficients)
     means = np.array([np.bincount(units, term * slopes, count) for term in problem.design.T])
     means = means / np.maximum(np.bincount(units, problem.weights, count), 1e-300)  # [term, unit]
     means[np.flatnonzero(model.basis.column_of_term == column)] = 0  # it is the typical unit's
