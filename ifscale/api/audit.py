@@ -11,6 +11,7 @@ from ifscale.spec.keys import AuditSettings
 from ifscale.spec.load import SpecSource, load_settings
 from ifscale.spec.naming import in_keywords
 from ifscale.spec.resolve import as_keys
+from ifscale.spec.stored import earlier_result
 
 
 @in_keywords
@@ -24,8 +25,8 @@ def audit(
     """Audit whether each row got the same decision as the rows most like it.
 
     `data` is a path, a list of paths, a Polars, pandas or Spark frame, or an Arrow stream.
-    `spec` is a TOML file or a mapping, and `spark` a SparkSession to run on. The other keywords
-    are the spec's keys, and replace its values.
+    `spec` is a TOML file, a mapping, or a result folder to repeat, and `spark` a SparkSession to
+    run on. The other keywords are the spec's keys, and replace its values.
 
         result = ifscale.audit("loans.parquet", decision="approved", id="loan_id", k=[5, 10])
     """
@@ -38,5 +39,7 @@ def audit(
         against = None
     else:
         overrides = {**overrides, "against": ()}
-    checked = load_settings(spec, overrides, brought)
-    return Result(*run_audit(Given(frame, against, spark), *checked, Progress(), in_memory=True))
+    earlier = earlier_result(spec, overrides)
+    checked = load_settings(earlier.spec() if earlier else spec, overrides, brought)
+    given = Given(frame, against, spark, earlier)
+    return Result(*run_audit(given, *checked, Progress(), in_memory=True))

@@ -14,7 +14,7 @@ from ifscale.api.arguments import split_input
 from ifscale.driver import saved_population
 from ifscale.driver.populations import Populations, index_table
 from ifscale.errors import SpecError
-from ifscale.insights.explain import explain_rows
+from ifscale.insights.explain import check_similarity, explain_rows
 from ifscale.metrics.scores import Scores, flagged
 from ifscale.neighbours.population import Gather
 from ifscale.outcomes.base import Outcome, column_types, filled, score_rows
@@ -24,6 +24,7 @@ from ifscale.pipeline.facilities import running
 from ifscale.pipeline.other_population import OtherPopulation
 from ifscale.pipeline.search import Searcher
 from ifscale.results.cases import Explanation
+from ifscale.results.personal import PersonalExplanation, personal_explanation
 from ifscale.runtime.arrays import Array, Longs
 from ifscale.runtime.progress import Progress, Silence
 from ifscale.runtime.workers import Workers, workers_for
@@ -33,6 +34,7 @@ from ifscale.spec.keys import AuditSettings
 from ifscale.spec.load import SpecSource, load_settings, without_population, written_keys
 from ifscale.spec.model import Reading, Resources, Spec
 from ifscale.spec.naming import in_keywords, with_keywords
+from ifscale.spec.resolve import as_keys
 from ifscale.spec.saved import MANIFEST
 from ifscale.summary.cases import ExplainedCase
 from ifscale.table.ids import id_parts
@@ -102,12 +104,18 @@ class Population:
         return pl.concat(_check(rows, part) for part in self._populations.parts)
 
     @in_keywords
-    def explain(self, rows: object) -> Explanation:
+    def explain(self, rows: object, *, similarity: str | None = None) -> Explanation:
         """Show rows, given as for `check`, beside their neighbours."""
-        cases = (case for part in self._populations.parts for case in _explain(rows, part))
+        parts = self._populations.parts
+        cases = (case for part in parts for case in _explain(rows, part, similarity))
         return Explanation(sorted(cases, key=lambda case: case["row"]))
 
-    def _explain_members(self, ids: Sequence[str]) -> Explanation:
+    def _explain_to_member(self, wanted: str, similarity: str | None) -> PersonalExplanation:
+        spec = self._populations.spec
+        chosen = spec.similarities[0].name if similarity is None else similarity
+        return personal_explanation(self._explain_members([wanted], chosen).cases, as_keys(spec))
+
+    def _explain_members(self, ids: Sequence[str], similarity: str | None = None) -> Explanation:
         parts, names = self._populations.parts, self._populations.spec.id
         if not names:
             raise SpecError("This population was saved without --id, so its rows have no names.")
@@ -117,7 +125,8 @@ class Population:
         if absent := [wanted for wanted, *rows in zip(ids, *found, strict=True) if max(rows) < 0]:
             raise SpecError(f"No row of the population has the id {quoted(absent)}.")
         by_part = (
-            _explain_own(rows[rows >= 0], part) for rows, part in zip(found, parts, strict=True)
+            _explain_own(rows[rows >= 0], part, similarity)
+            for rows, part in zip(found, parts, strict=True)
         )
         return Explanation([case for cases in by_part for case in cases])
 
@@ -166,13 +175,18 @@ def _check(rows: object, population: OtherPopulation) -> pl.DataFrame:
     return pl.concat(frames)
 
 
-def _explain(rows: object, population: OtherPopulation) -> list[ExplainedCase]:
+def _explain(
+    rows: object, population: OtherPopulation, similarity: str | None
+) -> list[ExplainedCase]:
+    check_similarity(similarity, [own.name for own in population.spec.similarities])
     session, undecided = read_applicants(rows, population)
     with workers_for(session.table.rows) as workers:
-        return explain_rows(session, range(session.table.rows), workers, undecided)
+        return explain_rows(session, range(session.table.rows), workers, undecided, similarity)
 
 
-def _explain_own(found: Longs, population: OtherPopulation) -> list[ExplainedCase]:
+def _explain_own(
+    found: Longs, population: OtherPopulation, similarity: str | None
+) -> list[ExplainedCase]:
     if not len(found):
         return []
     rows, places = np.unique(found, return_inverse=True)
@@ -184,7 +198,7 @@ def _explain_own(found: Longs, population: OtherPopulation) -> list[ExplainedCas
         spec=replace(population.spec, reading=Reading()),
         fitted=replace(population.fitted, notations={}),
     )
-    cases = _explain(frame[places], as_stored)
+    cases = _explain(frame[places], as_stored, similarity)
     for case in cases:
         case["row"] = int(positions[places[case["row"]]])
     return cases

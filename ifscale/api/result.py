@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import polars as pl
 
@@ -14,6 +14,7 @@ from ifscale.phrases import listed
 from ifscale.results.access import Access
 from ifscale.results.cases import CASES, Explanation, worst_first
 from ifscale.results.destinations import open_destination, open_stored, stored_access
+from ifscale.results.personal import PersonalExplanation, check_one_person, personal_explanation
 from ifscale.results.rows import (
     GAPS,
     NEIGHBOURS,
@@ -26,7 +27,9 @@ from ifscale.results.rows import (
 from ifscale.runtime.progress import Progress
 from ifscale.spec import values
 from ifscale.spec.naming import in_keywords, with_keywords
+from ifscale.summary.cases import ExplainedCase
 from ifscale.summary.file import records_frame
+from ifscale.summary.repeats import repeat_lines
 from ifscale.summary.types import Summary
 
 if TYPE_CHECKING:
@@ -146,29 +149,66 @@ class Result:
             raise OutputError(f"This audit kept no {folder}. Run it with {fix}.")
         return frame
 
+    @overload
+    def explain(
+        self,
+        *ids: Any,
+        worst: int | None = None,
+        similarity: str | None = None,
+        for_person: Literal[False] = False,
+        input: PathLike | Sequence[PathLike] = (),
+    ) -> Explanation: ...
+
+    @overload
+    def explain(
+        self,
+        *ids: Any,
+        similarity: str | None = None,
+        for_person: Literal[True],
+        input: PathLike | Sequence[PathLike] = (),
+    ) -> PersonalExplanation: ...
+
     @in_keywords
     def explain(
-        self, *ids: Any, worst: int | None = None, input: PathLike | Sequence[PathLike] = ()
-    ) -> Explanation:
+        self,
+        *ids: Any,
+        worst: int | None = None,
+        similarity: str | None = None,
+        for_person: bool = False,
+        input: PathLike | Sequence[PathLike] = (),
+    ) -> Explanation | PersonalExplanation:
         """Show the rows with these ids, and the `worst` leads or flags, beside their neighbours.
 
+        `for_person` gives a text for the one person concerned, which shows nobody else.
         The audit's input is read again, from `input` if it has moved, and must be unchanged.
         """
-        from ifscale.insights.explain import explain_ids
+        spec = self.summary["spec"]
+        if not values.switch("for_person", for_person):
+            return Explanation(self._cases(ids, worst, similarity, input))
+        check_one_person(ids, worst)
+        chosen = next(iter(spec["similarity"])) if similarity is None else similarity
+        return personal_explanation(self._cases(ids, None, chosen, input), spec)
+
+    def _cases(
+        self, ids: Sequence[Any], worst: int | None, similarity: str | None, input: object
+    ) -> list[ExplainedCase]:
+        from ifscale.insights.explain import check_similarity, explain_ids
         from ifscale.insights.kept_cases import kept_explanation
         from ifscale.runtime.workers import Workers
 
         if not ids and worst is None:
             raise SpecError("Name the ids to explain, or give --worst N.")
+        check_similarity(similarity, self.summary["spec"]["similarity"])
         with Workers() as workers, naming_damage(self._files):
             ranked: list[int] = []
             if worst is not None:
                 count = values.whole(1, 10_000)("worst", worst)
                 has_leads = bool(self.summary["spec"].get("leads"))
-                ranked = worst_first(self.rows, count, has_leads=has_leads)["row"].to_list()
+                rows = self.rows.filter(similarity=similarity) if similarity else self.rows
+                ranked = worst_first(rows, count, has_leads=has_leads)["row"].to_list()
             if (kept := kept_explanation(self._files, ids, ranked, workers)) is not None:
-                return Explanation(kept)
-            return Explanation(explain_ids(self._reopen(input, workers), ids, ranked, workers))
+                return [case for case in kept if similarity in (None, case["similarity"])]
+            return explain_ids(self._reopen(input, workers), ids, ranked, workers, similarity)
 
     @in_keywords
     def review(
@@ -242,7 +282,8 @@ class Result:
         findings = self.summary.get("findings", [])
         lines = [f"{own['status'].upper()}: {inert(own['headline'])}" for own in findings]
         title = f"ifscale result for {self.summary['rows']:,} rows"
-        return "\n".join([title, *filter(None, [listed(lines, 5, "\n")]), str(shown)])
+        repeated = map(inert, repeat_lines(self.summary))
+        return "\n".join([title, *repeated, *filter(None, [listed(lines, 5, "\n")]), str(shown)])
 
     def _repr_html_(self) -> str:
         from ifscale.render.html import render_notebook

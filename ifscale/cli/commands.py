@@ -1,7 +1,7 @@
 """The commands that only pass their options on. Each imports its work when it runs."""
 
 import shlex
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -10,6 +10,7 @@ from ifscale.cli.options import (
     Command,
     Flag,
     debug_option,
+    given,
     json_option,
     keys_from,
     settings,
@@ -19,6 +20,9 @@ from ifscale.cli.options import (
 from ifscale.cli.terminal import say_error, show, show_result, shown_progress
 from ifscale.phrases import counted
 from ifscale.spec.model import Resources, Spec
+
+if TYPE_CHECKING:
+    from ifscale.spec.stored import Earlier
 
 _GATE_FAILED = 3
 SCREEN = 38  # lines, which leaves room for the command and the prompt
@@ -33,19 +37,26 @@ SCREEN = 38  # lines, which leaves room for the command and the prompt
 @json_option
 @debug_option
 def audit(as_json: bool, quiet: bool, verbose: bool, **flags: Any) -> None:
-    """Audit the decisions in INPUT: files, folders, patterns, or a store or database URI."""
-    from ifscale.spec import rules
+    """Audit the decisions in INPUT: files, folders, patterns, or a store or database URI.
 
+    If --spec names a result folder, repeat that audit and say whether it came out the same.
+    """
+    from ifscale.spec import rules
+    from ifscale.spec.stored import earlier_result
+
+    if earlier := earlier_result(flags["spec"], given(flags)):
+        unwritten = () if flags["out"] else ("report", "keep_input", "neighbours")
+        flags["spec"] = earlier.spec() | dict.fromkeys(unwritten, False)
     spec, resources = settings_from(flags)
     rules.check("command", spec, resources)
-    audit_and_print(
-        spec, resources, as_json=as_json, quiet=quiet, lines=None if verbose else SCREEN
-    )
+    lines = None if verbose else SCREEN
+    audit_and_print(spec, resources, earlier, as_json=as_json, quiet=quiet, lines=lines)
 
 
 def audit_and_print(
     spec: Spec,
     resources: Resources,
+    earlier: "Earlier | None" = None,
     *,
     as_json: bool = False,
     quiet: bool = False,
@@ -56,7 +67,7 @@ def audit_and_print(
     from ifscale.summary.verdicts import alerts
 
     with shown_progress(quiet=quiet) as progress:
-        result = run_audit(Given(), spec, resources, progress, in_memory=False)
+        result = run_audit(Given(earlier=earlier), spec, resources, progress, in_memory=False)
     if as_json:
         click.echo(to_json(result.summary), nl=False)
     else:

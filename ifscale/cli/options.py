@@ -141,10 +141,10 @@ class Command(click.Command):
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
-        from ifscale.spec.naming import Caller, speaking_to
+        from ifscale.spec.naming import Caller, is_spec_file, speaking_to
 
         flags = given(ctx.params)
-        with speaking_to(Caller(False, flags, has_spec="spec" in flags)):
+        with speaking_to(Caller(False, flags, has_spec=is_spec_file(flags.get("spec")))):
             return super().invoke(ctx)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from ifscale.driver.against import of_audited_rows, open_against
 from ifscale.driver.cohorts import cohorts, rereadable
 from ifscale.driver.opening import Opener, check_shardable
+from ifscale.driver.repeat import Repetition, record_settings
 from ifscale.errors import DataError, EmptyInputError
 from ifscale.gates.gatekeeper import Gatekeeper
 from ifscale.insights.drivers import find_drivers
@@ -26,6 +27,7 @@ from ifscale.runtime.arrays import Longs
 from ifscale.runtime.progress import Progress
 from ifscale.spark.choice import chosen_engine, source_for
 from ifscale.spec.model import Resources, Spec
+from ifscale.spec.stored import Earlier
 from ifscale.summary.cases import ExplainedCase
 from ifscale.summary.cohorts import joined
 from ifscale.summary.findings import find
@@ -33,11 +35,12 @@ from ifscale.summary.types import Summary
 
 
 class Given(NamedTuple):
-    """What a Python caller hands over, and no spec can hold."""
+    """What a caller hands over, and no spec can hold."""
 
     frame: object = None  # in place of the spec's input
     against: object = None  # a frame, or populations
     spark: object = None
+    earlier: Earlier | None = None  # the result that is repeated
 
 
 class Audited(NamedTuple):
@@ -50,13 +53,17 @@ def run_audit(
     given: Given, spec: Spec, resources: Resources, progress: Progress, *, in_memory: bool
 ) -> Audited:
     """Without `out`, the result's files are held in memory, or not made at all."""
+    has_baseline = bool(resources.gates.baseline)
+    repetition = Repetition(given.earlier, has_baseline=has_baseline) if given.earlier else None
+    spec = repetition.adapted(spec) if repetition else spec
     gatekeeper = Gatekeeper(spec, resources, progress)
     try:
-        audited = _audit(given, spec, resources, gatekeeper, progress, in_memory)
+        audited = _audit(given, spec, resources, gatekeeper, repetition, progress, in_memory)
     except EmptyInputError as empty:
         with delivery(spec, resources, [], progress, in_memory=in_memory) as outputs:
             summary = _of_no_rows(spec, empty, outputs)
             summary["findings"] = []
+            record_settings(summary, spec, repetition)
             gatekeeper.judge_empty(summary)
             outputs.finish(summary, [])
         audited = Audited(summary, outputs.files, [])
@@ -69,6 +76,7 @@ def _audit(
     spec: Spec,
     resources: Resources,
     gatekeeper: Gatekeeper,
+    repetition: Repetition | None,
     progress: Progress,
     in_memory: bool,
 ) -> Audited:
@@ -87,15 +95,18 @@ def _audit(
         holds_rows = in_memory and not resources.out
         opener = Opener(facilities, progress, engine, resources.shard_rows, holds_rows)
         is_held = given.frame is not None or given.against is not None
-        specs, rows = cohorts(source, spec, must_part=bool(against or resources.gates.baseline))
+        lent_before = repetition.lender if repetition else None
+        must_part = bool(against or resources.gates.baseline or lent_before)
+        specs, rows = cohorts(source, spec, must_part=must_part)
         parts, kept, cases, sessions = [], [], list[ExplainedCase](), []
         for own in specs:
             gates = gatekeeper.of_cohort(own)
+            lender = lent_before.of_cohort(own) if lent_before else gates
             outputs.next_cohort()
             try:
                 with gates.fitting(source.columns):
-                    lent = own if against and against.is_saved else gates.lend(own)
-                    executor = opener.open(source, lent, against, gates.screening)
+                    lent = own if against and against.is_saved else lender.lend(own)
+                    executor = opener.open(source, lent, against, lender.screening)
             except EmptyInputError as empty:
                 if not rows:
                     raise
@@ -108,6 +119,7 @@ def _audit(
         summary = joined(parts, kept, rows) if parts[1:] else parts[0]
         summary = cast(Summary, summary | opener.described())
         summary["findings"] = find(summary)
+        record_settings(summary, spec, repetition)
         gatekeeper.judge(summary)
         outputs.finish(summary, cases)
     return Audited(summary, outputs.files, sessions)

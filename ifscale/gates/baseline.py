@@ -32,7 +32,7 @@ from ifscale.spec.values import Scalar
 from ifscale.summary.cohorts import of_decision
 from ifscale.summary.comparability import FIX_RANGES, differences, worded
 from ifscale.summary.file import SUMMARY
-from ifscale.summary.types import BaselineRun, compared_rows
+from ifscale.summary.types import BaselineRun, Summary, compared_rows
 from ifscale.table import literals
 from ifscale.table.columns import Column
 from ifscale.table.recoding import Recoding
@@ -47,7 +47,7 @@ Summed = Callable[[Callable[[Table], Longs]], Longs]
 
 
 class Baseline:
-    def __init__(self, location: str, out: str | None) -> None:
+    def __init__(self, location: str, out: str | None, summary: Summary | None = None) -> None:
         self._location = _canonical(location)
         self._lent: dict[str, Sequence[Scalar]] = {}
         if out is not None and self._location == _canonical(out):
@@ -56,7 +56,7 @@ class Baseline:
                 "Write to another folder."
             )
         try:
-            self._summary, _ = open_stored(location)
+            self._summary = summary or open_stored(location)[0]
         except OutputError as error:
             raise OutputError(f"The baseline cannot be used. {error}") from error
         if not self._summary["rows"]:

@@ -1,17 +1,19 @@
 """Shows rows beside their neighbours."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 import polars as pl
 
+from ifscale.errors import SpecError
 from ifscale.metrics.scores import flagged
 from ifscale.neighbours.distances import measure_candidates
 from ifscale.neighbours.population import Population
 from ifscale.neighbours.shells import CLOSER, TIED
 from ifscale.outcomes.base import first_summand, score_rows
+from ifscale.phrases import suggestion
 from ifscale.pipeline.neighbour_lists import Lists, list_neighbours
 from ifscale.pipeline.session import Session
 from ifscale.render.sentences import case_sentence
@@ -30,8 +32,17 @@ from ifscale.table.vectors import VectorColumn
 Record = dict[str, Any]
 
 
+def check_similarity(chosen: str | None, names: Collection[str]) -> None:
+    if chosen is not None and chosen not in list(names):
+        raise SpecError(f"There is no similarity {chosen!r}. {suggestion(str(chosen), names)}")
+
+
 def explain_ids(
-    sessions: Sequence[Session], ids: Sequence[object], positions: Sequence[int], workers: Workers
+    sessions: Sequence[Session],
+    ids: Sequence[object],
+    positions: Sequence[int],
+    workers: Workers,
+    similarity: str | None = None,
 ) -> list[ExplainedCase]:
     """The rows with these ids and then those at these positions, in each cohort that has them."""
     found = [session.people.ids.find(ids, strict=False) for session in sessions]
@@ -43,7 +54,7 @@ def explain_ids(
         places = {row: place for place, row in reversed(list(enumerate(rows))) if row >= 0}
         at = session.table.positions(np.array(list(places), np.int64)).tolist()
         place_of = dict(zip(at, places.values(), strict=True))
-        for case in explain_rows(session, list(places), workers):
+        for case in explain_rows(session, list(places), workers, similarity=similarity):
             by_place[place_of[case["row"]]].append(case)
     return [case for cases in by_place for case in cases]
 
@@ -53,14 +64,17 @@ def explain_rows(
     rows: Sequence[int],
     workers: Workers,
     undecided: Array | None = None,
+    similarity: str | None = None,
 ) -> list[ExplainedCase]:
-    """A case for each row, similarity, k and decision column.
+    """A case for each row, similarity, k and decision column, or only under one `similarity`.
 
     `undecided` marks, by decision column and row, those whose decision is not known.
     """
     by_row: dict[int, list[ExplainedCase]] = {row: [] for row in rows}
     ascending = np.array(sorted(by_row), np.int64)
     for slot, space in enumerate(session.spaces if rows else ()):
+        if similarity not in (None, space.similarity.name):
+            continue
         encoder, population, queries = session.reference.listing(session, slot, ascending, workers)
         explainer = Explainer(session, space.similarity, encoder, population, undecided)
         for k in session.spec.k:
@@ -111,6 +125,7 @@ class Explainer:
         ours = _Described.of(
             self.session.table.subset(rows), people.ids.names(rows), [*shown, *groups]
         )
+        persons = self._people_among(lists)
         for column, decision in enumerate(spec.decisions):
             scores = score_rows(lists.found, 0, k, rows, people, column, spec.delta, detailed=True)
             outcomes, nothing = people.outcomes[column], np.full(len(rows), None)
@@ -152,11 +167,23 @@ class Explainer:
                     "person": ours.values(shown, at),
                     "groups": ours.values(groups, at),
                     "neighbours": neighbours,
+                    **({"neighbour_people": persons[at]} if persons else {}),
                     "tie": {name: tie.item(at) for name, tie in ties.items()},
                 }
                 case = cast(ExplainedCase, fields)
                 case["sentence"] = case_sentence(case, decision, count, usual[at])
                 yield row, case
+
+    def _people_among(self, lists: Lists) -> list[int]:
+        """For each query, if there is a person key. A row without one is a person of its own."""
+        if (key := self.session.spec.person) is None:
+            return []
+        rows = np.unique(lists.rows[lists.rows >= 0]).astype(np.int64)
+        theirs = _Described.of(*self.session.reference.rows_at(self.session, rows, [key]), [key])
+        persons = dict(zip(rows.tolist(), theirs.texts[key], strict=True))
+        return [
+            len({persons[row] or row for row in own if row >= 0}) for own in lists.rows.tolist()
+        ]
 
     def _tied_sums(self, lists: Lists, rows: Longs, column: int) -> Array:
         people, counts = self.session.people, lists.found.counts[:, 0]

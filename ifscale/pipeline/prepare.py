@@ -122,7 +122,7 @@ def prepare(reader: Reader, written: Spec, earlier: Screening = NO_GUESSES) -> S
     for warning in [*warnings, *scan.warnings, *unused_settings(written, spec)]:
         progress.caution(warning)
     missing = {name: table.columns[name].missing for name in spec.features}
-    defaults = [name for name in spec.features if name not in named]
+    defaults = [name for name in spec.features if written.doubts_features or name not in named]
     if isinstance(reference, OtherPopulation):  # a saved one brings all its features by name
         defaults = list(reference.default_features)
     notations = {**scan.notations, **quantities.notations}

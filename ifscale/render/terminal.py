@@ -23,6 +23,7 @@ from ifscale.render.blocks import (
     View,
     fit,
 )
+from ifscale.summary.repeats import repeat_lines
 from ifscale.summary.types import Summary
 
 if TYPE_CHECKING:
@@ -57,6 +58,9 @@ def print_result(
 def _print_sections(console: "Console", view: View) -> None:
     from ifscale.render.sections import shown_sections
 
+    if repeated := repeat_lines(view.summary):
+        for line in (*repeated, ""):
+            print_line(console, line, None if line.startswith("- ") else "bold")
     for place, (_, title, blocks) in enumerate(shown_sections(view)):
         if place:
             print_line(console, "")

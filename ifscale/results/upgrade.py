@@ -30,6 +30,11 @@ def is_literal(summary: Stored) -> bool:
     return "left_out" not in summary
 
 
+def names_all_features(summary: Stored) -> bool:
+    """0.1.0 kept only the spec in use, which does not say which features were defaults."""
+    return "spec_as_given" not in summary
+
+
 def converts_columns(summary: Stored) -> bool:
     """The first 0.1.0 applied the options for columns to text files alone."""
     return "missing_values" in summary

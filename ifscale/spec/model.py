@@ -398,6 +398,7 @@ class Spec:
     )
     beside: tuple[Decision, ...] = ()  # the audit's other decisions, if this is one cohort's spec
     guesses_person: bool = True  # unless `person` is ""
+    doubts_features: bool = False  # they are named, but may have been defaults, and so leaks
     k: tuple[int, ...] = _score(
         commas(whole(1, limits.K), least=1, most=limits.K_VALUES),
         (5,),

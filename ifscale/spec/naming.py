@@ -17,6 +17,7 @@ from ifscale.escaping import USERS_TEXTS
 from ifscale.runtime.progress import WORDING
 from ifscale.spec.model import OPTIONS
 from ifscale.spec.options import Kind, text
+from ifscale.spec.stored import summary_file
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -117,6 +118,11 @@ def speaking_to(caller: Caller) -> Iterator[None]:
         WORDING.reset(token)
 
 
+def is_spec_file(spec: object) -> bool:
+    """Whether there is a file in which the caller can set keys. A result is none."""
+    return isinstance(spec, str | os.PathLike) and not summary_file(spec)
+
+
 def in_keywords(function: Callable[P, R]) -> Callable[P, R]:
     """Marks a public function."""
     code = function.__code__
@@ -125,7 +131,7 @@ def in_keywords(function: Callable[P, R]) -> Callable[P, R]:
     @functools.wraps(function)
     def call(*arguments: P.args, **keywords: P.kwargs) -> R:
         given = {key for key, value in keywords.items() if value is not None}
-        has_file = isinstance(keywords.get("spec"), str | os.PathLike)
+        has_file = is_spec_file(keywords.get("spec"))
         with speaking_to(Caller(True, given, has_file, parameters)):
             return function(*arguments, **keywords)
 

@@ -52,6 +52,7 @@ class ExplainedCase(_Row, Setting):
     person: list[Value]
     groups: list[Value]
     neighbours: list[Neighbour]
+    neighbour_people: NotRequired[int]  # with a person key: how many the neighbours shown are
     tie: Tie
     sentence: str
 

@@ -418,6 +418,21 @@ class Cohort(TypedDict):
     input: Annotated[list[str], _doc("The files that keep its rows of the input.")]
 
 
+class Repeat(TypedDict):
+    """How the audit compares with the result that it repeats."""
+
+    location: str
+    created: str
+    version: Annotated[str, _doc("Of the ifscale that made that result.")]
+    lent: Annotated[bool, _doc("Whether it keeps the ranges and guesses that a baseline lent.")]
+    same_input: Annotated[bool | None, _doc("With any population. Null without a checksum.")]
+    same_settings: bool
+    same_figures: Annotated[bool, _doc("Of those in the summary, to one part in a billion.")]
+    changed_settings: Annotated[list[str], _doc("Their keys.")]
+    changed_figures: Annotated[Count, _doc("A record that is new or gone counts once.")]
+    differences: Annotated[list[str], _doc("The first ten of those, in words.")]
+
+
 class Summary(TypedDict):
     """Format 1. Later versions may add fields, so readers must ignore those they do not know.
     An undefined value is null."""
@@ -452,6 +467,10 @@ class Summary(TypedDict):
     timings: Annotated[dict[str, float], _doc("Seconds, by stage.", required=["total"])]
     missing_values: NotRequired[Annotated[dict[str, Count], _doc("Rows without one, by feature.")]]
     left_out: NotRequired[Annotated[dict[str, str], _doc("Why a column is no default feature.")]]
+    spec_as_given: NotRequired[
+        Annotated[dict[str, Any], _doc("The keys of spec that were filled in, as they were given.")]
+    ]
+    repeat: NotRequired[Annotated[Repeat, _doc("If --spec named a result.")]]
     by_decision: NotRequired[Annotated[dict[str, Cohort], _doc("Under --drop-undecided.")]]
     as_of: NotRequired[Annotated[str | None, _doc("The date that the data stands for.")]]
     against: NotRequired[Annotated[Against | None, _doc("With --against.")]]
