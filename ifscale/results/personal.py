@@ -128,7 +128,7 @@ def _blurred(same: float, count: int) -> list[int]:
 
 
 def _details(case: PersonalCase) -> Iterator[str]:
-    yield from ("", "These are the details about you that were used:")
+    yield from ("", "This comparison uses these details about you:")
     yield from (f"  {own['column']}: {value_text(own['value'])}" for own in case["values"])
     yield ""
     yield f"People count as like you the closer they are to you in {in_words(case['similar_in'])}."

@@ -138,7 +138,7 @@ def repeat_lines(summary: Summary) -> list[str]:
     sources = {
         True: "the input is the same",
         False: f"{source} has changed",
-        None: f"{source} has no checksum to compare",
+        None: f"{source} could not be checked",
     }
     settings, count = repeat["changed_settings"], repeat["changed_figures"]
     parts = [

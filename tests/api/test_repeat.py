@@ -171,3 +171,10 @@ def test_what_has_no_checksum_is_never_called_the_same(table):
         ifscale.audit(spec="first")
     with pytest.raises(SpecError, match="a folder that an audit wrote"):
         ifscale.audit(spec=".")
+
+
+def test_a_delta_table_is_compared_by_its_version(table):
+    table.write_delta("lake")
+    assert_repeats("lake")
+    applications(1).write_delta("lake", mode="append")
+    assert ifscale.audit(spec="first").summary["repeat"]["same_input"] is False
