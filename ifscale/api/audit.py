@@ -42,4 +42,4 @@ def audit(
     earlier = earlier_result(spec, overrides)
     checked = load_settings(earlier.spec() if earlier else spec, overrides, brought)
     given = Given(frame, against, spark, earlier)
-    return Result(*run_audit(given, *checked, Progress(), in_memory=True))
+    return Result(*run_audit(given, *checked, Progress(), in_memory=True), None, checked[1].out)

@@ -1,12 +1,15 @@
 """Writes what people read from a saved result: the report, and the review list."""
 
 import os
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from ifscale.api.result import load
 from ifscale.connections.stores import is_store_uri
 from ifscale.errors import OutputError
+from ifscale.phrases import counted
 from ifscale.results.access import Access, places_read
 from ifscale.results.destinations import open_stored
 from ifscale.results.prefix import StoredFile
@@ -38,36 +41,44 @@ def write_report(folder: str, out: str | None, *, no_cases: bool) -> str:
 
 
 def write_review(
-    folder: str,
-    out: str,
-    progress: Progress,
-    *,
-    top: int = 200,
-    where: str | None = None,
-    decision: str | None = None,
-    similarity: str | None = None,
-    input: Sequence[str] = (),
-) -> str:
-    """Gives a sentence that says what was written, and where."""
-    from ifscale.render.review import ReviewFile, Selection
+    folder: str, out: str, progress: Progress, *, input: Sequence[str] = (), **chosen: Any
+) -> list[str]:
+    """Gives lines that say what was written, and where."""
+    from ifscale.api.review import Choices
+    from ifscale.render.review import Review
+    from ifscale.render.review_file import ReviewFile
+    from ifscale.results.verdicts.store import FILE
 
     result = load(folder)
     spec, root = result.summary["spec"], folder.removesuffix(f"/{SUMMARY}")
-    parts = (f"{root}/{name}" for name in (ROWS, GAPS, NEIGHBOURS, KEPT_INPUT))
+    parts = (f"{root}/{name}" for name in (ROWS, GAPS, NEIGHBOURS, KEPT_INPUT, FILE))
     in_use = [*spec["input"], *(spec.get("against") or ()), *input, *parts]
     read = filter(os.path.exists, [*input, *places_read(result.summary)])
     file = ReviewFile(out, in_use, result._access & Access.of(read))
-    choices = {"top": top, "where": where, "decision": decision, "similarity": similarity}
-    records = result._review(input, progress, choices)
-    selection = Selection(
-        result.summary,
-        decision or spec["decision"][0],
-        similarity or next(iter(spec["similarity"])),
-        where,
-        cases=records["case"].n_unique(),
-        lacks_expected=records["expected"].has_nulls(),
-    )
-    file.write(records, selection, progress)
-    if gap := selection.gap():
-        progress.note(gap)
-    return f"Wrote {Path(out)}: {selection.extent()}."
+    choices, verdicts = Choices.checked(result.summary, **chosen), result._verdicts()
+    with result._reviewing(input, progress) as reviews:
+        if not file.has_sheets:
+            lists, left_out = [reviews.listed(choices, verdicts)], dict[int, str]()
+        else:
+            lists, left_out = reviews.for_workbook(choices, verdicts, chosen.get("decision"))
+    file.write(Review(lists, verdicts.tallies(), left_out), progress)
+    for note in [*filter(None, (own.gap() for own in lists[-1:])), *left_out.values()]:
+        progress.note(note)
+    owed = lists[0].owed()[:2] if choices.number else []
+    if not lists[1:]:
+        return [f"Wrote {Path(out)}: {lists[0].extent()}.", *owed]
+    return [f"Wrote {Path(out)}:", *(f"- {own.sheet}: {own.extent()}." for own in lists)]
+
+
+def read_review(folder: str, filled: str) -> list[str]:
+    """Gives lines that say what was recorded."""
+    result = load(folder)
+    new, tallies = result.record(filled), result._verdicts().tallies()
+    if new.is_empty():
+        lines = [f"{filled} has no new verdict or note, so nothing was recorded."]
+    else:
+        lines = [f"Recorded the verdicts and notes of {counted(len(new), 'case')}."]
+    lines += [f"{f'Finding {at}' if at else 'Leads'}: {text}" for at, text in tallies.items()]
+    if len(new):
+        lines.append(f"To count them in the report: {shlex.join(['ifscale', 'report', folder])}")
+    return lines

@@ -33,7 +33,12 @@ from ifscale.summary.repeats import repeat_lines
 from ifscale.summary.types import Summary
 
 if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
+    from ifscale.api.review import Reviews
     from ifscale.pipeline.session import Session
+    from ifscale.results.verdicts.filled import Entry
+    from ifscale.results.verdicts.store import Store, Verdicts
     from ifscale.runtime.workers import Workers
 
 PathLike = str | os.PathLike[str]
@@ -48,12 +53,14 @@ class Result:
         files: Mapping[str, Content],
         sessions: "Sequence[Session]" = (),
         access: Access | None = None,
+        location: str | None = None,
     ) -> None:
         self.summary = summary
         """The content of summary.json."""
         self._stamped = StampedFiles(files)
         self._sessions = sessions  # the input of an audit of a frame, which cannot be read again
         self._access = access or Access.of_inputs(summary)
+        self._location = location and _absolute(location)  # of its folder, if it has one
 
     @property
     def _files(self) -> dict[str, Content]:
@@ -214,42 +221,89 @@ class Result:
     def review(
         self,
         *,
-        top: int = 200,
+        finding: str | int | None = None,
+        top: int | str = 200,
         where: str | None = None,
         decision: str | None = None,
         similarity: str | None = None,
         input: PathLike | Sequence[PathLike] = (),
     ) -> pl.DataFrame:
-        """The `top` leads that meet `where`, least expected first, each before its comparators.
+        """The `top` people that meet `where`, each before their comparators.
 
-        The audit must have had `leads=True`. Its input is read again, as for `explain`.
+        They are those behind a `finding`, given by its id or its number from 1, or else the
+        leads. The audit's input is read again, as for `explain`.
         """
-        choices = {"top": top, "where": where, "decision": decision, "similarity": similarity}
-        return self._review(input, Progress(), choices)
+        from ifscale.api.review import Choices
 
-    def _review(self, input: object, progress: Progress, choices: dict[str, Any]) -> pl.DataFrame:
-        from ifscale.api.review import review_list
+        choices = Choices.checked(self.summary, finding, top, where, decision, similarity)
+        with self._reviewing(input, Progress()) as reviews:
+            return reviews.listed(choices, self._verdicts()).records
 
-        with naming_damage(self._files):
-            reopen = partial(self._reopen, input)
-            return review_list(self.summary, self._files, reopen, progress, **choices)
+    @in_keywords
+    def shortfalls(
+        self, finding: str | int, *, input: PathLike | Sequence[PathLike] = ()
+    ) -> pl.DataFrame:
+        """For a finding about an amount: the totals of everybody, and by group and unit."""
+        from ifscale.api.review import Choices
+
+        choices = Choices.checked(self.summary, finding)
+        with self._reviewing(input, Progress()) as reviews:
+            if (totals := reviews.subjects(choices).totals) is None:
+                raise SpecError(f"Finding {choices.number} is no gap in an amount.")
+        return totals
+
+    @property
+    def verdicts(self) -> pl.DataFrame:
+        """All that reviewers have recorded in the result's folder, oldest first."""
+        return self._store().read()
+
+    @in_keywords
+    def record(self, filled: PathLike | pl.DataFrame) -> pl.DataFrame:
+        """Record the verdicts and notes of a review list that was filled in. Gives the new ones."""
+        from ifscale.results.verdicts.filled import read_entries
+        from ifscale.results.verdicts.keys import Keys
+
+        source = filled if isinstance(filled, pl.DataFrame) else Path(values.path("filled", filled))
+        return self._record(read_entries(source, Keys(self.summary)))
+
+    def _record(self, entries: "Sequence[Entry]") -> pl.DataFrame:
+        from ifscale.results.verdicts.store import Verdicts
+
+        def addition(earlier: pl.DataFrame) -> pl.DataFrame:
+            return Verdicts(self.summary, earlier).new_records(entries)
+
+        return self._store().add(addition, self._access)
+
+    def _store(self, location: str | None = None) -> "Store":
+        from ifscale.results.verdicts.store import Store
+
+        return Store(location or self._location)
+
+    def _verdicts(self) -> "Verdicts":
+        from ifscale.results.verdicts.store import Verdicts
+
+        return Verdicts(self.summary, self.verdicts)
+
+    def _reviewing(self, moved: object, progress: Progress) -> "AbstractContextManager[Reviews]":
+        from ifscale.api.review import reviewing
+
+        return reviewing(self.summary, self._files, partial(self._reopen, moved), progress)
 
     def _reopen(
         self, moved: object, workers: "Workers", decision: str | None = None
     ) -> "list[Session]":
-        """Those of all decisions, or the one that has this decision with its leads."""
+        """Those of all decisions with their leads, or without them the one that has this one."""
         from ifscale.driver.reread import reopen
         from ifscale.insights.leads import with_stored
 
         paths, spec = values.several(values.path)("input", moved), self.summary["spec"]
         if self._sessions:
             return list(self._sessions)
-        has_leads = decision is not None or (spec.get("leads") and spec.get("rows") != "none")
-        rows = self.rows if has_leads else None
+        has_leads = decision is None and spec.get("leads") and spec.get("rows") != "none"
         if not self.summary["rows"]:
             raise OutputError("This audit has no rows.")
         sessions = reopen(self.summary, self._files, paths, workers, decision)
-        return [session if rows is None else with_stored(session, rows) for session in sessions]
+        return [with_stored(own, self.rows) for own in sessions] if has_leads else sessions
 
     def report(self, *, no_cases: bool = False) -> str:
         """The report, as one HTML page. It shows people only if the audit had `report=True`."""
@@ -258,15 +312,18 @@ class Result:
         with naming_damage(self._files):
             cases = None if no_cases else scan_parts(self._files, CASES)
             shown = None if cases is None else cases.collect()
-            return render_report(self.summary, shown, no_cases=no_cases)
+            reviewed = self._verdicts().tallies()
+            return render_report(self.summary, shown, no_cases=no_cases, reviewed=reviewed)
 
     def _with_file(self, name: str, content: Content) -> "Result":
-        return Result(self.summary, {**self._files, name: content}, self._sessions, self._access)
+        files = {**self._files, name: content}
+        return Result(self.summary, files, self._sessions, self._access, self._location)
 
     @in_keywords
     def save(self, path: PathLike) -> None:
         """Write the result to a folder that is new, empty or holds an earlier audit."""
-        with open_destination(values.path("path", path), access=self._access) as destination:
+        location = values.path("path", path)
+        with open_destination(location, access=self._access) as destination:
             places = {
                 name: destination.add(name, stored_file)
                 for name, stored_file in self._files.items()
@@ -275,6 +332,8 @@ class Result:
             destination.commit(self.summary.copy())
         if any(_same_file(files.get(name), place) for name, place in places.items()):
             self._stamped = StampedFiles(places)  # saved over its own folder
+        self._store().copy_to(self._store(location), self._access)
+        self._location = self._location or _absolute(location)
 
     def __repr__(self) -> str:
         shown = self.metrics.select("decision_column", "similarity", "k", "consistency", "licc")
@@ -288,7 +347,11 @@ class Result:
     def _repr_html_(self) -> str:
         from ifscale.render.html import render_notebook
 
-        return render_notebook(self.summary)
+        return render_notebook(self.summary, self._verdicts().tallies())
+
+
+def _absolute(location: str) -> str:
+    return location if "://" in location else str(Path(location).absolute())
 
 
 def _same_file(a: Content | None, b: Content) -> bool:
@@ -300,4 +363,4 @@ def load(path: PathLike) -> Result:
     """Open a result folder."""
     location = values.path("path", path)
     summary, files = open_stored(location)
-    return Result(summary, files, access=stored_access(location, files.values()))
+    return Result(summary, files, (), stored_access(location, files.values()), location)

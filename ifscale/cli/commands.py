@@ -130,20 +130,32 @@ def report(folder: str, out: str | None, no_cases: bool) -> None:
 
 @click.command(cls=Command)
 @click.argument("folder", metavar="DIR")
-@click.option("--out", metavar="FILE", required=True, help="A .xlsx, .csv or .parquet file.")
-@click.option("--top", type=int, default=200, metavar="N", help="The most leads. Default: 200.")
-@click.option("--where", metavar="SQL", help="Only the leads that meet this condition.")
+@click.option("--out", metavar="FILE", help="Write the list to a .xlsx, .csv or .parquet file.")
+@click.option(
+    "--finding", metavar="ID|N", help="The people behind this finding, and not the leads."
+)
+@click.option("--top", metavar="N|all", help="The most cases in a list. Default: 200.")
+@click.option("--where", metavar="SQL", help="Only the cases that meet this condition.")
 @click.option("--decision", metavar="COL", help="Default: the audit's first.")
-@click.option("--similarity", metavar="NAME", help="Default: the audit's first.")
+@click.option("--similarity", metavar="NAME", help="Default: the finding's, or the audit's first.")
 @click.option("--input", metavar="PATH", multiple=True, help="Where the input has moved to.")
+@click.option("--read", metavar="FILE", help="Record the verdicts in a list that was filled in.")
 @debug_option
-def review(folder: str, out: str, **choices: Any) -> None:
-    """List the leads of the audit in DIR beside their comparators, for a reviewer."""
-    from ifscale.api.report import write_review
+def review(folder: str, out: str | None, read: str | None, **choices: Any) -> None:
+    """List the people to review in DIR beside their comparators, or record the verdicts."""
+    if (out is None) == (read is None) or (read is not None and given(choices)):
+        raise click.UsageError(
+            "Give --out FILE to write a list, or --read FILE alone to record its verdicts."
+        )
+    from ifscale.api.report import read_review, write_review
 
-    with shown_progress(quiet=False) as progress:
-        outcome = write_review(folder, out, progress, **choices)
-    show(outcome)
+    if out is None:
+        lines = read_review(folder, str(read))
+    else:
+        with shown_progress(quiet=False) as progress:
+            lines = write_review(folder, out, progress, **given(choices))
+    for line in lines:
+        show(line)
 
 
 @click.command("warm-up", cls=Command)

@@ -68,6 +68,6 @@ def demo(out: str, size: int) -> None:
     show()
     audit_and_print(*settings_from({"spec": spec}), lines=SCREEN - _OWN_LINES)
     with shown_progress(quiet=False) as progress:
-        reviewed = write_review(str(folder / _RESULT), str(folder / _REVIEW), progress)
-    show(reviewed)
+        write_review(str(folder / _RESULT), str(folder / _REVIEW), progress)
+    show(f"Wrote {folder / _REVIEW}, with the people behind each finding.")
     show(f"Edit the spec to try more: ifscale audit --spec {spec}")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 from ifscale.driver.cohorts import by_decision, rereadable
@@ -99,7 +99,8 @@ def index_rows(rows: PopulationRows, workers: Workers, progress: Progress) -> Ot
         with progress.stage("model", "Predicting the decisions", table.rows):
             expected, folds = fits.apply(executor.piece)
         fitted = replace(fitted, models=fits.as_data(session, folds), expected=expected)
-    if rows.stored or not rows.is_final:  # a stored result has its shifts already
+    is_put_off = rows.is_final and not rows.stored  # a stored result has its shifts already
+    if not is_put_off:
         fitted = replace(fitted, history=fit_history(executor))
     workers.storage.release()
 
@@ -108,7 +109,9 @@ def index_rows(rows: PopulationRows, workers: Workers, progress: Progress) -> Ot
         return some if rows is None else some.subset(rows)
 
     noted = rows.stored.notations if rows.stored else None
-    return OtherPopulation.of(session, fitted, read, progress.cautions, noted)
+    population = OtherPopulation.of(session, fitted, read, progress.cautions, noted)
+    late = cache(partial(fit_history, executor)) if is_put_off else None
+    return replace(population, late_history=late)
 
 
 def check_settings(spec: Spec, own: Spec, columns: Sequence[str]) -> None:

@@ -1,8 +1,7 @@
-"""Finds the rows to set beside a lead: the nearest with another decision, and a dominant one."""
+"""Finds the rows to set beside a person: the nearest who fared otherwise, and a dominant one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,31 +16,37 @@ from ifscale.runtime.arrays import Array, Doubles, Longs, Words
 from ifscale.similarity.features import treated
 from ifscale.similarity.known import KnownColumn
 from ifscale.spec.model import Similarity, Spec
-from ifscale.spec.scales import allowed_gap
 from ifscale.table.table import Table
 
 _NEAREST = 3
-_TRIED_FIRST = 128  # near rows, before all rows are tried for a dominant one
+_TRIED = 32, 512  # near rows, before all rows are tried
+_SCANNED = 1 << 16
 
 
-class Comparator(NamedTuple):
-    role: str
-    row: int
-    distance: float
+ROLES = (*["nearest"] * _NEAREST, "dominant")
 
 
 class Contrast(NamedTuple):
-    """Who fared otherwise than a lead."""
+    """Some people, and what it takes to have fared otherwise than each."""
 
-    values: Array  # for every row
-    within: float | str
+    rows: Longs
+    own_rows: Longs  # each one's row in the population, which is no comparator, or -1
+    least_gaps: Doubles
+    values: Array  # the outcome of every row
+    way: int  # 1 if a comparator's must be higher, -1 if lower, and 0 for either
     favourable: int  # 1 if higher values are, and -1 if lower ones are
 
-    def of(self, lead: int, rows: Longs) -> Array:
-        """1 for those who fared better, -1 for worse, and 0 for alike."""
-        gaps = self.values[rows].astype(float) - self.values[lead]
-        allowed = allowed_gap(self.within, self.values[lead]) * (1 + TIE)
-        return np.asarray(np.sign(gaps) * (np.abs(gaps) > allowed) * self.favourable)
+    def take(self, places: Longs | slice) -> "Contrast":
+        return Contrast(
+            self.rows[places], self.own_rows[places], self.least_gaps[places], *self[3:]
+        )
+
+    def of(self, others: Longs) -> Array:
+        """[person, other]: 1 for those who fared better, -1 for worse, and 0 for no comparator."""
+        gaps = self.values[others].astype(float) - self.values[self.rows, None]
+        is_other = (others >= 0) & (others != self.own_rows[:, None]) & (gaps * self.way >= 0)
+        is_other &= np.abs(gaps) > self.least_gaps[:, None] * (1 + TIE)
+        return np.asarray(np.sign(gaps) * is_other * self.favourable)
 
 
 def merits(spec: Spec, tables: Sequence[Table]) -> list[Doubles]:
@@ -70,67 +75,66 @@ class ComparatorSearch:
     merits: Sequence[Doubles]
     searcher: Searcher
 
-    def beside(
-        self, leads: Longs, own_rows: Longs, others: Longs, contrast: Contrast
-    ) -> list[list[Comparator]]:
-        """For each lead, its comparators among those of `others` that fared otherwise.
+    def beside(self, contrast: Contrast, others: Longs) -> tuple[Longs, Doubles]:
+        """[person, one of ROLES]: the comparators among `others` or -1, and their distances."""
+        shape = len(contrast.rows), len(ROLES)
+        rows, distances = np.full(shape, -1), np.full(shape, np.nan)
+        if not len(others):
+            return rows, distances
+        population, left = self._indexed(others), np.arange(len(rows))
+        needed = slice(None if self.merits else _NEAREST)
+        is_choosy = self.merits or contrast.way or contrast.least_gaps.any()
+        for wanted in _TRIED if is_choosy else (_NEAREST + 1,):
+            lacking = []
+            for span in tuning.spans(len(left), tuning.CHUNK_VALUES // wanted):
+                some = left[span.start : span.stop]
+                near = self._near(population, contrast.rows[some], wanted)
+                near = np.where(near < 0, -1, others[near])
+                rows[some], distances[some] = self._chosen(contrast.take(some), near)
+                lacking.append(some[(rows[some, needed] < 0).any(axis=1) & (near[:, -1] >= 0)])
+            left = np.concatenate([left[:0], *lacking])
 
-        A lead's own row in a population is none.
-        """
-        if not len(leads) or not len(others):
-            return [[] for _ in leads]
-        workers, layout = self.searcher.workers, self.measure.layout
+        def among_all(place: int) -> None:
+            own, spans = contrast.take(slice(place, place + 1)), tuning.spans(len(others), _SCANNED)
+            best = [self._chosen(own, others[None, s.start : s.stop])[0] for s in spans]
+            found = self._chosen(own, np.unique(np.hstack(best))[None])
+            rows[place], distances[place] = (part[0] for part in found)
+
+        self.searcher.workers.map(among_all, left.tolist())
+        return rows, distances
+
+    def _indexed(self, others: Longs) -> Population:
+        workers = self.searcher.workers
         records = workers.storage.zeros((len(others), self.records.shape[1]), np.uint64)
         self.records.take(others, axis=0, out=records, mode="clip")
-        population = Population.of(
-            self.measure,
-            build_index(self.measure, records, workers),
-            np.empty((len(others), 0), np.uint8),
-            "share",
-            can_list=True,
-            zeros=workers.storage.zeros,
-        )
-        wanted = _TRIED_FIRST if self.merits or contrast.within else _NEAREST
-        own = np.where(np.isin(own_rows, others), others.searchsorted(own_rows), -1)
-        queries = Queries.outside(layout, self.records[leads], workers, own)
+        parts = build_index(self.measure, records, workers), np.empty((len(others), 0), np.uint8)
+        zeros = workers.storage.zeros
+        return Population.of(self.measure, *parts, "share", can_list=True, zeros=zeros)
+
+    def _near(self, population: Population, rows: Longs, wanted: int) -> Array:
+        queries = Queries.outside(self.measure.layout, self.records[rows], self.searcher.workers)
         found = self.searcher.search(population, queries, Gather((wanted,), listed=wanted))
-        listed = found.of_rows().listed
+        return found.of_rows().listed
 
-        def of_lead(place: int) -> list[Comparator]:
-            lead, near = leads[place], others[listed[place][listed[place] >= 0]]
-            chosen = []
-            for role, count in [("nearest", _NEAREST), *([("dominant", 1)] if self.merits else [])]:
-                suited = partial(self._suited, role, lead, contrast)
-                if len(rows := suited(near)) < count and len(near) == wanted:
-                    spans = tuning.spans(len(others), tuning.CHUNK_ROWS)
-                    rows = np.concatenate([suited(others[s.start : s.stop]) for s in spans])
-                chosen += self._nearest(role, lead, rows[rows != own_rows[place]], count)
-            return chosen
+    def _chosen(self, contrast: Contrast, others: Longs) -> tuple[Longs, Doubles]:
+        """Among each one's `others`, and of those equally near the earliest.
 
-        return workers.map(of_lead, range(len(leads)))
-
-    def _suited(self, role: str, lead: int, contrast: Contrast, rows: Longs) -> Longs:
-        """Dominant rows fared better though no better, or the reverse. Missing equals missing."""
-        fared = contrast.of(lead, rows)
-        rows, fared = rows[fared != 0], fared[fared != 0]
-        for merit in self.merits if role == "dominant" else ():
-            theirs, own = merit[rows], merit[lead]
-            holds = np.isnan(theirs) if np.isnan(own) else fared * (theirs - own) <= 0
-            rows, fared = rows[holds], fared[holds]
-        return np.asarray(rows)
-
-    def _nearest(self, role: str, lead: int, rows: Longs, count: int) -> list[Comparator]:
-        """Among equally near rows, the earliest."""
-        point, candidates = np.array([lead], np.int32), rows.astype(np.int32)[None]
-        distances: Array = measure_candidates(self.measure.layout, self.records, point, candidates)[
-            0
-        ]
-        chosen: list[Comparator] = []
-        while (
-            len(chosen) < count and (least := distances.min(initial=np.inf)) <= self.measure.reach
-        ):
-            tied = np.flatnonzero(distances <= least + TIE * max(1, least))
-            at = tied[np.argmin(rows[tied])]
-            chosen.append(Comparator(role, int(rows[at]), float(distances[at])))
-            distances[at] = np.inf
-        return chosen
+        A dominant row fared better though no better, or the reverse. Missing equals missing.
+        """
+        fared, people = contrast.of(others), np.arange(len(others))
+        pairs = contrast.rows.astype(np.int32), np.where(fared, others, -1).astype(np.int32)
+        apart = measure_candidates(self.measure.layout, self.records, *pairs)
+        is_dominant = np.full(others.shape, bool(self.merits))
+        for merit in self.merits:
+            theirs, own = merit[others], merit[contrast.rows, None]
+            is_dominant &= np.where(np.isnan(own), np.isnan(theirs), fared * (theirs - own) <= 0)
+        dominant, rows, distances = np.where(is_dominant, apart, np.inf), [], []
+        for among in (*[apart] * _NEAREST, dominant):
+            least = among.min(axis=1, keepdims=True)
+            is_tied = among <= least + TIE * np.maximum(1, least)
+            at = np.where(is_tied, others, np.iinfo(np.int64).max).argmin(axis=1)
+            is_found = least[:, 0] <= self.measure.reach
+            rows.append(np.where(is_found, others[people, at], -1))
+            distances.append(np.where(is_found, among[people, at], np.nan))
+            among[people, at] = np.inf
+        return np.column_stack(rows), np.column_stack(distances)

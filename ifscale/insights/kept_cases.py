@@ -12,7 +12,8 @@ import polars as pl
 
 from ifscale.errors import SpecError
 from ifscale.insights.explain import explain_rows
-from ifscale.insights.review import review_records
+from ifscale.insights.review import Lister
+from ifscale.insights.subjects import of_leads
 from ifscale.metrics.scores import flagged
 from ifscale.pipeline.modes.answers import Answers
 from ifscale.pipeline.score import Keep, score_cases
@@ -24,10 +25,7 @@ from ifscale.runtime.arrays import Longs
 from ifscale.runtime.progress import Silence
 from ifscale.runtime.workers import Workers
 from ifscale.sources.frames import PolarsSource
-from ifscale.sources.where import Condition
-from ifscale.spec.model import Origin
 from ifscale.summary.cases import ExplainedCase
-from ifscale.summary.review import AFTER
 from ifscale.table.ids import Ids
 from ifscale.table.table import read_table
 
@@ -52,13 +50,11 @@ def keep_cases(session: Session, answers: Answers, keep: Keep, searcher: Searche
             frame = {"row": table.positions(some), "id": people.ids.at(some), "cases": cases}
             keep(name, pl.DataFrame(frame))
             progress.advance(len(some))
+    lister = Lister(session, searcher)
     lists = product(range(len(people.expected)), range(len(spec.similarities)))
     for number, (decision, similarity) in enumerate(lists):
-        name = part_name(number, REVIEWED)
-        records = review_records(
-            session, searcher, top=table.rows, where=None, decision=decision, similarity=similarity
-        )
-        keep(name, records)
+        records = lister.records(of_leads(session, decision), similarity)
+        keep(part_name(number, REVIEWED), records)
 
 
 def _flagged_or_leads(session: Session, answers: Answers) -> Longs:
@@ -96,19 +92,7 @@ def kept_explanation(
     return [case for cases in by_row.values() for case in cases]
 
 
-def kept_review(
-    files: Mapping[str, Content], number: int, top: int, where: str | None
-) -> pl.DataFrame | None:
-    """`number` counts the similarities within each decision."""
-    if (part := files.get(part_name(number, REVIEWED))) is None:
-        return None
-    records = scan_part(part).collect()
-    leads = records.filter(role="lead")
-    cases = leads["case"]
-    if where is not None:
-        values = leads.drop("case", "role", "distance", *AFTER)
-        condition = Condition(Origin(where=where))
-        condition.columns(values.columns)
-        cases = cases.gather(condition.rows_of(values))
-    chosen = records.filter(pl.col("case").is_in(cases.head(top).implode()))
-    return chosen.with_columns(pl.col("case").rank("dense").cast(pl.Int64))
+def kept_review(files: Mapping[str, Content], number: int) -> pl.DataFrame | None:
+    """All the leads. `number` counts the similarities within each decision."""
+    part = files.get(part_name(number, REVIEWED))
+    return None if part is None else scan_part(part).collect()

@@ -1,122 +1,175 @@
-"""The review list: each lead, least expected first, followed by its comparators."""
+"""A review list: each person to review, followed by their comparators."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
 
-from ifscale.insights.comparators import Comparator, ComparatorSearch, Contrast, merits
+from ifscale.insights.comparators import ROLES, ComparatorSearch, Contrast, merits
+from ifscale.insights.subjects import Subjects, stacked
+from ifscale.phrases import in_words
 from ifscale.pipeline.search import Searcher
 from ifscale.pipeline.session import Session
+from ifscale.runtime import tuning
 from ifscale.runtime.arrays import Doubles, Longs
 from ifscale.sources.where import Condition
-from ifscale.spec.model import Origin, Spec
-from ifscale.summary.review import review_names
+from ifscale.spec.model import Origin
+from ifscale.summary.review import NO_COMPARATOR, REVIEWED_ROLES, review_names
 from ifscale.table.ids import Names
 from ifscale.table.table import Table
 from ifscale.table.vectors import VectorColumn
 
+Mark = Callable[[pl.DataFrame], pl.DataFrame]  # adds the columns of verdicts to a list
+_FILTERED_AT_ONCE, _COMPARED_AT_ONCE = 50_000, 5_000
 
-def review_records(
-    session: Session,
-    searcher: Searcher,
-    *,
-    top: int,
-    where: str | None,
-    decision: int,
-    similarity: int,
-) -> pl.DataFrame:
-    spec, people, reference = session.spec, session.people, session.reference
-    expected, outcomes = people.expected[decision], people.outcomes[decision]
-    leads = np.flatnonzero(expected.leads(spec.lead_limit(decision)))
-    if where is not None:
-        values, condition = _described(session, decision, leads), Condition(Origin(where=where))
-        condition.columns(values.columns)
-        leads = leads[condition.rows_of(values).to_numpy()]
-    leads = leads[np.argsort(expected.chances[leads], kind="stable")[:top]]
 
-    # Against a population, the audited rows are numbered on from its last.
-    theirs = reference.decided(session)
-    may_compare = ~theirs.expected[decision].leads(spec.lead_limit(decision))
-    first = 0 if reference.is_own else len(may_compare)
-    for grouping, group in [] if first else people.references[:1]:
-        may_compare &= grouping.holds(group)
-    cases = {lead: [Comparator("lead", first + lead, np.nan)] for lead in leads.tolist()}
-    if cases:
-        with searcher.progress.stage("search", "Finding comparators"):
-            search = _comparator_search(session, similarity, searcher)
-            own_rows = reference.own_rows(session.table)
-            got = theirs.outcomes[decision].values
-            rule = spec.decisions[decision]
-            contrast = Contrast(
-                np.concatenate([got, outcomes.values]) if first else got,
-                outcomes.within,
-                1 if rule.favourable in rule.type.favourable[:1] else -1,
+def meeting(where: str, records: pl.DataFrame) -> pl.Series:
+    """The cases whose person meets a condition. Their `distance` is their nearest comparator's."""
+    nearest = records.with_columns(pl.col("distance").min().over("case"))
+    people, condition = nearest.filter(pl.col("role").is_in(REVIEWED_ROLES)), _condition(where)
+    condition.columns(people.columns)
+    return people["case"].gather(condition.rows_of(people))
+
+
+def _condition(where: str) -> Condition:
+    return Condition(Origin(where=where))
+
+
+@dataclass(frozen=True)
+class Lister:
+    session: Session
+    searcher: Searcher
+    searches: dict[int, ComparatorSearch] = field(default_factory=dict)  # by similarity
+
+    def chosen(
+        self, subjects: Subjects, slot: int, top: int, where: str | None, mark: Mark
+    ) -> Subjects:
+        """The first `top` who meet the condition."""
+        if where is None:
+            return subjects.take(slice(top))
+        is_compared = not {"distance", NO_COMPARATOR}.isdisjoint(_condition(where).named)
+        size, places = _COMPARED_AT_ONCE if is_compared else _FILTERED_AT_ONCE, list[int]()
+        for span in tuning.spans(len(subjects.rows), size) or [range(0)]:
+            some = subjects.take(slice(span.start, span.stop))
+            records = self.records(some, slot if is_compared else None)
+            records = mark(records.with_columns(pl.col("case") + span.start))
+            places += (meeting(where, records) - 1).to_list()
+            if len(places) >= top:
+                break
+        return subjects.take(np.array(places[:top], np.int64))
+
+    def records(self, subjects: Subjects, slot: int | None) -> pl.DataFrame:
+        """With the comparators under one similarity, or without any."""
+        session, count = self.session, len(subjects.rows)
+        first = len(subjects.pool) - session.people.rows
+        others, distances = np.full((count, len(ROLES)), -1), np.full((count, len(ROLES)), np.nan)
+        if count and slot is not None:
+            with self.searcher.progress.stage("search", "Finding comparators"):
+                for places, *found in self._comparators(subjects, slot, first):
+                    others[places], distances[places] = found
+        everyone = np.column_stack([first + subjects.rows, others])
+        case, place = np.nonzero(everyone >= 0)
+        rows, which = np.unique(everyone[case, place], return_inverse=True)
+        frame = self._of_audited(subjects, rows[rows >= first] - first)
+        if first and (rows < first).any():
+            frame = pl.concat(
+                [self._of_population(subjects, rows[rows < first]), frame], how="vertical_relaxed"
             )
-            for own, is_other in outcomes.contrasts(leads, got):
-                others = np.flatnonzero(may_compare & is_other)
-                found = search.beside(first + own, own_rows[own], others, contrast)
-                for lead, comparators in zip(own.tolist(), found, strict=True):
-                    cases[lead] += comparators
-    listed = pl.DataFrame(
-        [(case, *match) for case, found in enumerate(cases.values(), 1) for match in found],
-        {"case": pl.Int64, "role": pl.String, "row": pl.Int64, "distance": pl.Float64},
-        orient="row",
-    )
-    rows, places = np.unique(listed["row"].to_numpy(), return_inverse=True)
-    frame = _described(session, decision, rows[rows >= first] - first)
-    if first:
-        earlier = _of_reference(session, decision, rows[rows < first])
-        frame = pl.concat([earlier, frame], how="vertical_relaxed")
-    described = frame[places].get_columns()
-    empty = pl.repeat(None, len(listed), dtype=pl.String, eager=True)
-    return pl.DataFrame(
-        [
-            *listed.select("case", "role"),
-            *described[:3],
-            listed["distance"].fill_nan(None),
-            *described[3:],
-            *map(empty.alias, ["verdict", "note"]),
+        described, own = frame[which].get_columns(), np.where(place, np.nan, 0)
+        figures = (
+            pl.Series(name, values[case] + own, nan_to_null=True)
+            for name, values in subjects.figures.items()
+        )
+        distances = np.column_stack([np.full(count, np.nan), distances])[case, place]
+        leading = 2 + (subjects.role == "lead")
+        reasons = self._why_none(subjects, others).gather(case).set(pl.Series(place > 0), None)
+        return pl.DataFrame(
+            [
+                pl.Series("case", case + 1, pl.Int64),
+                pl.Series("role", [subjects.role, *ROLES]).gather(place),
+                *described[:leading],
+                *figures,
+                pl.Series("distance", distances, nan_to_null=True),
+                *described[leading:],
+                reasons,
+            ]
+        )
+
+    def _comparators(
+        self, subjects: Subjects, slot: int, first: int
+    ) -> Iterator[tuple[Longs, Longs, Doubles]]:
+        """For some places in the list: the comparators' rows, and their distances."""
+        session, decision, search = self.session, subjects.decision, self._search(slot)
+        outcomes, rule = session.people.outcomes[decision], session.spec.decisions[decision]
+        got = stacked(session, lambda decided: decided[decision].values)
+        good_way = 1 if rule.favourable in rule.type.favourable[:1] else -1
+        own_rows = session.reference.own_rows(session.table) if first else None
+        for places, is_other in outcomes.contrasts(subjects.rows, got):
+            rows, least_gaps = subjects.rows[places], subjects.least_gaps[places]
+            own = np.full(len(rows), -1) if own_rows is None else own_rows[rows]
+            contrast = Contrast(first + rows, own, least_gaps, got, subjects.way, good_way)
+            yield places, *search.beside(contrast, np.flatnonzero(subjects.pool & is_other))
+
+    def _search(self, slot: int) -> ComparatorSearch:
+        if slot not in self.searches:
+            session, spec = self.session, self.session.spec
+            parts = session.reference.stacked(
+                session, slot, list(spec.better), self.searcher.workers
+            )
+            encoder, records, tables = parts
+            measure = encoder.measure._replace(reach=encoder.measure.block_reach)
+            self.searches[slot] = ComparatorSearch(
+                measure, records, merits(spec, tables), self.searcher
+            )
+        return self.searches[slot]
+
+    def _why_none(self, subjects: Subjects, others: Longs) -> pl.Series:
+        spec = self.session.spec
+        got = {0: "got another outcome", 1: "got more", -1: "got less"}[subjects.way]
+        if spec.decisions[subjects.decision].type.is_numeric:
+            got = got.replace("got", "got clearly").replace("another outcome", "more or less")
+        nobody = f"Nobody {subjects.pool_name} {got}"
+        limits = f" while alike in {in_words(spec.alike)}" if spec.alike else ""
+        reasons = [
+            None,
+            f"{nobody}{limits}.",
+            f"No dominant one: their {in_words(list(spec.better))} could account for each "
+            "difference in outcome.",
         ]
-    )
+        lacks_dominant = (others[:, -1] < 0) & bool(spec.better)
+        which = np.where(others[:, 0] < 0, 1, 2 * lacks_dominant)
+        return pl.Series(NO_COMPARATOR, reasons, pl.String).gather(which)
 
+    def _of_audited(self, subjects: Subjects, rows: Longs) -> pl.DataFrame:
+        people, table = self.session.people, self.session.table
+        named = self.session.reference.with_sources(people.ids.names(rows), table.files)
+        expected = people.expected_at(subjects.decision, rows)
+        return self._described(subjects, table.subset(rows), named, expected)
 
-def _comparator_search(session: Session, slot: int, searcher: Searcher) -> ComparatorSearch:
-    spec, workers = session.spec, searcher.workers
-    encoder, records, tables = session.reference.stacked(session, slot, list(spec.better), workers)
-    measure = encoder.measure._replace(reach=encoder.measure.block_reach)
-    return ComparatorSearch(measure, records, merits(spec, tables), searcher)
+    def _of_population(self, subjects: Subjects, rows: Longs) -> pl.DataFrame:
+        session, reference = self.session, self.session.reference
+        table, named = reference.rows_at(session, rows, session.spec.columns)
+        models = reference.decided(session).expected
+        expected = models[subjects.decision].chances[rows] if models else np.empty(0)
+        return self._described(subjects, table, reference.with_sources(named), expected)
 
+    def _described(
+        self, subjects: Subjects, table: Table, named: Names, expected: Doubles
+    ) -> pl.DataFrame:
+        spec, count = self.session.spec, len(named.ids)
 
-def _described(session: Session, decision: int, rows: Longs) -> pl.DataFrame:
-    spec, people, table = session.spec, session.people, session.table
-    named = session.reference.with_sources(people.ids.names(rows), table.files)
-    return _records(spec, decision, table.subset(rows), named, people.expected_at(decision, rows))
+        def values(name: str) -> pl.Series:
+            column = table.columns.get(name)
+            if isinstance(column, VectorColumn):
+                return pl.Series(column.texts(), dtype=pl.String)
+            return column.values_at(np.arange(count)) if column else pl.Series().clear(count)
 
-
-def _of_reference(session: Session, decision: int, rows: Longs) -> pl.DataFrame:
-    reference = session.reference
-    table, named = reference.rows_at(session, rows, session.spec.columns)
-    expected = reference.decided(session).expected[decision].chances[rows]
-    return _records(session.spec, decision, table, reference.with_sources(named), expected)
-
-
-def _records(
-    spec: Spec, decision: int, table: Table, named: Names, expected: Doubles
-) -> pl.DataFrame:
-    ids = named.ids
-
-    def values(name: str) -> pl.Series:
-        column = table.columns.get(name)
-        if isinstance(column, VectorColumn):
-            return pl.Series(column.texts(), dtype=pl.String)
-        return column.values_at(np.arange(len(ids))) if column else pl.Series().clear(len(ids))
-
-    own = {
-        "id": ids,
-        "decision": values(spec.decisions[decision].column),
-        "expected": pl.Series(expected, nan_to_null=True),
-        **named.sources,
-    }
-    names = review_names(
-        [*spec.features, *spec.shown_limits, *spec.group_columns, *spec.carry, *spec.weighing]
-    )
-    return pl.DataFrame(own | {new: values(old) for old, new in names.items()})
+        own = {"id": named.ids, "decision": values(spec.decisions[subjects.decision].column)}
+        if subjects.role == "lead":
+            own["expected"] = pl.Series(expected, nan_to_null=True)
+        names = review_names(
+            [*spec.features, *spec.shown_limits, *spec.group_columns, *spec.carry, *spec.weighing],
+            subjects.figures,
+        )
+        return pl.DataFrame(own | named.sources | {new: values(old) for old, new in names.items()})

@@ -4,12 +4,11 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from ifscale.model.learners import fit_additive, fit_trees
-from ifscale.model.predictors import Additive, Curve, Regressor, Ruler, logits_of
+from ifscale.model.predictors import Additive, Regressor, Ruler, logits_of
 from ifscale.model.smooth import tamed
-from ifscale.model.tails import fit_tails
+from ifscale.model.tails import fit_tails, spread_by_size
 from ifscale.outcomes.base import VERDICTS, Misses
 from ifscale.runtime.arrays import Doubles, Longs
 
@@ -18,7 +17,6 @@ _KNEE = 0.05  # of the median amount
 _LEAST_GAIN = 0.01  # the share of the error that a logarithmic ruler must remove
 _ROUNDING = 1e-6  # of the amounts' range
 _LUCKY = 0.1  # the smallest errors, whose logarithms are mostly noise
-_SIZE_KNOTS = special.ndtr(np.linspace(-3, 3, 31))
 
 
 def fit_amounts(
@@ -44,7 +42,7 @@ def fit_amounts(
     learners, usual = list(each(learn, folds)), tamed(amounts)
     expected, spreads = predicted.T
     errors = np.abs(amounts - expected).clip(min=_ROUNDING * np.ptp(usual))
-    by_size = _spread_by_size(expected, errors)
+    by_size = spread_by_size(expected, errors)
     rest = np.log(errors) - by_size.at(expected)
     by_columns = _spread_by_columns(matrix, sizes, rest, dealt, each)
 
@@ -80,16 +78,6 @@ def _choose_ruler(matrix: Doubles, sizes: Longs, amounts: Doubles) -> Ruler:
 
 def _few_knots(known: Doubles) -> Doubles:
     return np.quantile(known, [0, 0.1, 0.5, 0.9, 1], method="lower")
-
-
-def _spread_by_size(expected: Doubles, errors: Doubles) -> Curve:
-    """The logarithm of the error, as a parabola in that of the expected amount."""
-    knots = np.unique(np.quantile(expected, _SIZE_KNOTS))
-    sizes = np.arcsinh(expected.clip(knots[0], knots[-1]) / np.median(errors))
-    centre, unit = sizes.mean(), sizes.std() or 1
-    parabola = np.linalg.lstsq(np.vander((sizes - centre) / unit, 3), np.log(errors))[0]
-    at_knots = (np.arcsinh(knots / np.median(errors)) - centre) / unit
-    return Curve(knots, np.polyval(parabola, at_knots))
 
 
 def _spread_by_columns(

@@ -8,6 +8,7 @@ residual rare, it gives the chance. Nearer in, the rows are counted, less the wr
 import numpy as np
 from scipy import optimize, special
 
+from ifscale.model.predictors import Curve
 from ifscale.runtime.arrays import Doubles
 
 _BODY = 0.6  # of a side, which the fit leaves out; its end is the unit of the tail
@@ -17,7 +18,18 @@ _RARE = 0.001
 _USUAL, _STIFFNESS = np.array([0, 0.15, 0]), np.array([1, 20, 0])
 _BOUNDS = (-3, 3), (1 / 30, 1 / 2), (0, 0.9)
 _STEPS, _COUNTED_KNOTS = np.geomspace(1, 1e6, 400), 200
+_SIZE_KNOTS = special.ndtr(np.linspace(-3, 3, 31))
 _LEAST = 1e-9  # less is rounding
+
+
+def spread_by_size(expected: Doubles, errors: Doubles) -> Curve:
+    """The logarithm of the error, as a parabola in that of the expected amount."""
+    knots = np.unique(np.quantile(expected, _SIZE_KNOTS))
+    sizes = np.arcsinh(expected.clip(knots[0], knots[-1]) / np.median(errors))
+    centre, unit = sizes.mean(), sizes.std() or 1
+    parabola = np.linalg.lstsq(np.vander((sizes - centre) / unit, 3), np.log(errors))[0]
+    at_knots = (np.arcsinh(knots / np.median(errors)) - centre) / unit
+    return Curve(knots, np.polyval(parabola, at_knots))
 
 
 def fit_tails(residuals: Doubles) -> tuple[Doubles, Doubles]:

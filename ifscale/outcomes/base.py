@@ -199,9 +199,9 @@ class Outcome(ABC):
     def expected(self, predictions: Sequence[Doubles], misses: Any, below: float) -> Expected:
         """From those models' predictions, and their `Misses` if they have any."""
 
-    def contrasts(self, leads: Longs, theirs: Array) -> Iterator[tuple[Longs, Array]]:
-        """The leads in sets, each with which of the values `theirs` can be set against it."""
-        yield leads, np.ones(len(theirs), bool)
+    def contrasts(self, rows: Longs, theirs: Array) -> Iterator[tuple[Longs, Array]]:
+        """Sets of places in `rows`, each with which of the values `theirs` can be set beside it."""
+        yield np.arange(len(rows)), np.ones(len(theirs), bool)
 
     def compared(self) -> Iterator[tuple["Outcome", str | None]]:
         """Each figure in which groups can differ, and its class if it is the rate of one."""

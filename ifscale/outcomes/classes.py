@@ -102,9 +102,9 @@ class ClassOutcome(Outcome):
         chances = by_class[self.values.astype(np.intp), np.arange(len(self.values))]
         return Expected(chances, None, strata(by_class.argmax(axis=0) % VERDICTS, doubt / below))
 
-    def contrasts(self, leads: Longs, theirs: Array) -> Iterator[tuple[Longs, Array]]:
-        for own in np.unique(self.values[leads]):
-            yield leads[self.values[leads] == own], theirs != own
+    def contrasts(self, rows: Longs, theirs: Array) -> Iterator[tuple[Longs, Array]]:
+        for own in np.unique(self.values[rows]):
+            yield np.flatnonzero(self.values[rows] == own), theirs != own
 
     def compared(self) -> Iterator[tuple[Outcome, str | None]]:
         for number, label in enumerate(self.labels):

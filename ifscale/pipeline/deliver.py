@@ -88,6 +88,16 @@ class Delivery:
         this_run = [PastRun.of(summary, self.pending.run_id)] if summary else []
         return history_records(in_order([*self.pending.other_runs(), *this_run]))
 
+    def _reviewed(self, summary: Summary) -> dict[int, str]:
+        """The verdicts that earlier audits to the same folder left there."""
+        from ifscale.results.verdicts.store import Store, Verdicts
+
+        try:
+            return Verdicts(summary, Store(self.resources.out).read()).tallies()
+        except OutputError as error:
+            self.progress.warn(f"The report counts no verdicts. {error}")
+            return {}
+
     def finish(self, summary: Summary, cases: Sequence[ExplainedCase]) -> None:
         """Complete the summary, draw the report, and commit."""
         progress, sink = self.progress, self.resources.sink
@@ -102,7 +112,8 @@ class Delivery:
                 shown = cases_frame(cases)
                 if self.spec.wants_cases and summary["rows"]:
                     self.store(CASES, shown)
-                self.store(REPORT, render_report(summary, shown, self.history(summary)))
+                history, reviewed = self.history(summary), self._reviewed(summary)
+                self.store(REPORT, render_report(summary, shown, history, reviewed=reviewed))
         access = Access.of_inputs(summary) if sink else Access()
         _restrict_sink(sink, access)
         # The files go in between the sink's inserts and its commit, so either failing stops both.

@@ -100,6 +100,7 @@ class OtherPopulation(Reference):
     columns: Sequence[str]  # all that its input had
     default_features: Sequence[str] = ()  # those that nobody named
     matched: Longs | None = None  # the `own_rows` of the table at hand, if shards have found them
+    late_history: Callable[[], Any] | None = None  # fits it, if that was put off
 
     is_own = False
 
@@ -181,7 +182,7 @@ class OtherPopulation(Reference):
 
     @property
     def history(self) -> Any:
-        return self.fitted.history
+        return self.late_history() if self.late_history else self.fitted.history
 
     def decided(self, session: Session) -> Decided:
         return self.fitted

@@ -181,6 +181,7 @@ class View(NamedTuple):
     history: Sequence[HistoryRecord] = ()
     out: str | None = None
     sink: str | None = None
+    reviewed: Mapping[int, str] = {}  # the reviewers' verdicts, by finding. The leads' are at 0.
 
     def firsts(self) -> list[Metrics]:
         """For each decision column, the record of its first setting that scores anybody."""

@@ -82,7 +82,8 @@ def _note(view: View, number: int, finding: Finding) -> list[str]:
     paragraphs = finding["detail"].split("\n")
     if view.medium is Medium.TERMINAL:
         return paragraphs
-    return paragraphs[:1] if number <= _OPENING_NOTES else []
+    reviewed = [view.reviewed[number]] if number in view.reviewed else []
+    return [*(paragraphs[:1] if number <= _OPENING_NOTES else []), *reviewed]
 
 
 def _untested(view: View) -> Blocks:
@@ -106,6 +107,7 @@ def details(view: View) -> Blocks:
         title = f"{number}. {finding['status'].capitalize()}: {plots.label(finding)}"
         blocks: list[Block] = [Heading(title, finding["id"]), Text(finding["headline"], "strong")]
         blocks += map(Text, finding["detail"].split("\n"))
+        blocks.append(Text(view.reviewed.get(number, ""), "step"))
         is_drawn = number <= view.limits.findings or finding["status"] == "found"
         keys = ("decision_column", "decision_class", "column", "group")
         if finding["kind"] == "gap" and is_drawn:

@@ -23,6 +23,7 @@ from ifscale.render.sections import shown_sections
 from ifscale.results.history import HistoryRecord
 from ifscale.results.page_checksum import with_checksum
 from ifscale.summary.cases import ExplainedCase
+from ifscale.summary.repeats import repeat_lines
 from ifscale.summary.types import Summary
 
 MOST_BYTES = 2_000_000
@@ -37,6 +38,7 @@ def render_report(
     history: Sequence[HistoryRecord] = (),
     *,
     no_cases: bool = False,
+    reviewed: Mapping[int, str] | None = None,
 ) -> str:
     """`people` is the content of cases.parquet."""
     if no_cases or summary["spec"].get("no_cases"):
@@ -51,12 +53,14 @@ def render_report(
     ]
     decisions, rows = listed(summary["spec"]["decision"]), counted(summary["rows"], "row")
     header = [
+        *map(Text, repeat_lines(summary)[:1]),  # the differences may name somebody
         Text(f"Did similar people fare alike? Audited: {decisions}, in {rows}."),
         Text(scope(summary, 12), "note"),
         Text(" · ".join(filter(None, facts)), "note"),
     ]
+    view = View(summary, Medium.PAGE, cases=cases, history=history, reviewed=reviewed or {})
     return _page(
-        lambda limits: shown_sections(View(summary, Medium.PAGE, limits, cases, history)),
+        lambda limits: shown_sections(view._replace(limits=limits)),
         title="Individual-fairness audit",
         source=source,
         header=header,
@@ -77,9 +81,9 @@ def render_history(records: Sequence[HistoryRecord]) -> str:
     return _page(sections, title="Individual-fairness audits", source="", header=[])
 
 
-def render_notebook(summary: Summary) -> str:
-    sections = shown_sections(View(summary, Medium.NOTEBOOK, _NOTEBOOK_LIMITS))
-    return str(_macros().notebook(list(sections)))
+def render_notebook(summary: Summary, reviewed: Mapping[int, str] | None = None) -> str:
+    view = View(summary, Medium.NOTEBOOK, _NOTEBOOK_LIMITS, reviewed=reviewed or {})
+    return str(_macros().notebook(list(shown_sections(view))))
 
 
 def _page(sections: Callable[[Limits], Sections], **head: Any) -> str:

@@ -43,6 +43,7 @@ from ifscale.render.history import over_time
 from ifscale.render.wording import wording
 from ifscale.results.rows import REPORT
 from ifscale.summary.cases import ExplainedCase, row_name
+from ifscale.summary.findings import has_people
 from ifscale.summary.records import grouped, matching
 from ifscale.summary.types import (
     DecisionClass,
@@ -179,6 +180,7 @@ def leads(view: View) -> Blocks:
     summary = view.summary
     if not any(record.get("leads") for record in summary["metrics"]):
         return
+    yield Text(view.reviewed.get(0, ""), "step")
     if records := summary.get("concentrations"):
         yield Heading("Where leads concentrate")
         yield Help(
@@ -219,9 +221,14 @@ def leads(view: View) -> Blocks:
 
 
 def _review_command(view: View, folder: str) -> Blocks:
-    column = next(own["decision_column"] for own in view.summary["metrics"] if own.get("leads"))
-    choice = ["--decision", column] if view.has_several_decisions() else []
-    yield Text("Next, set each lead beside similar people who fared otherwise:")
+    summary = view.summary
+    if any(own["status"] == "found" and has_people(own) for own in summary.get("findings", [])):
+        yield Text("Next, set the people concerned beside similar ones who fared otherwise:")
+        choice = []
+    else:
+        yield Text("Next, set each lead beside similar people who fared otherwise:")
+        column = next(own["decision_column"] for own in summary["metrics"] if own.get("leads"))
+        choice = ["--decision", column] if view.has_several_decisions() else []
     yield Text(
         shlex.join(["ifscale", "review", folder, *choice, "--out", "review.xlsx"]), "command"
     )
@@ -548,7 +555,9 @@ def next_steps(view: View) -> Blocks:
     yield Text(
         joined(f"Wrote {out}.", has_report and f"Open {out.rstrip('/')}/{REPORT} for the evidence.")
     )
-    if keeps_rows and any(record.get("leads") for record in summary["metrics"]):
+    has_leads = keeps_rows and any(record.get("leads") for record in summary["metrics"])
+    found = (own for own in summary.get("findings", []) if own["status"] == "found")
+    if has_leads or (has_report and any(map(has_people, found))):
         yield from _review_command(view, out)
     elif not has_report:
         yield Text("Next, draw the report, which has the evidence:")

@@ -1,4 +1,4 @@
-"""Writes a workbook: a sheet of blocks that explains it, and a sheet of cases."""
+"""Writes a workbook: sheets of cases, and sheets of blocks that explain them."""
 
 import functools
 import io
@@ -7,28 +7,23 @@ import shutil
 import tempfile
 import textwrap
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, BinaryIO, NamedTuple, cast
 
+import numpy as np
 import polars as pl
 from xlsxwriter import Workbook
 from xlsxwriter.worksheet import Worksheet
 
+from ifscale.phrases import decimals
 from ifscale.render.blocks import Block, Definitions, Heading, Text
 from ifscale.runtime.progress import Progress
-from ifscale.summary.review import AFTER, BEFORE
+from ifscale.summary.review import FILLED_IN, KEY, NO_COMPARATOR, REVIEWED_ROLES, VERDICTS
 from ifscale.table.files import SOURCE
 from ifscale.table.literals import FARTHEST_DAY, as_text, physical_unit
 
-VERDICTS = {
-    "Justified": "The file shows a legitimate reason for the decision. Name it in the note.",
-    "Not justified": "Nothing legitimate explains why the comparators were treated otherwise.",
-    "Data error": "The table has the decision or a field wrong.",
-    "Unclear": "More is needed to decide. Say what in the note.",
-}
 MARKED = "Marked field"
-CASES_SHEET = "Cases"
 
 _INK, _BAND, _RULE = "#1F3864", "#EAF0F8", "#8496B0"
 _HEADER = {"bold": True, "font_color": "#FFFFFF", "bg_color": _INK}
@@ -39,63 +34,112 @@ _TEXT_LOOKS: dict[str, dict[str, Any]] = {
     "headline": {"bold": True, "font_size": 18, "font_color": _INK},
     "caution": {"bold": True, "font_color": "#9C0006"},
 }
-_FROZEN = BEFORE.index("decision") + 1
-_WIDEST, _GUIDE_WIDTH, _PAGE_WIDTH = 40, 110, 320  # characters
+_FROZEN = 4  # columns, as far as the decision
+_WIDEST, _TERM_WIDTH, _GUIDE_WIDTH, _PAGE_WIDTH = 40, 22, 110, 320  # characters
 _CELL_BYTES, _CUT = 2 * 32_767, " [cut short]"  # in UTF-16
 _A4 = 9
 _DIGITS = 15  # a spreadsheet rounds away any more
 _DAY = 86_400
 _EPOCH = 25_569  # 1970-01-01, as a spreadsheet counts days
 _CALENDAR = (61, 2_958_465)  # from March 1900, before which it miscounts, to the year 9999
-TEXT = "@"
+TEXT, _CHANCE = "@", '[<0.0001]"< 0.01%"_W;0.00%'
 
 Style = Callable[..., Any]
 
 
-def workbook(records: pl.DataFrame, guide: Iterable[Block], progress: Progress) -> bytes:
+class Sheet(NamedTuple):
+    """Blocks above any table, or else cases."""
+
+    name: str
+    blocks: Sequence[Block] = ()
+    table: pl.DataFrame | None = None
+    cases: pl.DataFrame | None = None
+
+
+def workbook(sheets: Iterable[Sheet], progress: Progress) -> bytes:
     content = io.BytesIO()
     with new_workbook(content) as book:
         book.set_properties({"title": "Review list", "author": "ifscale"})
         style = functools.cache(lambda **properties: book.add_format(properties))
-        _write_blocks(book.add_worksheet("Read me"), style, guide)
-        _write_cases(book.add_worksheet(CASES_SHEET), style, records, progress)
+        for name, blocks, table, cases in sheets:
+            sheet = book.add_worksheet(name)
+            if cases is not None:
+                _write_cases(sheet, style, cases, progress)
+                continue
+            count = 2 if table is None else table.width
+            sheet.hide_gridlines(2)
+            sheet.set_column(0, count - 1, _TERM_WIDTH)
+            if table is None:
+                sheet.set_column(1, 1, _GUIDE_WIDTH - 5)  # in digits, which are wider than letters
+            row = _write_blocks(sheet, style, blocks, count)
+            if table is not None:
+                _write_table(sheet, style, table, row + 1)
+            _set_up_printing(sheet, pages_wide=1)
     return content.getvalue()
 
 
-def _write_blocks(sheet: Any, style: Style, blocks: Iterable[Block]) -> None:
-    sheet.hide_gridlines(2)
-    sheet.set_column(0, 0, 20)
-    sheet.set_column(1, 1, _GUIDE_WIDTH - 5)  # in digits, which are wider than most letters
-    row = 0
+def _height(text: str, width: int) -> int:
+    return min(409, 15 * len(textwrap.wrap(text[:3000], width)) + 3)
+
+
+def _write_blocks(sheet: Any, style: Style, blocks: Iterable[Block], columns: int) -> int:
+    """Gives the next free row."""
+    row, wrapped = 0, style(valign="top", text_wrap=True, num_format=TEXT)
     for block in blocks:
         match block:
             case Text(text, look):
-                sheet.set_row(row, 28 if look == "headline" else None)
-                _write(sheet, row, 0, text, style(**_TEXT_LOOKS.get(look, {})))
+                sheet.set_row(row, 28 if look == "headline" else _height(text, _GUIDE_WIDTH + 15))
+                own = style(valign="top", text_wrap=True, **_TEXT_LOOKS.get(look, {}))
+                sheet.merge_range(row, 0, row, columns - 1, None, own)
+                _write(sheet, row, 0, text, own)
                 row += 1
-            case Heading(text):
-                for place, value in enumerate([text, None]):
+            case Heading(text, detail):
+                for place, value in enumerate([text, detail or None]):
                     _write(sheet, row + 1, place, value, style(**_HEADER))
                 row += 2
             case Definitions(texts):
-                wrapped = style(valign="top", text_wrap=True, num_format=TEXT)
                 for term, text in ((term, text) for term, text in texts.items() if text):
-                    lines = len(textwrap.wrap(text[:3000], _GUIDE_WIDTH))
-                    sheet.set_row(row, min(409, 15 * lines + 3))
+                    sheet.set_row(row, _height(text, _GUIDE_WIDTH))
                     marks = _MARK if term == MARKED else {"bold": True}
                     _write(sheet, row, 0, term, style(valign="top", **marks))
                     _write(sheet, row, 1, text, wrapped)
                     row += 1
             case _:
                 raise TypeError(f"A sheet cannot show a {type(block).__name__}.")
-    _set_up_printing(sheet, pages_wide=1)
+    return row
+
+
+def _write_table(sheet: Any, style: Style, table: pl.DataFrame, first: int) -> None:
+    """Its first record is of everybody."""
+    formats = [
+        _rounded(own).number_format if own.dtype.is_float() else "#,##0" if is_number else TEXT
+        for own, is_number in ((own, own.dtype.is_numeric()) for own in table)
+    ]
+    sides = ["left" if own == TEXT else "right" for own in formats]
+    for place, name in enumerate(table.columns):
+        _write(sheet, first, place, name, style(**_HEADER, align=sides[place]))
+    for row, record in enumerate(table.iter_rows()):
+        for place, value in enumerate(record if row else ("everybody", *record[1:])):
+            own = style(num_format=formats[place], align=sides[place], bold=not row)
+            _write(sheet, first + 1 + row, place, value, own)
+
+
+def _rounded(column: pl.Series) -> "Cells":
+    """Shows four digits of the usual value. The cells keep them all."""
+    sizes = column.abs().filter(column != 0).to_numpy()
+    places = decimals(float(np.median(sizes)), 4) if len(sizes) else 0
+    return Cells(column, _decimals(places), len(f"{sizes.max(initial=0):,.{places}f}") + 1)
 
 
 def _write_cases(sheet: Any, style: Style, records: pl.DataFrame, progress: Progress) -> None:
     columns = {column.name: cells(column) for column in records}
     if records["id"].dtype.is_float():  # its separators would hide it from a search
         columns["id"] = cells(records["id"].cast(pl.String).str.strip_suffix(".0"))
-    columns["expected"] = Cells(records["expected"], "0.00%", 7)
+    names, after = records.columns, records.columns.index("distance") + 1
+    for name in names[_FROZEN : after - 1]:
+        is_chance = name.startswith("expected")
+        columns[name] = Cells(records[name], _CHANCE, 7) if is_chance else _rounded(records[name])
+    compared = set(names[after : names.index("verdict")]) - {*SOURCE, NO_COMPARATOR}
     columns["distance"] = Cells(records["distance"], "0.000", 7)
     columns["verdict"] = columns["verdict"]._replace(width=max(map(len, VERDICTS)) + 2)
     columns["note"] = columns["note"]._replace(width=_WIDEST)
@@ -117,17 +161,21 @@ def _write_cases(sheet: Any, style: Style, records: pl.DataFrame, progress: Prog
         else:  # LibreOffice draws a right indent unevenly, so the format leaves the space
             padding = "" if shown == "General" else "_W"
             properties |= {"num_format": shown + padding, "align": "right"}
+        properties |= {"text_wrap": True} if name == NO_COMPARATOR else {}
         properties |= {"bg_color": _BAND} if is_banded else {}
         properties |= _LEAD if is_lead else _MARK if differs else {}
-        return style(**properties | (_BLANK | {"bold": False} if is_lead and name in AFTER else {}))
+        properties |= {"bold": False, "font_color": _RULE} if name == KEY else {}
+        return style(
+            **properties | (_BLANK | {"bold": False} if is_lead and name in FILLED_IN else {})
+        )
 
     values = pl.DataFrame({name: own.values for name, own in columns.items()})
     lead: dict[str, Any] = {}
     for row, record in enumerate(values.iter_rows(named=True), 1):
-        if record["role"] == "lead":
+        if record["role"] in REVIEWED_ROLES:
             lead = record
         for place, (name, value) in enumerate(record.items()):
-            differs = place >= len(BEFORE) and name not in SOURCE and value != lead[name]
+            differs = name in compared and value != lead[name]
             shown = look(name, record is lead, record["case"] % 2 == 0, differs)
             _write(sheet, row, place, value, shown)
         progress.advance(1)
@@ -184,8 +232,10 @@ def cells(column: pl.Series) -> Cells:
     if dtype.is_float() and column.is_finite().all():
         numbers = texts.cast(pl.Float64)  # through text, so that a float32 0.7 stays 0.7
         places = _longest(texts.str.extract(r"\.(\d*[1-9])"))
-        if places > 4 or texts.str.contains("e").any():
+        if texts.str.contains("e").any():
             return Cells(numbers, "General", min(width, 11))
+        if places > 4:
+            return _rounded(numbers)
         digits = _longest(texts.str.extract(r"[^.]*", 0))
         return Cells(numbers, _decimals(places), digits * 4 // 3 + places + 1)
     is_exact = dtype.is_integer() or dtype.is_decimal()

@@ -110,6 +110,9 @@ class Staging:
             if not others and self._can_swap():
                 shutil.copymode(self.target, self._new)
                 if _exchange(self._new, self.target):
+                    ours = {name.partition("/")[0] for name in earlier}
+                    for late in (path for path in self._new.iterdir() if path.name not in ours):
+                        late.rename(self.target / late.name)  # verdicts, say, recorded just now
                     return
             if earlier:
                 (self.target / self._manifest).rename(self._replaced)

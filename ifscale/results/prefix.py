@@ -14,11 +14,13 @@ from ifscale.summary.types import Summary
 
 _REPLACED_ADVICE = "If a later run has replaced the result, load it again."
 
+Version = dict[str, Any] | None  # by which the store can tell that a file is still the same
+
 
 @dataclass(frozen=True)
 class StoredSummary:
     content: Summary
-    version: dict[str, Any]  # by which the store can tell that it is still the same
+    version: Version
 
 
 class Prefix:
@@ -53,25 +55,31 @@ class Prefix:
                 self._store.delete(list(names))
 
     def summary(self, name: str = SUMMARY) -> StoredSummary | None:
+        content, version = self.versioned(name)
+        if content is None:
+            return None
+        return StoredSummary(parse_summary(content, f"{self.shown}/{name}"), version)
+
+    def versioned(self, name: str) -> tuple[bytes | None, Version]:
+        """A file's content, or None if there is none."""
         with self._reading:
             try:
                 reply = self._store.get(name)
             except FileNotFoundError:
-                return None
+                return None, None
             version = {key: reply.meta[key] for key in ("e_tag", "version") if reply.meta[key]}
-            content = bytes(reply.bytes())
-        return StoredSummary(parse_summary(content, f"{self.shown}/{name}"), version)
+            return bytes(reply.bytes()), version
 
-    def replace_summary(self, content: bytes, earlier: StoredSummary | None) -> bool:
-        """Write the summary, unless another has taken the place of `earlier`."""
+    def replace(self, name: str, content: bytes, earlier: Version) -> bool:
+        """Write a file, unless another has taken the place of the `earlier` one."""
         from obstore.exceptions import AlreadyExistsError, PreconditionError
 
         with self._writing:
             try:
-                self._store.put(SUMMARY, content, mode=earlier.version if earlier else "create")
+                self._store.put(name, content, mode="create" if earlier is None else earlier)
             except (AlreadyExistsError, PreconditionError):
-                # If only the answer was lost, the client's retry is refused by our own summary.
-                return self.read(SUMMARY) == content
+                # If only the answer was lost, the client's retry is refused by our own file.
+                return self.read(name) == content
         return True
 
 

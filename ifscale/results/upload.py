@@ -85,8 +85,8 @@ class Upload:
         # old summary, so it can no longer commit.
         present = self._prefix.names()
         with self._ending:
-            if not self._names <= present or not self._prefix.replace_summary(
-                to_json(summary).encode(), self._earlier
+            if not self._names <= present or not self._prefix.replace(
+                SUMMARY, to_json(summary).encode(), self._earlier.version if self._earlier else None
             ):
                 raise OutputError(
                     f"Another run wrote to {self._prefix.shown} meanwhile, and its result was "

@@ -71,6 +71,11 @@ def _beyond_chance(summary: Summary) -> Summary:
     return cast(Summary, {**summary, **lists})
 
 
+def has_people(finding: Finding) -> bool:
+    """Whether it says which way one group or unit departs, so that its people can be listed."""
+    return bool(finding["estimate"])
+
+
 def tally(records: Sequence[Record]) -> str:
     counts = Counter(record["status"] for record in records)
     return in_words([f"{count:,} {status}" for status, count in counts.items()])

@@ -92,6 +92,12 @@ class Terms:
     def may_have_got(self) -> str:
         return f"may have {self.got.replace('were', 'been', 1) if self.participle else self.got}"
 
+    def too_often(self, *, is_more: bool) -> str:
+        """What those behind a finding got. To follow "who"."""
+        if is_more:
+            return self.got
+        return f"were not {self.participle}" if self.participle else f"did not get {self.outcome}"
+
     def title(self, figures: str, classes_of: str = "") -> str:
         what = f"got each {classes_of}" if classes_of else self.got
         return f"{figures} in how often people {what}, in percentage points"
@@ -166,6 +172,9 @@ class AmountTerms(Terms):
     @property
     def got(self) -> str:
         return "got"
+
+    def too_often(self, *, is_more: bool) -> str:
+        return f"got {'more' if is_more else 'less'} than their fair {self.outcome}"
 
     def title(self, figures: str, classes_of: str = "") -> str:
         return f"{figures} in {self.outcome}"

@@ -69,7 +69,7 @@ def saved(table, tmp_path_factory):
 
 
 def write(folder, file, **choices):
-    return write_review(folder, str(file), Progress(), **choices)
+    return "\n".join(write_review(folder, str(file), Progress(), **choices))
 
 
 def sheet(file, name="Cases", **options):
@@ -106,12 +106,13 @@ def test_the_workbook_is_ready_for_a_reviewer(saved, tmp_path):
     file, records = tmp_path / "a.xlsx", ifscale.load(saved).review(top=4)
     write(saved, file, top=4)
     guide = dict(sheet(file, 0, header_row=None).rows())
-    assert guide["Shown"].startswith("4 cases of ")
+    assert guide["Cases"].startswith("The sheet 'Cases' has 4 cases of ")
+    guide = dict(sheet(file, "Read me", header_row=None).rows())
     assert "below 5%" in guide["lead"]
     cases, styles = part(file, "worksheets/sheet2"), part(file, "styles")
     assert cases.find(".//{*}pane").get("topLeftCell") == "E2"
-    assert cases.find("{*}autoFilter").get("ref") == f"A1:J{len(records) + 1}"
-    assert cases.find(".//{*}dataValidation").get("sqref") == f"I2:I{len(records) + 1}"
+    assert cases.find("{*}autoFilter").get("ref") == f"A1:L{len(records) + 1}"
+    assert cases.find(".//{*}dataValidation").get("sqref") == f"J2:J{len(records) + 1}"
 
     def has(cell, trait):
         font = styles.find("{*}cellXfs")[int(cell.get("s"))].get("fontId")
@@ -211,13 +212,13 @@ def edit_workbook(file, name, old, new):
 
 
 def with_note(file):
-    cell = b'<c r="J3" t="inlineStr"><is><t>seen</t></is></c>'
-    edit_workbook(file, "xl/worksheets/sheet2.xml", rb'<c r="J3"[^>]*/>', cell)
+    cell = b'<c r="K3" t="inlineStr"><is><t>seen</t></is></c>'
+    edit_workbook(file, "xl/worksheets/sheet2.xml", rb'<c r="K3"[^>]*/>', cell)
 
 
 def with_sheet(file):
     with zipfile.ZipFile(file, "a") as archive:
-        archive.writestr("xl/worksheets/sheet3.xml", "<worksheet/>")
+        archive.writestr("xl/worksheets/sheet4.xml", "<worksheet/>")
 
 
 def with_column(file):
@@ -245,7 +246,7 @@ def test_work_is_never_lost(saved, tmp_path, monkeypatch, name, edit):
     write(saved, tmp_path / name)
     edit(tmp_path / name)
     before = (tmp_path / name).read_bytes()
-    monkeypatch.delattr(ifscale.Result, "_review")
+    monkeypatch.delattr(ifscale.Result, "_reviewing")
     with pytest.raises(ifscale.IfscaleError, match="nobody has worked on"):
         write(saved, tmp_path / name)
     assert (tmp_path / name).read_bytes() == before
@@ -265,6 +266,6 @@ def test_a_bad_name_is_refused_before_any_work(table, tmp_path, monkeypatch, nam
     (tmp_path / "data").mkdir()
     table.write_parquet(tmp_path / "data/table.parquet")
     folder = audited(tmp_path / "data", tmp_path / "out")
-    monkeypatch.delattr(ifscale.Result, "_review")
+    monkeypatch.delattr(ifscale.Result, "_reviewing")
     with pytest.raises(ifscale.IfscaleError, match=message):
         write(folder, tmp_path / name)

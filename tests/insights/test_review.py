@@ -84,7 +84,8 @@ def brute_force(table, settings, leads, lead):
     ],
 )
 def test_comparators_match_brute_force(applicants, more, tried_first, shrink_chunks, monkeypatch):
-    monkeypatch.setattr("ifscale.insights.comparators._TRIED_FIRST", tried_first)
+    monkeypatch.setattr("ifscale.insights.comparators._TRIED", (tried_first, 2 * tried_first))
+    monkeypatch.setattr("ifscale.insights.comparators._SCANNED", 50)
     shrink_chunks(chunk_rows=97)
     settings = SETTINGS | more
     result = ifscale.audit(applicants, **settings)
@@ -119,15 +120,18 @@ def test_the_columns_keep_their_names_types_and_values(applicants, saved):
         "expected",
         "distance",
         *own,
+        "no_comparator",
         "verdict",
         "note",
+        "case_key",
     ]
     people = applicants.rename({"key": "id", "role": "input_role", "approved": "decision"})
     expected = review.select("id").join(people, on="id", maintain_order="left")
     assert_frame_equal(review["id", "decision", *own], expected["id", "decision", *own])
     assert review["case"].unique().to_list() == [1, 2, 3, 4, 5]
     assert review["verdict"].null_count() == review["note"].null_count() == len(review)
-    assert_frame_equal(review, ifscale.audit(applicants, **SETTINGS).review(top=5))
+    in_memory = ifscale.audit(applicants, **SETTINGS).review(top=5)
+    assert_frame_equal(review.drop("case_key"), in_memory.drop("case_key"))
 
 
 def test_where_chooses_among_the_leads_alone(saved):
@@ -146,7 +150,7 @@ def test_where_chooses_among_the_leads_alone(saved):
     [
         ({"where": "sax = 'f'"}, "Did you mean 'sex'"),
         ({"decision": "aproved"}, "Did you mean 'approved'"),
-        ({"similarity": "hamming"}, "was not audited"),
+        ({"similarity": "hamming"}, "no similarity 'hamming'"),
         ({"top": 0}, "top must be"),
     ],
 )

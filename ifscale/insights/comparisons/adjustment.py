@@ -172,6 +172,11 @@ class Batch:
         left = Left(self.rows.values[figure] - self.fitted(figure))
         return self._within(f"figure {figure}", left)
 
+    def as_reference(self, figure: int) -> Doubles:
+        """What is left of it if everybody is treated as the reference is."""
+        as_reference = self.fitted(figure, self.model.question.reference)
+        return self.of_figure(figure).values + self.fitted(figure) - as_reference
+
     def of_unit(self, figure: int, name: str) -> Left:
         """Beside what a unit with the typical effect would give."""
         column = self.model.names.index(name)

@@ -1,9 +1,10 @@
 """Sets the audited rows' decisions beside what their population would have given such cases."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial, reduce
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,8 +33,10 @@ from ifscale.model.crossfit import everyone
 from ifscale.model.inputs import Inputs, Known, hashed_values
 from ifscale.pipeline.executor import Executor, Piece
 from ifscale.pipeline.session import Session
-from ifscale.runtime.arrays import Doubles
+from ifscale.runtime.arrays import Doubles, Longs
 from ifscale.spec.model import Decision
+from ifscale.summary.types import Finding
+from ifscale.table.table import Table
 
 _FEWEST_ROWS = 50
 _BUCKETS, _FEWEST_BUCKETS = 1 << 16, 64
@@ -118,28 +121,64 @@ def _tally_own(model: Adjustment, rows: Rows) -> Totals:
     return reduce(added, each)
 
 
-def _tally_other(history: History, figures: list[int], piece: Piece) -> Totals:
+def _inputs(history: History, table: Table) -> Inputs:
+    known = {own.name: own for own in history.known}
+    return Inputs(table, known, (), None, known)
+
+
+def _by_each_fold(history: History, rows: Rows) -> list[Batch]:
     """Each fold's model predicts every row, since they differ by about the model's error."""
+    zeros = np.zeros(len(rows.matrix))
+    rows = rows._replace(values=[zeros] * len(history.figures))
+    fits = (np.full((1, len(zeros)), fold) for fold in range(history.folds))
+    return [Batch(history.model, rows._replace(fits=own)) for own in fits]
+
+
+def _expected(folds: list[Batch], figure: int) -> Doubles:
+    """[fold, row]"""
+    return -np.array([own.of_figure(figure).values for own in folds])  # what is left of nothing
+
+
+def expected_by_history(executor: Executor, finding: Finding, wanted: Longs) -> Doubles:
+    """For some ascending rows, with what their group usually got beyond the model."""
+    history: History = executor.session.reference.history
+    classes = (own.decision_class for own in history.figures)
+    named = list(zip(history.decisions, classes, strict=True))
+    at = named.index((finding["decision_column"], finding["decision_class"]))
+    inputs = _inputs(history, executor.session.table.subset(wanted))
+
+    def of_chunk(chunk: int) -> list[Doubles]:
+        each = (Rows(own, [], [], np.ones(len(own)), wanted) for own, _ in batches(inputs, chunk))
+        return [_expected(_by_each_fold(history, rows), at).mean(axis=0) for rows in each]
+
+    parts = chain([np.empty(0)], *executor.workers.map(of_chunk, range(len(inputs.spans))))
+    expected = np.concatenate(list(parts)) + _usual(history, at, finding).value
+    return np.asarray(history.figures[at].centre + history.figures[at].unit * expected)
+
+
+def _usual(history: History, figure: int, names: Mapping[str, Any]) -> Estimate:
+    """A group's excess in the population, or else everybody's."""
+    usual = {(own.column, own.value): own.excess for own in history.usual if own.figure == figure}
+    return usual.get((names["column"], names["value"]), usual.get((None, None), Estimate(0, 0, 0)))
+
+
+def _tally_other(history: History, figures: list[int], piece: Piece) -> Totals:
     table, spec, people = piece.session.table, piece.session.spec, piece.session.people
-    known, cluster = {own.name: own for own in history.known}, spec.cluster or spec.person
-    inputs = Inputs(table, known, (), None, known)
+    inputs, cluster = _inputs(history, table), spec.cluster or spec.person
     clusters = hashed_values(table, cluster) if cluster else None
 
     def of_batch(matrix: Doubles, span: slice) -> Iterator[Totals]:
-        members, zeros = [members_of(own, span) for own in people.groupings], np.zeros(len(matrix))
-        weights = zeros + 1 if people.weights is None else people.weights[span]
-        rows = Rows(
-            matrix, [zeros] * len(history.figures), members, weights, zeros[None].astype(int)
-        )
+        members = [members_of(own, span) for own in people.groupings]
+        weights = np.ones(len(matrix)) if people.weights is None else people.weights[span]
+        rows = Rows(matrix, [], members, weights, np.empty(0, np.int64))
         if clusters is not None:
             alone = np.abs(np.nansum(matrix, axis=1)).view(np.int64) // 3  # any number of its own
             rows = rows._replace(clusters=np.where(clusters[span] < 0, alone, clusters[span]))
-        fits = (rows._replace(fits=rows.fits + fold) for fold in range(history.folds))
-        folds = [Batch(history.model, own) for own in fits]
+        folds = _by_each_fold(history, rows)
         compared = (own for outcome in people.outcomes for own, _ in outcome.take(span).compared())
         for at, outcome in zip(figures, compared, strict=True):
             values = (outcome.values - history.figures[at].centre) / history.figures[at].unit
-            expected = -np.array([own.of_figure(at).values for own in folds])  # left of nothing
+            expected = _expected(folds, at)
             yield _tallies(folds[0], at, values, expected.mean(axis=0))
             unseen = _beyond_range(folds[0], at)
             for number, own in enumerate([everyone(len(matrix)), *members]):
@@ -185,7 +224,7 @@ def _trials(
     figure, everybody, least = history.figures[at], totals[at, 0].at(), session.spec.min_group_size
     margin = usual_margin(everybody.base / everybody.b, figure.unit, is_rate=figure.is_rate)
     margin = margin if rule.margin is None else rule.margin
-    usual = {(own.column, own.value): own.excess for own in history.usual if own.figure == at}
+    usual = {(own.column, own.value) for own in history.usual if own.figure == at}
     leak = leak_reason(session, history.leaks[at], history.model.question.controls)
     for number, group, column, value, rows in _cells(session):
         names: Record = {"decision_column": rule.column, "decision_class": figure.decision_class}
@@ -195,7 +234,7 @@ def _trials(
         elif leak:
             yield Trial(names, margin, reason=leak, overrules={"unclear": {"status": "withheld"}})
         elif estimate := totals[at, number].estimate(group, is_rate=figure.is_rate):
-            excess = usual.get((column, value)) or usual.get((None, None), Estimate(0, 0, 0))
+            excess = _usual(history, at, names)
             sums = totals[at, number].at(group)
             error = (history.folds - 1) * np.var(totals["folds", at, number][group] / sums.b)
             error += (totals["unseen", at, number][group] / sums.b) ** 2

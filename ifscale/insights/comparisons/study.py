@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from ifscale.insights.comparisons.adjustment import Adjustment, Batch, Question,
 from ifscale.insights.comparisons.answer import Answer, Record
 from ifscale.insights.comparisons.gaps import Gap, gap_records, tally_gaps, tally_means
 from ifscale.insights.comparisons.matched import Matching, Side
-from ifscale.insights.comparisons.rows import Reading, Rows, Sampled, Totals
+from ifscale.insights.comparisons.rows import Figure, Reading, Rows, Sampled, Totals
 from ifscale.insights.comparisons.units import (
     Trial,
     judged,
@@ -27,19 +28,39 @@ from ifscale.spec.model import Similarity
 _BUCKETS, _ALL_BUCKETS, _FEWEST_BUCKETS = 1 << 16, 1 << 21, 256  # of clusters
 
 
+class Plan(NamedTuple):
+    """What all of an audit's questions share."""
+
+    reading: Reading
+    sampled: Sampled
+    units: list[str]
+    unfit: Collection[str]  # the carried columns that follow from a decision
+    doubtful: list[tuple[Figure, str]]  # those of them that might be units
+
+    @classmethod
+    def of(cls, executor: Executor) -> Self | None:
+        """None if there is nothing to ask."""
+        spec, units = executor.spec, controls.unit_columns(executor.session, executor.progress)
+        if not (units or executor.session.people.references):
+            return None
+        columns = [name for own in spec.similarities for name in controls.candidates(spec, own)]
+        reading, sampled = Reading.of(executor, columns, units)
+        results = controls.results_of_decisions(executor, reading.figures, sampled, units)
+        return cls(reading, sampled, units, *results)
+
+    def questions(self, session: Session) -> Iterator[tuple[Question, list[int]]]:
+        return _questions(session, self.sampled, self.units, self.unfit)
+
+
 def study(executor: Executor, tested: Longs | None, keep: Keep | None) -> dict[str, list[Record]]:
     """The summary's comparisons, contributions and units. Neighbours are of the `tested` rows."""
-    session, spec = executor.session, executor.spec
-    units = controls.unit_columns(session, executor.progress)
-    if not (units or session.people.references):
+    if (plan := Plan.of(executor)) is None:
         return {}
-    columns = [name for own in spec.similarities for name in controls.candidates(spec, own)]
-    reading, sampled = Reading.of(executor, columns, units)
+    session, spec, (reading, sampled, *_, doubtful) = executor.session, executor.spec, plan
     leaks = controls.leaking_features(session.provenance.default_features, reading.figures, sampled)
-    unfit, doubtful = controls.results_of_decisions(executor, reading.figures, sampled, units)
     trials = [Trial.withheld(session, *own) for own in doubtful]
     matching, gaps = Matching(executor, sampled, tested, keep), list[Gap]()
-    for number, (question, slots) in enumerate(_questions(session, sampled, units, unfit)):
+    for number, (question, slots) in enumerate(plan.questions(session)):
         fitted = adjust(executor, reading, sampled, question)
         batch, rows = Batch(fitted.model, sampled.rows), session.people.rows
         has_rows = executor.holds_rows and question.groups
@@ -51,7 +72,9 @@ def study(executor: Executor, tested: Longs | None, keep: Keep | None) -> dict[s
         if 0 in slots:
             trials += unit_trials(answer, overall=not number)
         if question.reference is not None:
-            side = Side(question, reading.figures, blind, list(_blind(batch)))
+            side = Side(
+                question, reading.figures, blind, [*map(batch.as_reference, range(len(leaks)))]
+            )
             for (figure, group), records in matching.records(side, slots).items():
                 opinion = partial(matching.second_opinion, side._replace(blind=()), slots[0])
                 gaps.append(Gap(answer, figure, group, records, partial(opinion, figure, group)))
@@ -108,13 +131,6 @@ def _tally(
         found |= tally_gaps(batch, left, group, own, buckets)
         for name in units:
             found |= tally_unit_gaps(batch, name, left, group, own, clusters[name], buckets)
-    for whole, part in zip(blind, _blind(batch), strict=False):
-        whole[rows.span] = part
+    for figure, whole in enumerate(blind):
+        whole[rows.span] = batch.as_reference(figure)
     return found
-
-
-def _blind(batch: Batch) -> Iterator[Doubles]:
-    """What is left of each figure if everybody is treated as the reference is."""
-    for figure in range(len(batch.model.figures)):
-        as_reference = batch.fitted(figure, batch.model.question.reference)
-        yield batch.of_figure(figure).values + batch.fitted(figure) - as_reference

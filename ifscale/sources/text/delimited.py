@@ -30,7 +30,7 @@ def _split(lines: Sequence[str], delimiter: str) -> list[list[str]]:
     return rows
 
 
-def _guess_delimiter(lines: Sequence[str]) -> str:
+def guess_delimiter(lines: Sequence[str]) -> str:
     def regularity(delimiter: str) -> tuple[int, int]:
         widths = Counter(len(row) for row in _split(lines, delimiter) if len(row) > 1)
         return max(((rows, width) for width, rows in widths.items()), default=(0, 0))
@@ -76,7 +76,7 @@ class DelimitedFile:
         declared = _DECLARATION.fullmatch(lines[0]) if lines else None
         if declared:
             lines[0] = "\n"
-        self._delimiter = reading.delimiter or (declared and declared[1]) or _guess_delimiter(lines)
+        self._delimiter = reading.delimiter or (declared and declared[1]) or guess_delimiter(lines)
         if not reading.delimiter and self._delimiter != ",":
             marks = _DELIMITERS.get(self._delimiter, repr(self._delimiter))
             self.guesses.append(f"Split the fields at {marks} (--delimiter).")

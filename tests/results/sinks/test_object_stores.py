@@ -75,7 +75,7 @@ def test_the_result_is_whole_at_every_step(audit, bucket, monkeypatch, shrink_ch
 
         return run
 
-    for name in ("write", "replace_summary", "remove"):
+    for name in ("write", "replace", "remove"):
         monkeypatch.setattr(Prefix, name, watched(getattr(Prefix, name)))
     audit(out=bucket, k=5)
     assert list(dict.fromkeys(seen)) == [(3, 3, 600), (5, 5, 600)]

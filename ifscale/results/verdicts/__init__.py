@@ -1,0 +1,1 @@
+"""What reviewers decided: the `keys` of cases, `filled` lists, and the `store`."""
