@@ -17,6 +17,7 @@ from ifscale.runtime.progress import Silence
 from ifscale.spec.scales import allowed_gap
 from ifscale.summary.terms import members, unit_name
 from ifscale.summary.types import Finding
+from ifscale.table.bands import banded
 from ifscale.table.groups import Grouping
 from ifscale.table.literals import as_text
 from ifscale.table.table import usual_sample
@@ -171,11 +172,20 @@ def _members(session: Session, finding: Finding) -> Array:
     if finding["kind"] != "unit" and (grouping := _grouping(session, name)):
         return grouping.holds(grouping.labels.index(finding["value"]))
     is_member = _in_unit(session, finding)
-    for grouping in people.groupings if finding["group"] else ():
-        for group in range(len(grouping.labels)):
-            if group_label(grouping, group) == finding["group"]:
-                is_member &= grouping.holds(group)
+    if finding["group"]:
+        grouping, group, _ = _within_unit(session, finding)
+        is_member &= grouping.holds(group)
     return is_member
+
+
+def _within_unit(session: Session, finding: Finding) -> tuple[Grouping, int, int]:
+    """The group of a gap within a unit, and its reference."""
+    return next(
+        (grouping, group, reference)
+        for grouping, reference in session.people.references
+        for group in range(len(grouping.labels))
+        if group != reference and group_label(grouping, group) == finding["group"]
+    )
 
 
 def _grouping(session: Session, name: str | None) -> Grouping | None:
@@ -184,6 +194,8 @@ def _grouping(session: Session, name: str | None) -> Grouping | None:
 
 def _in_unit(session: Session, finding: Finding) -> Array:
     column = session.table.columns[str(finding["column"])]
+    if finding["kind"] == "concentration" and column.name in session.spec.bands:
+        column = banded(column, session.spec.bands[column.name])
     level = as_text(column.levels.values).to_list().index(finding["value"])
     return np.asarray(column.level_of_rows() == level)
 
@@ -194,8 +206,12 @@ def _pool(session: Session, finding: Finding) -> tuple[Array, str]:
     if finding["kind"] == "shift":
         return np.r_[~earlier, np.zeros(session.people.rows, bool)], "in the population"
     if finding["kind"] == "unit":
-        name = f"away from {unit_name(column, finding['value'])}"
-        return np.r_[earlier, ~_in_unit(session, finding)], name
+        unit, is_there = unit_name(column, finding["value"]), _in_unit(session, finding)
+        if not finding["group"]:
+            return np.r_[earlier, ~is_there], f"away from {unit}"
+        sides, _, other = _within_unit(session, finding)
+        name = f"among {members(sides.name, sides.labels[other])} at {unit}"
+        return np.r_[earlier, is_there & sides.holds(other)], name
     grouping = _grouping(session, column)
     assert grouping
     is_reference = grouping.holds(grouping.labels.index(finding["reference"]))

@@ -68,9 +68,10 @@ class ReviewList:
 
     def owed(self) -> list[str]:
         """What the shortfalls add up to, and what that does and does not mean."""
-        if self.totals is None or self.finding is None:
+        if self.totals is None or self.totals.is_empty() or self.finding is None:
             return []
         whole, listed_here = self.totals.row(0, named=True), float(self.records["shortfall"].sum())
+        spec, affected = self.summary["spec"], self.finding["affected"]
         is_gain = whole["shortfall"] < 0
         what, side, other = (
             ("gains", "ahead", "short") if is_gain else ("shortfalls", "short", "ahead")
@@ -83,10 +84,18 @@ class ReviewList:
                 len(self.records) and sums[0] != sums[1] and f"Those listed have {sums[1]} of it.",
                 is_gain and "A gain is a negative shortfall.",
             ),
-            f"The finding puts the whole gap at {amount(self.finding['affected'])}. The {what} add "
-            f"up to more, since chance, too, leaves half of any group {side}"
-            f", and those who are {other} are not taken off. With them, the net figure for all "
-            f"{whole['people']:,} is {amount(whole['net_shortfall'] * (-1 if is_gain else 1))}.",
+            joined(
+                f"Chance, too, leaves half of any group {side}, and those who are {other} are not "
+                f"taken off. With them, the net figure for all {whole['people']:,} is "
+                f"{amount(whole['net_shortfall'] * (-1 if is_gain else 1))}.",
+                affected
+                and "The finding, which has a model of its own, puts "
+                f"the whole gap at {amount(affected)}.",
+                spec.get("row_weight") and "It weighs the rows, and these sums do not.",
+                self.finding["column"] in spec.get("group_shares", ())
+                and "It counts everybody by their share in the group, and these sums only those "
+                "who are more likely in it than not.",
+            ),
             joined(
                 "A fair amount is a model's estimate from the table's columns, and no sum that is "
                 "owed until the file has been read.",
@@ -110,6 +119,8 @@ def concerned(summary: Summary, finding: Finding) -> str:
 def treatment(finding: Finding) -> str:
     """To follow "had they been treated"."""
     column = str(finding["column"])
+    if finding["group"]:
+        return f"as their {column} treats the reference group, but for the typical {column}'s gap"
     return {
         "gap": f"as {members(column, finding['reference'])} are",
         "unit": f"as the typical {column} treats people",
@@ -249,7 +260,11 @@ def _columns(lists: Sequence[ReviewList]) -> dict[str, str | None]:
     has_amounts = any(own.totals is not None for own in lists)
     reference = spec["reference"][0] if isinstance(spec["reference"], list) else spec["reference"]
     sources = {"gap": "the reference group", "unit": "other units", "shift": "the population"}
-    pools = " or ".join(dict.fromkeys(sources[own["kind"]] for own in findings))
+    named = (
+        "the reference group in the same unit" if own["group"] else sources[own["kind"]]
+        for own in findings
+    )
+    pools = " or ".join(dict.fromkeys(named))
     return {
         "id": _meaning_of_id(summary),
         "person": how

@@ -101,6 +101,17 @@ def test_under_against_a_shift_draws_on_the_population_and_a_gap_on_the_day(tmp_
     assert (gap["id"].min() >= 3000, len(gap)) == (True, 40)
 
 
+def test_a_concentration_may_be_in_a_band_of_an_intersection():
+    table = lender(rows=2000)
+    is_odd = (pl.col("debt") > 5) & (pl.col("key") % 8 == 0)
+    table = table.with_columns(approved=(pl.col("score") > 9) ^ is_odd)
+    groups = {"groups": [["debt", "sex"]], "bands": {"debt": [6]}}
+    result = ifscale.audit(table, **ROLES | {"features": ["score"]}, **groups, leads=True)
+    leads = result.review(finding=number_of(result, kind="concentration")).filter(role="lead")
+    assert set(leads["id"]) <= set(table.filter(is_odd)["key"])
+    assert len(leads) > 20
+
+
 def test_where_takes_every_column_of_the_list(loans):
     _, result = loans
     everyone = result.review(finding=1, top="all")
@@ -147,7 +158,8 @@ def test_the_underpaid_of_every_grade_come_first_with_what_they_are_owed(seed):
     top = people.head(200)
     assert (top["owed"] > 0).mean() >= 0.95
     assert top["grade"].value_counts()["count"].to_list() == pytest.approx([25] * 8, abs=17)
-    assert top["shortfall"].sum() == pytest.approx(top["owed"].sum(), rel=0.15)
+    due = (top["owed"] / 0.15 - top["decision"]).filter(top["owed"] > 0)
+    assert top.filter(pl.col("owed") > 0)["shortfall"].to_numpy() == pytest.approx(due, rel=0.1)
     wronged = people.filter(pl.col("owed") > 0).group_by("grade").agg(pl.sum("shortfall", "owed"))
     assert wronged["shortfall"].to_list() == pytest.approx(wronged["owed"].to_list(), rel=0.1)
     assert (people["fair_amount"] - people["decision"] - people["shortfall"]).abs().max() < 1e-6
@@ -161,6 +173,32 @@ def test_the_underpaid_of_every_grade_come_first_with_what_they_are_owed(seed):
     offices = people.group_by("office").agg(pl.sum("shortfall"))
     by_office = dict(totals.filter(column="office")["value", "shortfall"].rows())
     assert by_office == pytest.approx(dict(offices.rows()))
+
+
+@pytest.mark.parametrize(
+    ("wronged", "fields"),
+    [
+        (pl.col("grade") > 6, {"kind": "gap"}),
+        (pl.col("office") == "c", {"kind": "gap"}),
+        (pl.col("office") == "c", {"kind": "unit", "value": "c", "group": "sex=f"}),
+    ],
+)
+def test_a_wrong_in_some_grades_or_offices_does_not_lower_the_fair_amounts(wronged, fields):
+    rng, table = np.random.default_rng(0), payroll(0, 2000)
+    job = rng.integers(150, size=len(table))
+    fair = 22_000 * 1.25 ** pl.col("grade") * pl.when(office="c").then(1.15).otherwise(1)
+    fair *= pl.Series(rng.lognormal(0, 0.1, 150)[job])
+    owed = 0.15 * fair * (wronged & (pl.col("sex") == "f"))
+    pay = (fair - owed) * pl.Series(rng.normal(1, 0.01, len(table)))
+    table = table.with_columns(pay=pay, owed=owed, job=pl.Series(job).cast(pl.String) + "j")
+    result = ifscale.audit(table, **PAY, favourable="high", reference="sex=m", carry="office")
+    review = result.review(finding=number_of(result, **fields))
+    top = review.filter(role="person").join(table["id", "owed"], "id")
+    assert (top["owed"] > 0).mean() >= 0.95
+    assert top["shortfall"].sum() == pytest.approx(top["owed"].sum(), rel=0.1)
+    others = review.filter(role="nearest")
+    assert set(others["sex"]) == {"m"}
+    assert "group" not in fields or set(others["office"]) == {"c"}
 
 
 @pytest.mark.parametrize(("favourable", "sign"), [("low", -1), (None, 1)])
@@ -183,6 +221,12 @@ def test_a_finding_that_is_about_nobody_says_so():
             result.review(finding=finding)
     with pytest.raises(ifscale.SpecError, match="behind a finding with finding="):
         result.review()
+
+
+def test_few_noisy_reference_rows_do_not_set_the_fair_amounts_alone(shared_data):
+    result = ifscale.audit(spec=shared_data / "real" / "wages.toml")
+    people = result.review(finding=1, top=5).filter(role="person")
+    assert people["fair_amount"].max() < 15  # men's mean is 10, and a model of them alone gives 33
 
 
 def test_boston(shared_data):
