@@ -70,10 +70,10 @@ def write_review(
     return [f"Wrote {Path(out)}:", *(f"- {own.sheet}: {own.extent()}." for own in lists)]
 
 
-def read_review(folder: str, filled: str) -> list[str]:
+def read_review(folder: str, filled: str, progress: Progress) -> list[str]:
     """Gives lines that say what was recorded."""
     result = load(folder)
-    new, tallies = result.record(filled), result._verdicts().tallies()
+    new, tallies = result._record(filled, progress), result._verdicts().tallies()
     if new.is_empty():
         lines = [f"{filled} has no new verdict or note, so nothing was recorded."]
     else:

@@ -37,7 +37,6 @@ if TYPE_CHECKING:
 
     from ifscale.api.review import Reviews
     from ifscale.pipeline.session import Session
-    from ifscale.results.verdicts.filled import Entry
     from ifscale.results.verdicts.store import Store, Verdicts
     from ifscale.runtime.workers import Workers
 
@@ -260,19 +259,26 @@ class Result:
     @in_keywords
     def record(self, filled: PathLike | pl.DataFrame) -> pl.DataFrame:
         """Record the verdicts and notes of a review list that was filled in. Gives the new ones."""
+        return self._record(filled, Progress())
+
+    def _record(self, filled: PathLike | pl.DataFrame, progress: Progress) -> pl.DataFrame:
         from ifscale.results.verdicts.filled import read_entries
         from ifscale.results.verdicts.keys import Keys
+        from ifscale.results.verdicts.store import Verdicts
 
         source = filled if isinstance(filled, pl.DataFrame) else Path(values.path("filled", filled))
-        return self._record(read_entries(source, Keys(self.summary)))
-
-    def _record(self, entries: "Sequence[Entry]") -> pl.DataFrame:
-        from ifscale.results.verdicts.store import Verdicts
+        entries = read_entries(source, Keys(self.summary))
 
         def addition(earlier: pl.DataFrame) -> pl.DataFrame:
             return Verdicts(self.summary, earlier).new_records(entries)
 
-        return self._store().add(addition, self._access)
+        new = self._store().add(addition, self._access)
+        if ids := self._verdicts().overruled(entries):
+            progress.warn(
+                f"The verdict on {listed(ids, 5)} was changed after this list was made, and the "
+                "change stands. To go back on it, fill in a new list."
+            )
+        return new
 
     def _store(self, location: str | None = None) -> "Store":
         from ifscale.results.verdicts.store import Store

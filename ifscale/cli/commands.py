@@ -149,10 +149,10 @@ def review(folder: str, out: str | None, read: str | None, **choices: Any) -> No
         )
     from ifscale.api.report import read_review, write_review
 
-    if out is None:
-        lines = read_review(folder, str(read))
-    else:
-        with shown_progress(quiet=False) as progress:
+    with shown_progress(quiet=False) as progress:
+        if out is None:
+            lines = read_review(folder, str(read), progress)
+        else:
             lines = write_review(folder, out, progress, **given(choices))
     for line in lines:
         show(line)

@@ -16,10 +16,17 @@ VERDICTS = {
 _OWN = ("case", "role", "id", "decision", "expected", "distance", NO_COMPARATOR, *FILLED_IN, KEY)
 
 
+def plain(text: str) -> str:
+    """A heading or a verdict, without what reviewers and their programs change."""
+    return " ".join(text.replace("_", " ").replace("-", " ").casefold().split()).rstrip(".")
+
+
 def review_names(columns: Iterable[str], figures: Iterable[str] = ()) -> dict[str, str]:
     """What each column of the input is called there: by its own name, unless that is taken."""
     names = {name: name for name in columns}
-    for name in (name for name in (*_OWN, *SOURCE, *figures) if name in names):
+    # Headings come back in any letter case, and the table's Note must never pass for a reviewer's.
+    taken, read = {*_OWN, *SOURCE, *figures}, set(map(plain, (*FILLED_IN, KEY)))
+    for name in [name for name in names if name in taken or plain(name) in read]:
         free = f"input_{name}"
         while free in names:
             free = f"input_{free}"

@@ -115,7 +115,13 @@ def on_a_comparator(cases):
         (on_a_comparator, "Row 7 of a.csv has a verdict or a note, but is no person"),
         (lambda cases: cases.with_columns(pl.col("id").reverse()), "Row 2 of a.csv has the id"),
         (lambda cases: cases.drop("case_key"), "case_key is missing"),
-        (lambda cases: cases.drop("case_key", "role"), "has no column case_key"),
+        (lambda cases: cases.drop("case_key", "role"), "case_key is missing"),
+        (lambda cases: cases.drop("case_key", "id"), "has no column case_key"),
+        (lambda cases: cases.with_columns(Verdict=pl.lit("Unclear")), "two columns named verdict"),
+        (
+            lambda cases: filled(on_a_comparator(cases), c6=("Justified", None)).drop("case"),
+            "Row 7",
+        ),
         (
             lambda cases: pl.concat([cases, filled(cases, c1=("Unclear", None))]),
             "Row 26 of a.csv and row 2 of a.csv say different things",
@@ -159,6 +165,23 @@ def test_a_change_keeps_the_earlier_verdict_and_a_stale_list_undoes_nothing(resu
     ]
     assert result.review(finding=1, top=1, where="verdict IS NULL")["id"][0] == third
     assert result.review(where=f"id = '{first}'")["verdict"][0] == "Justified"  # also a lead
+
+
+def test_reading_a_list_again_undoes_no_later_verdict(cli, result, blank, tmp_path):
+    result.record(own := filled(blank, c1=("Unclear", None)))
+    result.record(filled(result.review(finding=1, top=1), c1=("Justified", None)))
+    save_csv(filled(own, c2=("Unclear", None)), tmp_path / "a.csv")
+    assert f"verdict on {ids(blank)[0]} was" in cli("review", "audit", "--read", "a.csv").stderr
+    assert result.verdicts["verdict"].to_list() == ["Unclear", "Justified", "Unclear"]
+    assert len(result.record(filled(result.review(finding=1, top=1), c1=("Unclear", None)))) == 1
+
+
+def test_the_tables_own_note_never_passes_for_a_reviewers(tmp_path):
+    rows = table().with_columns(Note=pl.lit("theirs"), Verdict=pl.lit("Justified"))
+    result = ifscale.audit(rows, **SETTINGS, carry=["Note", "Verdict"], out=tmp_path / "audit")
+    cases = filled(result.review(finding=1, top=2), c1=("Unclear", None))
+    result.record(cases.drop("note").rename(str.upper))
+    assert recorded(result) == [(ids(cases)[0], "Unclear", None)]
 
 
 def test_verdicts_outlive_an_audit_and_reach_its_report(

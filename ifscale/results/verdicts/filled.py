@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -18,7 +19,7 @@ from ifscale.phrases import in_words
 from ifscale.results.verdicts.keys import Case, Keys, stamp
 from ifscale.sources.text.decoding import TextFile
 from ifscale.sources.text.delimited import guess_delimiter
-from ifscale.summary.review import FILLED_IN, KEY, VERDICTS
+from ifscale.summary.review import FILLED_IN, KEY, VERDICTS, plain
 from ifscale.table.literals import as_text
 
 FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r\n])"  # in a CSV file, such text gains a leading '
@@ -33,7 +34,11 @@ class Entry(NamedTuple):
     case: Case
     verdict: str | None
     note: str | None
-    is_untouched: bool = False  # it is what the list showed as recorded
+    shown: str = ""  # the stamp of what the list showed as recorded
+
+    @property
+    def is_untouched(self) -> bool:
+        return stamp(self.verdict, self.note) == self.shown
 
 
 def read_entries(filled: Path | pl.DataFrame, keys: Keys) -> list[Entry]:
@@ -48,7 +53,7 @@ def read_entries(filled: Path | pl.DataFrame, keys: Keys) -> list[Entry]:
             other, there = entries.setdefault(entry.case, (entry, place))
             if other.is_untouched:
                 entries[entry.case] = entry, place
-            elif other != entry and not entry.is_untouched:
+            elif other[:3] != entry[:3] and not entry.is_untouched:
                 faults.append(f"{place} and {there} say different things of one case. Keep one.")
     if not lists:
         raise DataError(
@@ -70,7 +75,7 @@ def read_entries(filled: Path | pl.DataFrame, keys: Keys) -> list[Entry]:
 
 def _sheets(filled: Path | pl.DataFrame) -> list[Sheet]:
     if isinstance(filled, pl.DataFrame):
-        columns = [as_text(own) for own in filled if _plain(own.name) in map(_plain, _READ)]
+        columns = [as_text(own) for own in filled if plain(own.name) in map(plain, _READ)]
         frame = pl.DataFrame(columns)
         return [("the list, counting its header,", [frame.columns, *frame.rows()])]
     suffix = filled.suffix.lower()
@@ -100,10 +105,6 @@ def _sheets(filled: Path | pl.DataFrame) -> list[Sheet]:
     raise SpecError(f"--read takes a workbook, a CSV file or Parquet, and not {filled}.")
 
 
-def _plain(text: str) -> str:
-    return " ".join(text.replace("_", " ").replace("-", " ").casefold().split()).rstrip(".")
-
-
 def _text(cell: object) -> str:
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15:
         cell = int(cell)
@@ -117,8 +118,8 @@ def _records(
     numbered = enumerate(rows, 1)
     for _, cells in islice(numbered, _ROWS_ABOVE):
         header = list(map(_text, cells))
-        names = set(map(_plain, header))
-        if _plain(KEY) in names or {"id", "role", "verdict"} <= names:
+        names = set(map(plain, header))
+        if plain(KEY) in names or {"id", "verdict"} <= names:
             places = {own: _place(name, header, own) for own in _READ}
             if places[KEY] is None or places["verdict"] is None:
                 raise DataError(
@@ -137,27 +138,26 @@ def _cell(row: Sequence[object], place: int | None) -> str:
 
 
 def _place(sheet: str, header: list[str], name: str) -> int | None:
-    """The table may have a column whose name differs from the list's own only in its case."""
-    places = [at for at, own in enumerate(header) if own == name]
-    places = places or [at for at, own in enumerate(header) if _plain(own) == _plain(name)]
+    """The table may have an ID or a Case of its own, which comes after the list's."""
+    places = [at for at, own in enumerate(header) if plain(own) == plain(name)]
     if places[1:] and name in (KEY, *FILLED_IN):
         raise DataError(f"There are two columns named {name} in {sheet}. Rename one.")
-    return next(iter(places), None)
+    return min(places, key=lambda at: header[at] != name, default=None)
 
 
 def _entries(
     sheet: str, records: list[tuple[int, dict[str, str]]], keys: Keys, faults: list[str]
 ) -> Iterator[tuple[str, Entry]]:
-    spellings = {_plain(verdict): verdict for verdict in VERDICTS}
-    of_cases = {cells["case"]: cells for _, cells in records if cells[KEY]}
+    spellings = {plain(verdict): verdict for verdict in VERDICTS}
+    people = [cells for _, cells in records if cells[KEY] and cells["case"]]
+    counts = Counter(cells["case"] for cells in people)  # lists may have been pasted together
+    of_cases = {cells["case"]: cells for cells in people if counts[cells["case"]] == 1}
     is_foreign = False
     for number, cells in records:
         place, written, note = f"row {number:,} of {sheet}", cells["verdict"], cells["note"]
         if not cells[KEY]:
             own = of_cases.get(cells["case"], {})  # a verdict may have been filled down
-            if any(
-                _plain(cells[name]) not in ("", _plain(own.get(name, ""))) for name in FILLED_IN
-            ):
+            if any(plain(cells[name]) not in ("", plain(own.get(name, ""))) for name in FILLED_IN):
                 faults.append(
                     f"{place} has a verdict or a note, but is no person to review: it has no "
                     f"{KEY}. Move that to the first row of its case."
@@ -170,7 +170,7 @@ def _entries(
                     "one, audit the earlier input again, to the same folder."
                 )
             is_foreign = True
-        elif written and _plain(written) not in spellings:
+        elif written and plain(written) not in spellings:
             choices = in_words([repr(own) for own in VERDICTS]).replace("' and '", "' or '")
             faults.append(f"{place} has the verdict {written[:80]!r}. Write {choices}.")
         elif (written or note) and cells["id"] and not _is_same_id(cells["id"], found[0].id):
@@ -179,8 +179,8 @@ def _entries(
                 "some columns were sorted, undo that. If the spreadsheet changed the id, mend it."
             )
         elif written or note:
-            verdict = spellings.get(_plain(written))
-            yield place, Entry(found[0], verdict, note or None, stamp(verdict, note) == found[1])
+            verdict = spellings.get(plain(written))
+            yield place, Entry(found[0], verdict, note or None, found[1])
 
 
 def _is_same_id(cell: str, true: str) -> bool:

@@ -5,6 +5,7 @@ import io
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from pathlib import Path
 
 import polars as pl
@@ -134,21 +135,42 @@ class Verdicts:
         own = records.filter(
             pl.col("decision_column").is_in(summary["spec"]["decision"]), ids_of=self.keys.ids_of
         )
+        self._all = own
         self.latest = own.unique(Case._fields, keep="last", maintain_order=True)
 
     def new_records(self, entries: Sequence[Entry]) -> pl.DataFrame:
         """Of the entries that change something. A note alone keeps the verdict that there is."""
-        now, records = dt.datetime.now(dt.UTC), []
-        rows = self.latest.select(*Case._fields, *FILLED_IN).rows()
-        known = {Case(*row[:3]): row[3:] for row in rows}
+        now, records, known = dt.datetime.now(dt.UTC), [], self._known
         people = {(case.decision_column, case.id) for case in known}
-        for case, verdict, note, is_untouched in entries:
-            earlier = known.get(case, (None, None))
-            is_shown = is_untouched and (case.decision_column, case.id) in people
-            if not is_shown and (filled := (verdict or earlier[0], note)) != earlier:
+        for entry in entries:
+            case, earlier = entry.case, known.get(entry.case, [(None, None)])[-1]
+            is_shown = entry.is_untouched and (case.decision_column, case.id) in people
+            filled = entry.verdict or earlier[0], entry.note
+            if filled != earlier and not is_shown and not self._is_stale(entry):
                 own = case.decision_column, case.id, case.finding, *filled, now
                 records.append((*own, self.keys.ids_of, self.keys.audit, FORMAT))
         return pl.DataFrame(records, _SCHEMA, orient="row")
+
+    def overruled(self, entries: Sequence[Entry]) -> list[str]:
+        """The ids of the entries whose verdict is not the one that stands."""
+        return [
+            case.id
+            for case, verdict, *_ in entries
+            if verdict and case in self._known and verdict != self._known[case][-1][0]
+        ]
+
+    @cached_property
+    def _known(self) -> dict[Case, list[tuple[str | None, str | None]]]:
+        """Each case's verdicts and notes, oldest first."""
+        known: dict[Case, list[tuple[str | None, str | None]]] = {}
+        for *case, verdict, note in self._all.select(*Case._fields, *FILLED_IN).rows():
+            known.setdefault(Case(*case), []).append((verdict, note))
+        return known
+
+    def _is_stale(self, entry: Entry) -> bool:
+        """It was recorded and then changed, and its list does not know of the change."""
+        given = self._known.get(entry.case, [])
+        return (entry.verdict, entry.note) in given[:-1] and entry.shown != stamp(*given[-1])
 
     def shown(self, decision: str, finding: str | None) -> pl.DataFrame:
         """Each person's `id`, verdict and note: those given on this list, or else the last."""

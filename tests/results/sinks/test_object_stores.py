@@ -1,4 +1,5 @@
 import os
+from functools import partial
 
 import polars as pl
 import pytest
@@ -13,6 +14,7 @@ from ifscale.results.destinations import open_destination
 from ifscale.results.prefix import Prefix
 from ifscale.runtime.progress import Silence
 from ifscale.spec.load import load_settings
+from tests.insights.test_finding_review import ROLES, lender
 from tests.servers import cutting_proxy
 
 
@@ -50,6 +52,22 @@ def test_a_result_moves_between_store_and_disk(audit, bucket, tmp_path):
     ifscale.load(tmp_path / "copied").save(bucket)
     for place in (tmp_path / "saved", tmp_path / "copied", bucket):
         assert_frame_equal(ifscale.load(place).rows.collect(), rows)
+
+
+@pytest.mark.usefixtures("smooth_adjustments")
+def test_verdicts_on_a_store_survive_another_writer_and_a_rerun(s3, monkeypatch):
+    audit = partial(ifscale.audit, lender(rows=600, women=2), **ROLES, reference="sex=m", out=s3)
+    cases = audit().review(finding=1, top=3).with_columns(verdict=pl.lit("Unclear"))
+    waiting = [2, 3]
+
+    def overtaken(*arguments, replace=Prefix.replace):
+        if waiting:
+            ifscale.load(s3).record(cases.filter(case=waiting.pop()))
+        return replace(*arguments)
+
+    monkeypatch.setattr(Prefix, "replace", overtaken)
+    ifscale.load(s3).record(cases.filter(case=1))
+    assert sorted(audit().verdicts["id"].cast(int)) == sorted(cases.filter(role="person")["id"])
 
 
 def test_a_rerun_removes_the_files_of_runs_and_no_others(audit, bucket):
