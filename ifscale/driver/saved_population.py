@@ -25,6 +25,7 @@ from ifscale.insights.comparisons.estimates import Estimate
 from ifscale.insights.comparisons.rows import Figure
 from ifscale.insights.comparisons.shifts import History, Usual
 from ifscale.model.basis import Basis
+from ifscale.model.boosting import Forest
 from ifscale.model.crossfit import CrossFit
 from ifscale.model.expectations import LeadModel
 from ifscale.model.inputs import KnownVector
@@ -83,7 +84,7 @@ _CLASSES = (
     *(LeadModel, Predictor, Regressor, Ruler, Additive, Trees, Curve, Blend, Misses, Expected),
     *OUTCOMES.values(),
     *(History, Usual, Estimate, Figure, Adjustment, Question, Code, Means, Basis, CrossFit),
-    *(Link, KnownVector, Projection, VectorTrees),
+    *(Forest, Link, KnownVector, Projection, VectorTrees),
 )
 
 

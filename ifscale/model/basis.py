@@ -8,7 +8,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import ndtri
 
-from ifscale.runtime.arrays import Array, Doubles, Longs
+from ifscale.model.lookups import interpolated
+from ifscale.runtime.arrays import Array, Doubles, Longs, frozen
+from ifscale.runtime.jit import kernel
 
 FEW_CATEGORIES = 32  # up to this many, even a rare one has its own effect
 _KNOT_SHARES = np.array([0, 0.002, 0.01, 0.03, 0.07, 0.13, 0.21, 0.3, 0.4, 0.5])
@@ -24,13 +26,23 @@ class Places(NamedTuple):
     at: Longs
     beyond: Doubles  # the part of the way to the next place
 
-    def of_rows(self, rows: Array) -> "Places":
-        return Places(self.at[:, rows], self.beyond[:, rows])
+    def of_rows(self, rows: Longs) -> "Places":
+        return Places(self.at.take(rows, axis=1), self.beyond.take(rows, axis=1))
 
     def terms(self, effects: Doubles, fits: Longs) -> Doubles:
         """[column, row], from effects [fit, place] and the fit that serves each row."""
-        at = self.at + fits * effects.shape[1]
-        return np.asarray(effects.take(at) + self.beyond * np.diff(effects, append=0).take(at))
+        terms = np.empty(self.at.shape)
+        _fill_terms(*map(frozen, (self.at, self.beyond, effects, fits)), terms)  # type: ignore[call-arg]
+        return terms
+
+
+@kernel
+def _fill_terms(at: Longs, beyond: Doubles, effects: Doubles, fits: Longs, terms: Doubles) -> None:
+    for column in range(len(at)):
+        for row in range(len(fits)):
+            own, place = effects[np.uint64(fits[row])], at[column, row]
+            here, there = own[np.uint64(place)], own[np.uint64(min(place + 1, len(own) - 1))]
+            terms[column, row] = here + beyond[column, row] * (there - here)
 
 
 class Basis(NamedTuple):
@@ -82,13 +94,13 @@ class Basis(NamedTuple):
     def locate(self, matrix: Doubles) -> Places:
         at, beyond = np.zeros(matrix.T.shape, np.int64), np.zeros(matrix.T.shape)
         for column, (values, knots) in enumerate(zip(matrix.T, self.knots, strict=True)):
-            is_missing, last = np.isnan(values), len(self.shapes[column]) - 1
+            last = len(self.shapes[column]) - 1
             if self.sizes[column] > 0:
-                at[column] = knots.take(np.where(is_missing, -1, values).astype(np.intp))
+                at[column] = knots.take(np.where(np.isnan(values), -1, values).astype(np.intp))
             elif self.sizes[column] < 0:
                 beyond[column] = np.nan_to_num((values - knots[0]) / knots[1])
             else:
-                place = np.where(is_missing, last, np.interp(values, knots, np.arange(last)))
+                place = interpolated(knots, np.arange(float(last)), values, last)
                 at[column] = place
                 beyond[column] = place - at[column]
         return Places(at + self.starts[:-1, None], beyond)

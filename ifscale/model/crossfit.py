@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from ifscale.model.basis import Basis, Places
-from ifscale.model.predictors import Additive, Trees
+from ifscale.model.predictors import Additive, Trees, by_fit
 from ifscale.model.smooth import (
     FREE,
     Link,
@@ -74,14 +74,15 @@ class CrossFit(NamedTuple):
             terms += (dealt := places.terms(self.effects, own))
             if self.trees:
                 matrix, _ = self.tree_inputs(basis, places, dealt)
-                for fit in np.flatnonzero(np.bincount(own)):
-                    rest[own == fit] += self.worth * self.trees[fit].logits(matrix[own == fit])
+                rest += self.worth * by_fit(
+                    lambda at, rows: self.trees[at].logits(rows), matrix, own
+                )
         terms /= len(fits)
         return Prediction(terms, terms.sum(axis=0), rest / len(fits), fits)
 
     def tree_inputs(self, basis: Basis, places: Places, terms: Doubles) -> tuple[Doubles, Longs]:
         matrix, sizes = basis.for_trees(places, self.is_seen)
-        return np.column_stack([matrix, terms[self.is_seen].sum(axis=0)]), np.r_[sizes, 0]
+        return np.vstack([matrix.T, terms[self.is_seen].sum(axis=0)]).T, np.r_[sizes, 0]
 
     def offset(self, fits: Longs, group: int = 0) -> Doubles:
         return np.asarray(self.offsets[:, group].take(fits).mean(axis=0))

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse, special
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from ifscale.model.predictors import NODE, SET_SIZE, Additive, Curve, Trees, recoded
+from ifscale.model.boosting import MOST_CATEGORIES, Forest, Growth
+from ifscale.model.predictors import Additive, Curve, Trees, recoded
 from ifscale.model.vectors import (
     Projection,
     VectorTrees,
@@ -25,22 +25,15 @@ from ifscale.model.vectors import (
 from ifscale.runtime.arrays import Array, Doubles, Longs
 
 _KNOT_SHARES = special.ndtr(np.linspace(-3, 3, 24))  # dense in the tails, where rules cut
-_MOST_TREE_CATEGORIES, _FEWEST_IN_CATEGORY = 250, 5
-_STOPPING_EVERY = 10  # one row in so many tells the trees when to stop
+_FEWEST_IN_CATEGORY = 5
 _TERMS_OF_AN_AMOUNT = 6  # in a row at most: two knots, three shapes and being missing
-_FEWEST_TO_STOP = 500
 # A split takes about as long in a small table as in a large one, and has less to find.
 _SMALL_TABLE = 5_000
-_USUAL_TREES = {"learning_rate": 0.1, "max_leaf_nodes": 31, "n_iter_no_change": 20}
-_QUICK_TREES = {"learning_rate": 0.13, "max_leaf_nodes": 14, "n_iter_no_change": 8}
+_USUAL_TREES, _QUICK_TREES = Growth(0.1, 31, 20), Growth(0.13, 14, 8)
 
 
 def _by_rows(known: Doubles) -> Doubles:
     return np.asarray(known[(np.r_[0, _KNOT_SHARES, 1] * (len(known) - 1)).astype(np.intp)])
-
-
-def _of_rows(weights: Doubles | None, rows: Array) -> Doubles | None:
-    return None if weights is None else weights[rows]
 
 
 def fit_additive(
@@ -96,7 +89,7 @@ class _CategoryBasis:
         self._size = size
         self._seen, places, counts = np.unique(values, return_inverse=True, return_counts=True)
         # The trees would read a row's own decision in the effect of a category that few share.
-        has_effect = counts[places] >= (_FEWEST_IN_CATEGORY if size > _MOST_TREE_CATEGORIES else 1)
+        has_effect = counts[places] >= (_FEWEST_IN_CATEGORY if size > MOST_CATEGORIES else 1)
         cells = np.array([np.arange(len(places)), places], np.int32)
         self.terms = sparse.csc_array((has_effect * 1.0, tuple(cells)))
 
@@ -176,57 +169,10 @@ def _fit_trees(
     additive: Additive,
     most: int,
     weights: Doubles | None,
-    growth: dict[str, float],
+    growth: Growth,
 ) -> Trees:
-    large = [(int(at), additive.curves[at]) for at in np.flatnonzero(sizes > _MOST_TREE_CATEGORIES)]
-    matrix, stops = recoded(matrix, large), len(matrix) >= _FEWEST_TO_STOP
-    held = (np.arange(len(matrix)) % _STOPPING_EVERY == 0) & stops
-    held &= len(np.unique(target[~held])) > 1
-    # scikit-learn cannot bin a column without values.
-    matrix = np.where(np.isnan(matrix[~held]).all(axis=0), 0, matrix)
-    checks = (
-        {"X_val": matrix[held], "y_val": target[held], "sample_weight_val": _of_rows(weights, held)}
-        if held.any()
-        else {}
+    large = [(int(at), additive.curves[at]) for at in np.flatnonzero(sizes > MOST_CATEGORIES)]
+    is_category = (sizes > 0) & (sizes <= MOST_CATEGORIES)
+    return Trees(
+        large, Forest.fit(recoded(matrix, large), is_category, target, weights, growth, most)
     )
-    kind = HistGradientBoostingClassifier if target.dtype == bool else HistGradientBoostingRegressor
-    fitted = kind(
-        **growth,
-        max_iter=most if checks else min(most, 50),
-        min_samples_leaf=10,
-        l2_regularization=1.0,
-        max_features=0.5,
-        categorical_features=(sizes > 0) & (sizes <= _MOST_TREE_CATEGORIES),
-        early_stopping=bool(checks),
-        tol=1e-4 if target.dtype == bool else 1e-4 * target.var(),
-        random_state=0,
-    ).fit(matrix[~held], target[~held], _of_rows(weights, ~held), **checks)
-    return plain_trees(fitted)._replace(large=large)
-
-
-def plain_trees(fitted: Any) -> Trees:
-    """scikit-learn has no public form of these trees but a pickle, so this reads its own."""
-    columns, seen = np.arange(fitted.n_features_in_), []
-    if fitted.is_categorical_ is not None:  # it moves categories to the front, and renumbers them
-        columns = np.argsort(~fitted.is_categorical_, kind="stable")
-        seen = fitted._preprocessor.named_transformers_["encoder"].categories_
-    parts: list[Array] = []
-    left_sets, roots = [np.zeros(SET_SIZE, bool)], [0]
-    for (tree,) in fitted._predictors:
-        old, new = tree.nodes, np.empty(len(tree.nodes), NODE)
-        new["value"] = np.where(old["is_leaf"], old["value"], old["num_threshold"])
-        new["column"] = np.where(old["is_leaf"], -1, columns[old["feature_idx"]])
-        new["left"], new["right"] = old["left"] + roots[-1], old["right"] + roots[-1]
-        new["missing"] = np.where(old["missing_go_to_left"], new["left"], new["right"])
-        new["left_set"] = -1
-        for at in np.flatnonzero(old["is_categorical"] & ~old["is_leaf"]):
-            words, numbers = tree.raw_left_cat_bitsets[old["bitset_idx"][at]], np.arange(SET_SIZE)
-            categories = seen[old["feature_idx"][at]].astype(np.intp)
-            is_left = np.full(SET_SIZE, bool(old["missing_go_to_left"][at]))
-            is_left[categories] = (words[numbers // 32] >> numbers % 32 & 1)[: len(categories)]
-            new["left_set"][at] = len(left_sets)
-            left_sets.append(is_left)
-        parts.append(new)
-        roots.append(roots[-1] + len(new))
-    starts, intercept = np.array(roots[:-1], np.int32), float(fitted._baseline_prediction.item())
-    return Trees([], np.concatenate(parts), starts, np.array(left_sets), intercept)

@@ -3,25 +3,14 @@
 Each takes a matrix of amounts and category numbers, in which NaN is missing or unseen.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ifscale.runtime.arrays import Array, Doubles, Ints, frozen
-from ifscale.runtime.jit import kernel
-
-SET_SIZE = 256
-NODE = np.dtype(
-    [
-        ("value", np.float64),  # the threshold, or at a leaf what it adds
-        ("column", np.int32),  # -1 at a leaf
-        ("left", np.int32),
-        ("right", np.int32),
-        ("missing", np.int32),  # the child for NaN
-        ("left_set", np.int64),  # -1 for a column of amounts
-    ]
-)
+from ifscale.model.boosting import Forest
+from ifscale.model.lookups import interpolated
+from ifscale.runtime.arrays import Array, Doubles
 
 
 class Curve(NamedTuple):
@@ -32,12 +21,10 @@ class Curve(NamedTuple):
     missing: float = 0.0
 
     def at(self, values: Doubles) -> Doubles:
-        is_missing = np.isnan(values)
-        if self.knots is None:
-            known = self.effects.take(np.where(is_missing, 0, values).astype(np.intp))
-        else:
-            known = np.interp(values, self.knots, self.effects)
-        return np.where(is_missing, self.missing, known)
+        if self.knots is not None:
+            return interpolated(self.knots, self.effects, values, self.missing)
+        places = np.where(np.isnan(values), -1, values).astype(np.intp)
+        return np.append(self.effects, self.missing).take(places)
 
 
 class Additive(NamedTuple):
@@ -61,41 +48,17 @@ class Trees(NamedTuple):
     """Boosted trees: steps and interactions. A large category enters by its additive effect."""
 
     large: list[tuple[int, Curve]]
-    nodes: Array
-    roots: Ints
-    left_sets: Array  # [set, category]
-    intercept: float
+    forest: Forest
 
     def logits(self, matrix: Doubles) -> Doubles:
-        total, rows = np.full(len(matrix), self.intercept), frozen(recoded(matrix, self.large))
-        _add_trees(frozen(self.nodes), frozen(self.roots), frozen(self.left_sets), rows, total)
-        return total
+        return self.forest.logits(recoded(matrix, self.large))
 
 
 def recoded(matrix: Doubles, large: list[tuple[int, Curve]]) -> Doubles:
-    matrix = matrix.copy() if large else matrix
+    matrix = matrix.copy(order="K") if large else matrix
     for at, curve in large:
         matrix[:, at] = curve.at(matrix[:, at])
     return matrix
-
-
-@kernel
-def _add_trees(nodes: Array, roots: Ints, left_sets: Array, rows: Doubles, total: Doubles) -> None:
-    for first in range(0, len(rows), 256):  # so that a tree and its rows share the cache
-        for root in roots:
-            for row in range(first, min(first + 256, len(rows))):
-                at = root
-                while nodes[at]["column"] >= 0:
-                    node = nodes[at]
-                    value = rows[row, node["column"]]
-                    if np.isnan(value):
-                        at = node["missing"]
-                    elif node["left_set"] >= 0:
-                        is_left = left_sets[node["left_set"], np.int64(value)]
-                        at = node["left"] if is_left else node["right"]
-                    else:
-                        at = node["left"] if value <= node["value"] else node["right"]
-                total[row] += nodes[at]["value"]
 
 
 class Blend(NamedTuple):
@@ -172,9 +135,15 @@ def logits_of(learners: list[Additive | Trees], matrix: Doubles) -> Doubles:
 
 def predict_by_fold(predictors: Predictors, matrix: Doubles, folds: Array) -> Doubles:
     """Of each row, by the model of the fold given for it."""
-    if not folds.any():
-        return predictors[0].predict(matrix)
-    parts = [predictors[fold].predict(matrix[folds == fold]) for fold in np.unique(folds)]
-    predicted = np.empty((len(matrix), *parts[0].shape[1:]))
-    predicted[np.argsort(folds, kind="stable")] = np.concatenate(parts)
-    return predicted
+    return by_fit(lambda fold, rows: predictors[fold].predict(rows), matrix, folds)
+
+
+def by_fit(predict: Callable[[int, Doubles], Doubles], matrix: Doubles, fits: Array) -> Doubles:
+    """Most rows share a fit, and it costs less to predict all by that than to set them apart."""
+    counts = np.bincount(fits, minlength=1)
+    usual = predict(int(counts.argmax()), matrix)
+    for fit in np.flatnonzero(counts).tolist():
+        if fit != counts.argmax():
+            rows = np.flatnonzero(fits == fit)
+            usual[rows] = predict(fit, matrix[rows])
+    return usual

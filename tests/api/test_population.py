@@ -10,11 +10,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from sklearn.ensemble import HistGradientBoostingClassifier
 
 import ifscale
 from ifscale import DataError, OutputError, Population, SpecError
-from ifscale.model.learners import plain_trees
 from ifscale.results.plain_data import load_data, save_data
 from ifscale.runtime.storage import Storage
 from ifscale.sources.demo import loan_applications
@@ -201,15 +199,3 @@ def test_format_1_opens_whole(tmp_path):
     assert population.check(rows).drop("expected", "lead").equals(due.drop("expected", "lead"))
     assert population.check(rows)["expected"].is_between(0, 1).all()
     assert len(population.explain(rows).cases) == len(due)
-
-
-def test_plain_trees_predict_as_scikit_learn_does():
-    rng = np.random.default_rng(0)
-    matrix = np.column_stack([rng.normal(size=3000), *rng.integers(0, 40, (2, 3000)) * 3])
-    positive = (matrix[:, 0] + matrix[:, 1] % 7 - matrix[:, 2] % 5 > 1) ^ (rng.random(3000) < 0.1)
-    matrix[::9, 0] = np.nan
-    fitted = HistGradientBoostingClassifier(max_iter=20, categorical_features=[1, 2]).fit(
-        matrix, positive
-    )
-    matrix[::5, 1], matrix[::7, 2] = 1, np.nan  # unseen
-    assert plain_trees(fitted).logits(matrix) == pytest.approx(fitted.decision_function(matrix))
