@@ -63,9 +63,18 @@ def heavy_weight(rng: Generator, rows: int) -> Columns:
     return _applicants(rng, rows) | {"branch": _text(rng, rows, 1 + rows // 3)}
 
 
+def tolerance(rng: Generator, rows: int) -> Columns:
+    """Coarse features, and an income that is no feature but must be within 10%."""
+    return {
+        "region": _text(rng, rows, 4),
+        "grade": rng.integers(0, 3, rows),
+        "income": _money(rng, rows),
+    }
+
+
 SHAPES: dict[str, Callable[[Generator, int], Columns]] = {
     make.__name__: make
-    for make in (many_texts, hamming_money, sentinel, outlier, saturated, heavy_weight)
+    for make in (many_texts, hamming_money, sentinel, outlier, saturated, heavy_weight, tolerance)
 }
 
 OPTIONS: dict[str, dict[str, Any]] = {
@@ -75,6 +84,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "outlier": {},
     "saturated": {},
     "heavy_weight": {"weights": {"branch": 1e6}},
+    "tolerance": {"exclude": "income", "tolerance": {"income": "10%"}},
 }
 
 

@@ -1,13 +1,14 @@
 """Finds the rows to set beside a person: the nearest who fared otherwise, and a dominant one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from ifscale.neighbours.build import build_index
 from ifscale.neighbours.distances import measure_candidates
+from ifscale.neighbours.narrowing import population_among, population_near
 from ifscale.neighbours.population import Gather, Population, Queries
 from ifscale.neighbours.records import TIE, Measure
 from ifscale.pipeline.search import Searcher
@@ -81,15 +82,15 @@ class ComparatorSearch:
         rows, distances = np.full(shape, -1), np.full(shape, np.nan)
         if not len(others):
             return rows, distances
-        population, left = self._indexed(others), np.arange(len(rows))
+        parts = self.measure, self.records, others, self._nothing, self.searcher.workers
+        everyone, left = cache(partial(population_among, *parts)), np.arange(len(rows))
         needed = slice(None if self.merits else _NEAREST)
         is_choosy = self.merits or contrast.way or contrast.least_gaps.any()
         for wanted in _TRIED if is_choosy else (_NEAREST + 1,):
             lacking = []
             for span in tuning.spans(len(left), tuning.CHUNK_VALUES // wanted):
                 some = left[span.start : span.stop]
-                near = self._near(population, contrast.rows[some], wanted)
-                near = np.where(near < 0, -1, others[near])
+                near = self._near(others, everyone, contrast.rows[some], wanted)
                 rows[some], distances[some] = self._chosen(contrast.take(some), near)
                 lacking.append(some[(rows[some, needed] < 0).any(axis=1) & (near[:, -1] >= 0)])
             left = np.concatenate([left[:0], *lacking])
@@ -103,18 +104,19 @@ class ComparatorSearch:
         self.searcher.workers.map(among_all, left.tolist())
         return rows, distances
 
-    def _indexed(self, others: Longs) -> Population:
-        workers = self.searcher.workers
-        records = workers.storage.zeros((len(others), self.records.shape[1]), np.uint64)
-        self.records.take(others, axis=0, out=records, mode="clip")
-        parts = build_index(self.measure, records, workers), np.empty((len(others), 0), np.uint8)
-        zeros = workers.storage.zeros
-        return Population.of(self.measure, *parts, "share", can_list=True, zeros=zeros)
-
-    def _near(self, population: Population, rows: Longs, wanted: int) -> Array:
-        queries = Queries.outside(self.measure.layout, self.records[rows], self.searcher.workers)
+    def _near(
+        self, others: Longs, everyone: Callable[[], Population], rows: Longs, wanted: int
+    ) -> Longs:
+        """[row, place]: the nearest of the others, and then -1s."""
+        workers, parts = self.searcher.workers, (self.measure, self.records, others)
+        population = population_near(*parts, self._nothing, rows, wanted, workers) or everyone()
+        queries = Queries.outside(self.measure.layout, self.records[rows], workers)
         found = self.searcher.search(population, queries, Gather((wanted,), listed=wanted))
-        return found.of_rows().listed
+        return found.of_rows().listed.astype(np.int64)
+
+    @property
+    def _nothing(self) -> Array:
+        return np.empty((len(self.records), 0), np.uint8)
 
     def _chosen(self, contrast: Contrast, others: Longs) -> tuple[Longs, Doubles]:
         """Among each one's `others`, and of those equally near the earliest.

@@ -9,5 +9,7 @@
 - `tally` keeps each query's bound, and measures the few survivors exactly into `shells`.
 - `sifting` finds the leaves to scan where boxes prune little, in a sieve that `sieves` builds.
 - `precise` searches in float64 alone, for queries whose neighbours float32 cannot tell apart.
+- `agreement` counts rows of categories without a search, and leaves the rest to the tree.
+- `narrowing` scans for the rows near a few queries, so that only those need an index.
 - `flat` stands in for the tree and the walk where rows have vectors.
 """

@@ -10,6 +10,7 @@ from ifscale.neighbours.tree import BOX, LEVEL, RIGHT, START, STOP, Tree
 from ifscale.runtime.arrays import Bytes, Floats, Ints, int64
 from ifscale.runtime.jit import inlined, kernel
 
+_LEVEL_BITS = 30
 _FARTHEST = 1e36
 _COARSE_MISSING = 1e38
 _TWO_TO_THE_24 = 0x4B800000  # as float32 bits; from here up, floats are at least 2 apart
@@ -27,9 +28,17 @@ def coarse_value(field: Any, value: float) -> float:
 
 
 @inlined
+def _level_bits(field: Any) -> int:
+    """Those of LEVEL that a difference in this field clears. Too many limits share the first."""
+    if field["kind"] < WHOLE:
+        return 0
+    return int(2 << field["slot"] if field["limit"] and field["slot"] < _LEVEL_BITS else 1)
+
+
+@inlined
 def _fill_leaf(tree: Tree, boxes: Floats, absent: Bytes, node: int) -> None:
     start, stop = tree.nodes[node, START], tree.nodes[node, STOP]
-    leaf, level = ~tree.nodes[node, RIGHT], True
+    leaf, level = ~tree.nodes[node, RIGHT], int64(-1)
     for place in range(len(absent)):
         absent[place] = 0xFF
     for position in range(len(tree.layout)):
@@ -52,7 +61,7 @@ def _fill_leaf(tree: Tree, boxes: Floats, absent: Bytes, node: int) -> None:
         else:
             boxes[node, BOX + 2 * int64(slot)] = coarse_value(field, low)
             boxes[node, BOX + 2 * int64(slot) + 1] = coarse_value(field, high)
-        level &= field["kind"] < WHOLE or low == high
+        level &= ~_level_bits(field) if low < high else -1
     tree.nodes[node, LEVEL] = level
 
 
@@ -90,12 +99,11 @@ def _fill_nodes(tree: Tree, boxes: Floats, node_bytes: Bytes, children_first: In
             continue
         _join_children(tree, boxes, node, right)
         # Counting a node whole takes its bound for its distance, which needs every field tested.
-        level = (
-            nodes[node + 1, LEVEL] & nodes[right, LEVEL] & (len(tree.tested_caps) == len(tree.caps))
-        )
-        for position in range(len(tree.layout) if level else 0):
+        level = int64(nodes[node + 1, LEVEL] & nodes[right, LEVEL])
+        level *= len(tree.tested_caps) == len(tree.caps)
+        for position in range(len(tree.layout) if level & 1 else 0):
             field = tree.layout[position]
-            if field["kind"] >= WHOLE:
-                on_left = value_of(field, tree.records, nodes[node, START])
-                level &= on_left == value_of(field, tree.records, nodes[right, START])
+            on_left = value_of(field, tree.records, nodes[node, START])
+            if on_left != value_of(field, tree.records, nodes[right, START]):
+                level &= ~_level_bits(field)
         nodes[node, LEVEL] = level

@@ -11,7 +11,7 @@ from ifscale.neighbours.coarse import Batch, box_side
 from ifscale.neighbours.lanes import LANES
 from ifscale.neighbours.leaves import coarse_value
 from ifscale.neighbours.records import OTHER_PERSON, admits, window
-from ifscale.neighbours.tree import START, STOP, Tree, first_at_least
+from ifscale.neighbours.tree import LEVEL, START, STOP, Tree, first_at_least
 from ifscale.runtime.arrays import int64
 from ifscale.runtime.jit import inlined, subroutine
 
@@ -72,6 +72,13 @@ def admitted_points(tree: Tree, batch: Batch, lane: int, leaf: int, start: int, 
 def admits_all(tree: Tree, batch: Batch, lane: int, node: int) -> bool:
     """Whether no point of a level node is barred."""
     start, stop = int64(tree.nodes[node, START]), int64(tree.nodes[node, STOP])
+    for slot in range(len(tree.limits)):
+        if not tree.nodes[node, LEVEL] >> min(1 + slot, 31) & 1:  # else any point speaks for all
+            least, most = box_side(tree, node, slot)
+            low = lanes.spread(batch.windows, 2 * slot * LANES + lane)
+            high = lanes.spread(batch.windows, (2 * slot + 1) * LANES + lane)
+            if lanes.at_most(least, low) | lanes.at_most(high, most):
+                return False
     if not admits(tree.layout, batch.values[lane], tree.records, start):
         return False
     if not len(tree.people):

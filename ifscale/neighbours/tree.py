@@ -15,7 +15,9 @@ START = 2  # the node holds the points START to STOP - 1
 STOP = 3
 RIGHT = 4  # the right child; at a leaf, ~(its number among the leaves)
 SPLIT = 5
-LEVEL = 6  # 1 if all of the node's points agree exactly in every numeric field
+# Bit 0 is set if the node's points agree exactly in every number that has a weight. The next bits
+# say the same of each limit.
+LEVEL = 6
 # From here on: a float32 low and high for each field that is not a narrow category, and then
 # the *absent* sets, which have a bit for each narrow code that none of the points matches.
 BOX = 7

@@ -75,8 +75,8 @@ def search(
         homes=np.empty(LANES, np.int32),
         stack=np.empty((index.depth + 2, 2), np.int64),
         stack_gaps=aligned_zeros((index.depth + 2, LANES), np.float32),
-        # A person or a rare code keeps rows that are equally far from being one point.
-        fewest_at_once=LANES if len(tree.people) or sieve else _FEWEST_AT_ONCE,
+        # A limit or a rare code keeps rows that are equally far from being one point.
+        fewest_at_once=LANES if len(tree.limits) or sieve else _FEWEST_AT_ONCE,
         given_up=np.zeros(len(queries), bool),
         horizons=frozen(np.empty(0) if horizons is None else horizons),
     )
@@ -214,7 +214,7 @@ def _walk_tree(
                 if walk.homes[lane] != node:
                     scan_leaf(tree, question, batch, tally, shells, lane, node)
             continue
-        if nodes[node, LEVEL] and size > walk.fewest_at_once:
+        if nodes[node, LEVEL] & 1 and size > walk.fewest_at_once:
             lanes.store(tally.distances, 0, gaps)
             live ^= _offer_whole(tree, question, batch, walk.homes, tally, shells, unseen, node)
         if sifter is not None and size <= sifter.sieve.block_points:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 import ifscale
+from ifscale.neighbours.agreement import count_agreeing, plan_counting
 from ifscale.neighbours.build import build_index
 from ifscale.neighbours.lanes import LANES
 from ifscale.neighbours.population import Gather, Population, Queries
@@ -131,9 +132,16 @@ def _on_threads(
     if has_vectors(population.measure.layout):  # each task reads every point
         size = min(tuning.SCANNED_QUERIES, -(-len(queries.records) // workers.threads)) or 1
 
+    plan, is_left = plan_counting(population, queries, gather, workers), None
+    if plan and start < len(queries.records):
+        is_left = count_agreeing(population, queries, gather, found, plan.levels, workers)
+
     def task(span: range) -> range:
         part = slice(span.start, span.stop)
-        population.fill(queries.part(part), gather, found.part(part))
+        if is_left is None:
+            population.fill(queries.part(part), gather, found.part(part))
+        elif len(left := span.start + np.flatnonzero(is_left[part])):
+            found.put(left, population.answer(queries.part(left), gather))
         return span
 
     return workers.stream(task, tuning.spans(len(queries.records), size, start), ahead=8)

@@ -10,6 +10,7 @@ from ifscale.errors import Problems
 from ifscale.model.expectations import LeadModel
 from ifscale.model.inputs import Inputs
 from ifscale.neighbours.build import build_index
+from ifscale.neighbours.narrowing import population_near
 from ifscale.neighbours.population import Population, Queries
 from ifscale.neighbours.tree import Index
 from ifscale.outcomes.base import Expected, Outcome, read_decision, with_scales
@@ -126,9 +127,14 @@ class Reference:
 
     def listing(self, session: "Session", slot: int, rows: Longs, workers: Workers) -> Listing:
         encoder, zeros = session.spaces[slot].tight_encoder(session.table), workers.storage.zeros
+        measure, summands, spec = encoder.measure, session.people.summands, session.spec
         if slot not in session.indexes:
-            session.indexes[slot] = build_index(encoder.measure, encoder.pack(workers), workers)
-        parts = encoder.measure, session.indexes[slot], session.people.summands, session.spec.ties
+            records = encoder.pack(workers)
+            everyone = measure, records, np.arange(len(records)), summands
+            if near := population_near(*everyone, rows, spec.k[-1] + 1, workers):
+                return Listing(encoder, near.under(spec.ties), near.members(rows))
+            session.indexes[slot] = build_index(measure, records, workers)
+        parts = measure, session.indexes[slot], summands, spec.ties
         population = Population.of(*parts, can_list=True, zeros=zeros)
         return Listing(encoder, population, population.members(rows))
 

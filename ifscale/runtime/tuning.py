@@ -27,6 +27,12 @@ SCANNED_QUERIES, SCANNED_POINTS = 1 << 10, 1 << 9
 # A sieve is tried if the tree would have queries visit more leaves than this: each, and in all.
 SLOW_VISITS = (150, 3_000_000)
 
+# Categories are counted, and not searched, for no fewer queries than this.
+FEWEST_COUNTED = 5_000
+
+# A few queries get a scan, if that should leave one row in so many to index.
+LEAST_NARROWING = 8
+
 # In approx mode, a `match` block with fewer distinct rows is searched exactly, which is quicker.
 FEWEST_GRAPH_POINTS = 1_000
 

@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 import ifscale
 from bench import cliff_tables
 from bench.brute_force import BruteForce, disagreements
-from ifscale.neighbours import sieves, walk
+from ifscale.neighbours import agreement, narrowing, sieves, walk
 from tests import naive
 from tests.pipeline.test_against_naive import assert_matches
 
@@ -147,7 +147,7 @@ def test_gaps_too_fine_for_float32(options, precise_queries):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("shape", cliff_tables.SHAPES)
+@pytest.mark.parametrize("shape", [shape for shape in cliff_tables.SHAPES if shape != "tolerance"])
 @pytest.mark.parametrize("k", [5, 300])
 def test_awkward_shapes_match_brute_force(shape, k):
     table, options = cliff_tables.table(shape, 30_000, seed=3), cliff_tables.OPTIONS[shape]
@@ -156,3 +156,68 @@ def test_awkward_shapes_match_brute_force(shape, k):
     scan = BruteForce(table, table.columns[2:], distance=distance, weights=weights)
     expected = scan.score(np.arange(0, 30_000, 499), table["decision"].to_numpy() == 1, k=k)
     assert len(disagreements(audited, expected)) == 0
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"tolerance": {"income": "30%"}, "k": [1, 5]},
+        {"tolerance": {"income": 9000, "age": 2}, "person": "who", "ties": "first"},
+    ],
+    ids=["one", "several"],
+)
+def test_whole_nodes_are_counted_within_a_tolerance(options):
+    rng, table = np.random.default_rng(0), cliff_tables.table("tolerance", 700)
+    income = table["income"].round_sig_figs(3).scatter(rng.integers(700, size=90), None)
+    table = table.with_columns(
+        income, age=rng.integers(20, 25, 700), who=rng.integers(600, size=700)
+    )
+    table = table.with_columns(pl.col("grade") // 2)
+    spec = {"decision": "decision", "features": ["grade"]} | options
+    assert_matches(ifscale.audit(table, **spec), naive.audit(table, **spec))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"k": [1, 5, 12]},
+        {"match": ["c0"], "max_distance": 4, "features": FEATURES[1:]},
+        {"weights": dict.fromkeys(FEATURES, 0.1), "decision_type": "classes", "decision": "who"},
+        {"against": coded_table(500, seed=1), "decision": "who", "decision_type": "amount"},
+    ],
+    ids=["plain", "limited", "classes", "against"],
+)
+def test_counting_agreements_gives_what_the_tree_does(options, monkeypatch):
+    table = coded_table(900).with_columns(pl.col("who") % 4)
+    spec = {"decision": "d", "features": FEATURES, "similarity": "hamming"} | options
+    searched, answered = ifscale.audit(table, **spec).rows.collect(), []
+
+    def counted(*arguments):
+        answered.append(np.mean(~(is_left := agreement.count_agreeing(*arguments))))
+        return is_left
+
+    monkeypatch.setattr("ifscale.pipeline.search.count_agreeing", counted)
+    monkeypatch.setattr("ifscale.runtime.tuning.FEWEST_COUNTED", 1)
+    for cost in ("_TO_PASS_A_POINT", "_TO_COUNT_A_QUERY"):
+        monkeypatch.setattr(agreement, cost, 0)
+    assert_frame_equal(ifscale.audit(table, **spec).rows.collect(), searched, check_exact=True)
+    assert min(answered) > 0.01
+
+
+@pytest.mark.parametrize("name", [*OPTIONS, "euclidean", "no width"])
+def test_a_scan_for_a_few_rows_explains_them_as_the_index_does(name, monkeypatch):
+    others = {"euclidean": {"similarity": name}, "no width": {"ranges": {"pay": [1, 1]}}}
+    spec = {"decision": "d", "features": FEATURES} | (OPTIONS | others)[name]
+    spec["features"] = [one for one in FEATURES if one not in spec.get("match", [])]
+    table = coded_table(6_000)
+    result, kept, among = ifscale.audit(table, **spec), [], narrowing.population_among
+    monkeypatch.setattr("ifscale.runtime.tuning.LEAST_NARROWING", 1)
+    monkeypatch.setattr(
+        narrowing, "population_among", lambda *given: kept.append(len(given[2])) or among(*given)
+    )
+    rows = [3, *table.with_row_index().filter(pl.col("pay").is_null())["index"][:2], 5_999]
+    scanned = [result.explain(row).cases for row in rows] + [result.explain(*rows).cases]
+    assert len(kept) == 10
+    assert min(kept[1::2]) < len(table) / 2
+    monkeypatch.setattr("ifscale.runtime.tuning.LEAST_NARROWING", 10**9)
+    assert [result.explain(row).cases for row in rows] + [result.explain(*rows).cases] == scanned

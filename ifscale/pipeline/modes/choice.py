@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ifscale.neighbours.agreement import plan_counting
 from ifscale.neighbours.population import Gather
 from ifscale.outcomes.people import People
 from ifscale.phrases import duration
@@ -153,6 +154,8 @@ def _exact_search_seconds(
         population.answer(everyone.part(points), gather)
 
     search(np.arange(0))  # loads the compiled code
+    if plan := plan_counting(population, everyone, gather, workers):
+        return plan.seconds / workers.threads
     starts = _STRETCH * np.random.default_rng(0).permutation(-(-len(records) // _STRETCH))
     started, done, searched, size = progress.clock(), 0, 0, 4 * workers.threads
     while searched < _PILOT_SHARE * len(records) and progress.clock() - started < _PILOT_SECONDS:
