@@ -134,12 +134,13 @@ def _run_stages(
     is_held: bool,
 ) -> Summary:
     """Adds the worst of its rows to `cases`."""
-    spec, found = executor.spec, dict[str, Any]()
+    spec, found, timing = executor.spec, dict[str, Any](), executor.progress.timing
     _check_gates(executor, gates)
     if spec.keep_input and outputs.keeps_files:
         executor.keep_input(outputs)
     if spec.leads:
-        found |= find_leads(executor)
+        with timing("model"):
+            found |= find_leads(executor)
     if history := executor.session.reference.history:
         from ifscale.insights.comparisons.shifts import find_shifts
 
@@ -147,13 +148,15 @@ def _run_stages(
     if spec.drivers:
         found["drivers"] = find_drivers(executor.session, executor.workers, executor.progress)
     keeps_features = is_held or spec.wants_cases or bool(spec.reference or spec.carry)
-    summary, worst, sample = _score(executor, outputs, keeps_features)
+    with timing("score"):
+        summary, worst, sample = _score(executor, outputs, keeps_features)
     if spec.wants_cases and outputs.keeps_files:
         cases += executor.explain(worst)
     if spec.reference or spec.carry:
-        from ifscale.insights.comparisons.study import study  # it loads SciPy
+        with timing("compare"):
+            from ifscale.insights.comparisons.study import study  # it loads SciPy
 
-        found |= study(executor, sample, outputs.keep if outputs.saves_rows else None)
+            found |= study(executor, sample, outputs.keep if outputs.saves_rows else None)
     return cast(Summary, summary | found)
 
 

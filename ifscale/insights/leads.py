@@ -44,14 +44,13 @@ def find_leads(executor: Executor) -> dict[str, Any]:
     return {"models": qualities, "concentrations": find_concentrations(executor)}
 
 
-def fit_target(executor: Executor, target: Target) -> "Fit":
+def fit_target(executor: Executor, target: Target, models: int) -> "Fit":
     from ifscale.model.folds import fit_sample, fitting
 
     workers, rows = executor.workers, executor.session.people.rows
     executor.check_target(target)
-    sample = executor.draw(
-        target, *sample_plan(rows, len(executor.session.inputs(target.names).sizes))
-    )
+    columns = len(executor.session.inputs(target.names).sizes)
+    sample = executor.draw(target, *sample_plan(rows, columns, models))
     with executor.progress.stage("model", "Modelling the decisions"), fitting(workers) as each:
         return fit_sample(sample, each, workers.storage)
 
@@ -71,7 +70,7 @@ class Fits:
             for number in outcomes.modelled:
                 target = Target(spec.modelled, decision, number)
                 with needing_a_model(spec.decisions[decision].column, outcomes, number):
-                    own[target] = fit_target(executor, target)
+                    own[target] = fit_target(executor, target, len(outcomes.modelled))
             fits.append(own)
             qualities.append(judged(spec, decision, list(own.values()), executor.progress))
         return cls(fits, qualities)

@@ -88,9 +88,8 @@ class CrossFit(NamedTuple):
         return np.asarray(self.offsets[:, group].take(fits).mean(axis=0))
 
     def own_offset(self, fits: Longs, members: Any) -> Doubles:
-        cells = members.tocoo()
-        parts = self.offsets[fits[:, cells.row], cells.col].mean(axis=0) * cells.data
-        return np.asarray(np.bincount(cells.row, parts, fits.shape[1]))
+        each = members @ self.offsets.T
+        return np.asarray(each.take(np.arange(len(each)) * len(self.offsets) + fits).mean(axis=0))
 
 
 def _closest(problems: Sequence[Problem], fits: Sequence[Smooth]) -> tuple[Problem, Smooth]:

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from scipy import optimize
+from scipy import optimize, special
 from sklearn.metrics import roc_auc_score
 from threadpoolctl import ThreadpoolController
 
@@ -190,10 +190,16 @@ def _fit_blend(logits: Doubles, positive: Array, weights: Doubles) -> tuple[Blen
     start = np.r_[np.full(learners, 1 / learners), -6]
     stiffness = np.r_[np.ones(learners), 0.1]  # keeps a few rows from saying too much
 
-    def penalised(parameters: Doubles) -> float:
-        loss = log_loss(Blend(parameters).chances(logits), positive, weights)
-        return loss + float(stiffness @ np.square(parameters - start))
+    def penalised(parameters: Doubles) -> tuple[float, Doubles]:
+        sure, slip = special.expit(logits @ parameters[:-1]), special.expit(parameters[-1]) / 2
+        chances, away = slip + (1 - 2 * slip) * sure, parameters - start
+        pulls = weights * (chances - positive) / (chances * (1 - chances))
+        slopes = (1 - 2 * slip) * np.r_[
+            (pulls * sure * (1 - sure)) @ logits, slip * pulls @ (1 - 2 * sure)
+        ]
+        loss = log_loss(chances, positive, weights) + float(stiffness @ away**2)
+        return loss, slopes + 2 * stiffness * away
 
     bounds = [*[(0, None)] * learners, (-16, 0)]
-    best = optimize.minimize(penalised, start, method="L-BFGS-B", bounds=bounds)
+    best = optimize.minimize(penalised, start, method="L-BFGS-B", jac=True, bounds=bounds)
     return Blend(best.x), best.fun

@@ -13,6 +13,7 @@ from scipy import sparse, special
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from ifscale.model.boosting import MOST_CATEGORIES, Forest, Growth
+from ifscale.model.lookups import ranks
 from ifscale.model.predictors import Additive, Curve, Trees, recoded
 from ifscale.model.vectors import (
     Projection,
@@ -26,6 +27,7 @@ from ifscale.runtime.arrays import Array, Doubles, Longs
 
 _KNOT_SHARES = special.ndtr(np.linspace(-3, 3, 24))  # dense in the tails, where rules cut
 _FEWEST_IN_CATEGORY = 5
+_MANY_AMOUNTS, _CURVES_AMONG_MANY, _BANDS = 64, 32, 8
 _TERMS_OF_AN_AMOUNT = 6  # in a row at most: two knots, three shapes and being missing
 # A split takes about as long in a small table as in a large one, and has less to find.
 _SMALL_TABLE = 5_000
@@ -43,19 +45,41 @@ def fit_additive(
     choose_knots: Callable[[Doubles], Doubles] = _by_rows,
 ) -> Additive:
     """`choose_knots` picks, of a column's sorted values, those where its curve may bend."""
-    is_binary, factors, is_plain = target.dtype == bool, np.ones(len(sizes)), sizes >= 0
+    factors, is_weak = np.ones(len(sizes)), _weak_amounts(matrix, sizes, target)
+    if is_weak.any():  # they are read as one more vector, in standard deviations
+        sizes = np.where(is_weak, min(0, sizes.min()) - 1, sizes)
+        spreads = centred(matrix[:, is_weak])[0].std(axis=0)
+        factors[is_weak] = 1 / np.where(spreads > 0, spreads, 1)
+    is_binary, is_plain = target.dtype == bool, sizes >= 0
     if not is_plain.all():  # a vector's slopes are as free as what the other columns leave allows
         plain = matrix[:, is_plain]
         known = fit_additive(plain, sizes[is_plain], target, choose_knots).logits(plain)
         left = target - (special.expit(known) if is_binary else known)
         for own in vector_columns(sizes):
-            factors[own] = slope_size(centred(matrix[:, own])[0], left, in_log_odds=is_binary)
+            coordinates = centred(matrix[:, own])[0] * factors[own]
+            factors[own] *= slope_size(coordinates, left, in_log_odds=is_binary)
     bases, terms, stops = _design(matrix, sizes, factors, choose_knots)
     model = LogisticRegression(solver="newton-cg") if is_binary else Ridge(tol=1e-6)
     fitted = model.fit(terms, target)
     parts = np.split(fitted.coef_.ravel(), stops)
     curves = [basis.curve(own) for basis, own in zip(bases, parts, strict=False)]
     return Additive(curves, float(np.ravel(fitted.intercept_)[0]))
+
+
+def _weak_amounts(matrix: Doubles, sizes: Longs, target: Array) -> Array:
+    """Of very many amounts, all but those whose bands differ most in the target."""
+    amounts, is_weak = np.flatnonzero(sizes == 0), np.zeros(len(sizes), bool)
+    if len(amounts) <= _MANY_AMOUNTS:
+        return is_weak
+    left, cuts = target - target.mean(), np.arange(1, _BANDS) * len(matrix) // _BANDS
+
+    def strength(values: Doubles) -> float:
+        bands = np.where(np.isnan(values), _BANDS, ranks(np.sort(values)[cuts], values))
+        return float(np.sum(np.bincount(bands, left) ** 2 / np.maximum(np.bincount(bands), 1)))
+
+    order = np.argsort([-strength(matrix[:, at]) for at in amounts], kind="stable")
+    is_weak[amounts[order[_CURVES_AMONG_MANY:]]] = True
+    return is_weak
 
 
 def _design(

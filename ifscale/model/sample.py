@@ -17,7 +17,6 @@ from ifscale.runtime.workers import Workers
 
 _FEWEST_ROWS, _FEWEST_OF_EACH = 50, 10
 _MOST_REPEATS, _BEYOND_CHANCE = 10, 1e-4
-_SIEVE_SHIFT = np.uint64(40)
 
 
 class NoModelError(Exception):
@@ -61,7 +60,7 @@ def picked_ranks(rows: int, positives: int, size: int) -> tuple[Longs, Doubles]:
     size, ranks, weights = min(rows, size), [], []
     for side in filter(len, (range(positives), range(positives, rows))):
         # A rare decision gets more than its share, or the sample might miss it.
-        count = max(len(side) * size // rows, min(len(side), size // 20))
+        count = max(len(side) * size // rows, min(len(side), size // 8))
         ranks.append(side.start + np.arange(count) * len(side) // count)
         weights.append(np.full(count, len(side) / count * size / rows))
     return np.concatenate(ranks), np.concatenate(weights)
@@ -71,12 +70,14 @@ class Picks:
     """Finds the sampled contents among any rows' hashes."""
 
     def __init__(self, picked: Words) -> None:
-        self._picked, self._sieve = picked, np.zeros(1 << 24, bool)
-        self._sieve[picked >> _SIEVE_SHIFT] = True
+        bits = len(picked).bit_length() + 4
+        self._picked, self._shift = picked, np.uint64(64 - bits)
+        self._sieve = np.zeros(1 << bits, bool)
+        self._sieve[picked >> self._shift] = True
 
     def find(self, hashes: Words) -> tuple[Longs, Longs]:
         """The rows whose content was sampled, and the place of its first copy."""
-        rows = np.flatnonzero(self._sieve[hashes >> _SIEVE_SHIFT])
+        rows = np.flatnonzero(self._sieve.take((hashes >> self._shift).view(np.int64)))
         places = np.minimum(np.searchsorted(self._picked, hashes[rows]), len(self._picked) - 1)
         is_found = self._picked[places] == hashes[rows]
         return rows[is_found], places[is_found]

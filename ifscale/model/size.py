@@ -7,6 +7,7 @@ from ifscale.runtime.storage import Storage
 
 _MOST_FOLDS = 5
 _FITTED_ROWS, _FITTED_VALUES = (5_000, 120_000), 5_000_000  # that one model learns from
+_MODELS_IN_FULL, _FEWEST_OF_MANY = 5, 2_500
 
 # Measured bytes.
 _SCIKIT_LEARN = 100_000_000
@@ -14,10 +15,17 @@ _OF_AN_AMOUNT, _OF_A_CATEGORY, _OF_A_SAMPLED_VALUE = 200, 60, 16
 _HISTOGRAMS_OF_A_COLUMN = 200_000
 
 
-def sample_plan(rows: int, columns: int) -> tuple[int, int]:
-    """The size of the sample, and the folds."""
+def sample_plan(rows: int, columns: int, models: int = 1) -> tuple[int, int]:
+    """The size of the sample, and the folds. Many classes' models each leave out other rows."""
     fitted = int(np.clip(_FITTED_VALUES // columns, *_FITTED_ROWS))
-    folds = next((n for n in range(2, _MOST_FOLDS) if rows - rows / n >= fitted), _MOST_FOLDS)
+    fewest_folds = 2
+    if models > _MODELS_IN_FULL:
+        fitted, fewest_folds = (
+            max(_FEWEST_OF_MANY, min(fitted, rows) * _MODELS_IN_FULL // models),
+            3,
+        )
+    counts = range(fewest_folds, _MOST_FOLDS)
+    folds = next((n for n in counts if rows - rows / n >= fitted), _MOST_FOLDS)
     return fitted * folds // (folds - 1), folds
 
 

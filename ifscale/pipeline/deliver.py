@@ -114,6 +114,7 @@ class Delivery:
                     self.store(CASES, shown)
                 history, reviewed = self.history(summary), self._reviewed(summary)
                 self.store(REPORT, render_report(summary, shown, history, reviewed=reviewed))
+            summary["timings"] = progress.timings()
         access = Access.of_inputs(summary) if sink else Access()
         _restrict_sink(sink, access)
         # The files go in between the sink's inserts and its commit, so either failing stops both.

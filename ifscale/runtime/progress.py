@@ -31,17 +31,27 @@ class Progress:
     @contextmanager
     def stage(self, name: str, description: str, total: int | None = None) -> Iterator[None]:
         """Time a stage. Inside it, `advance` counts towards `total`."""
-        started = self.clock()
         self.begin(description, total)
+        try:
+            with self.timing(name):
+                yield
+        finally:
+            self.end()
+
+    @contextmanager
+    def timing(self, name: str) -> Iterator[None]:
+        """Time a stage, less those within it, without a word."""
+        started, counted = self.clock(), sum(self.seconds.values())
         try:
             yield
         finally:
-            self.end()
-            self.seconds[name] = self.seconds.get(name, 0.0) + self.clock() - started
+            own = self.clock() - started - (sum(self.seconds.values()) - counted)
+            self.seconds[name] = self.seconds.get(name, 0.0) + own
 
     def timings(self) -> dict[str, float]:
-        compiled = self.compiling()
-        seconds = self.seconds | {"compile": compiled, "total": self.clock() + compiled}
+        compiled, clock = self.compiling(), self.clock()
+        rest = {"other": max(0, clock - sum(self.seconds.values())), "compile": compiled}
+        seconds = self.seconds | rest | {"total": clock + compiled}
         return {stage: round(value, 3) for stage, value in seconds.items()}
 
     def caution(self, text: str) -> None:

@@ -464,7 +464,9 @@ class Summary(TypedDict):
     run_id: str | None
     created: Annotated[str, _doc(format="date-time")]
     versions: Annotated[dict[str, str], _doc(required=["ifscale"])]
-    timings: Annotated[dict[str, float], _doc("Seconds, by stage.", required=["total"])]
+    timings: Annotated[
+        dict[str, float], _doc("Seconds, by stage. They add up to total.", required=["total"])
+    ]
     missing_values: NotRequired[Annotated[dict[str, Count], _doc("Rows without one, by feature.")]]
     left_out: NotRequired[Annotated[dict[str, str], _doc("Why a column is no default feature.")]]
     spec_as_given: NotRequired[

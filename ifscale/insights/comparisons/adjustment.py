@@ -9,7 +9,7 @@ groups live apart, the rest would pass for a gap. So rows are compared within ea
 The cells of a lookup table, such as a price for each grade and term, are a code of two columns.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import combinations
@@ -21,6 +21,7 @@ from scipy import sparse, special
 from ifscale.insights.comparisons.rows import Figure, Reading, Rows, Sampled, Totals, share_of
 from ifscale.model.basis import FEW_CATEGORIES, Basis, Places
 from ifscale.model.crossfit import CrossFit, Lesson, Prediction, cross_fit, everyone
+from ifscale.model.lookups import ranks
 from ifscale.model.smooth import (
     LEAST_SLOPE,
     LOGISTIC,
@@ -76,18 +77,15 @@ class Means:
     keys: Doubles
     sums: Doubles  # [rows, weight or weighted residual, key]
 
-    @classmethod
-    def of(cls, keys: Doubles, parts: Iterable[Doubles]) -> Self:
-        keys, places = np.unique(keys, return_inverse=True)
-        return cls(keys, np.array([np.bincount(places, own, len(keys)) for own in parts], float))
-
     def __add__(self, other: Self) -> Self:
-        return self.of(np.r_[self.keys, other.keys], np.hstack([self.sums, other.sums]))
+        keys, places = np.unique(np.r_[self.keys, other.keys], return_inverse=True)
+        sums = [np.bincount(places, own) for own in np.hstack([self.sums, other.sums])]
+        return type(self)(keys, np.array(sums))
 
     def at(self, keys: Doubles) -> tuple[Doubles, Doubles]:
         """The means, which are 0 for a new value, and their rows."""
-        places = self.keys.searchsorted(keys).clip(max=len(self.keys) - 1)
-        rows, weight, total = self.sums[:, places] * (self.keys[places] == keys)
+        places = ranks(self.keys, keys).clip(max=len(self.keys) - 1)
+        rows, weight, total = self.sums.take(places, axis=1) * (self.keys[places] == keys)
         return total / np.maximum(weight, 1e-300), rows
 
 
@@ -133,10 +131,12 @@ class Batch:
 
     model: Adjustment
     rows: Rows
+    _levels: dict[Columns, tuple[Doubles, Longs]] = field(default_factory=dict)
+    _fitted: dict[tuple[int, int | None], Doubles] = field(default_factory=dict)
 
     @cached_property
     def matrix(self) -> Doubles:
-        return self.rows.matrix[:, self.model.columns]
+        return self.rows.matrix.T.take(self.model.columns, axis=0).T
 
     @cached_property
     def places(self) -> Places:
@@ -156,8 +156,14 @@ class Batch:
     def offsets(self) -> list[Doubles]:
         return [own.own_offset(self.rows.fits, self.members) for own in self.model.figures]
 
-    def fitted(self, figure: int, group: int | None = None, change: Doubles | float = 0) -> Doubles:
+    def fitted(self, figure: int, group: int | None = None) -> Doubles:
         """For each row as it is, or as if it were in the group."""
+        if (figure, group) not in self._fitted:
+            self._fitted[figure, group] = self.changed(figure, 0, group)
+        return self._fitted[figure, group]
+
+    def changed(self, figure: int, change: Doubles | float, group: int | None = None) -> Doubles:
+        """The same, with something added to the terms."""
         model, predicted = self.model.figures[figure], self.predictions[figure]
         offset = self.offsets[figure] if group is None else model.offset(self.rows.fits, group)
         return model.link.mean(predicted.total + offset + change) + predicted.rest
@@ -181,29 +187,31 @@ class Batch:
         """Beside what a unit with the typical effect would give."""
         column = self.model.names.index(name)
         change = self.model.typical(figure, column) - self.predictions[figure].terms[column]
-        left = Left(self.rows.values[figure] - self.fitted(figure, change=change))
+        left = Left(self.rows.values[figure] - self.changed(figure, change))
         return self._within(f"unit {figure} {name}", left)
 
     def of_group(self, group: int) -> Left:
         model, (rows, own, mass) = self.model.groups[group], self.pair(group)
-        fits = self.rows.fits[:, rows]
+        fits = self.rows.fits.take(rows, axis=1)
         predicted = model.predict(self.model.basis, self.places.of_rows(rows), fits)
-        offset = model.own_offset(fits, self.mix(group, rows))
+        offset = sum(
+            share * model.offset(fits, at) for at, share in enumerate(self.mix(group, rows))
+        )
         chances = (model.link.mean(predicted.total + offset) + predicted.rest).clip(0, 1)
         slopes = mass * np.maximum(chances * (1 - chances), LEAST_SLOPE)
         left = Left(own - mass * chances, rows, mass, slope=slopes)
         return self._within(f"group {group}", left)
 
-    def mix(self, group: int, rows: Longs) -> Any:
+    def mix(self, group: int, rows: Longs) -> list[Doubles]:
         """As two shares, the log-odds of the group among the rows with the same code.
 
         Given those, who is in the group no longer depends on the code, as in a conditional logit.
         """
         if not (mixes := self.model.mixes) or not len(rows):
-            return everyone(len(rows))
-        share, count = mixes.means[f"group {group}"].at(self.keys(mixes.columns)[rows])
+            return [np.ones(len(rows))]
+        share, count = self.means_at(mixes.means[f"group {group}"], mixes.columns, rows)
         odds = np.log((share * count + 0.5) / ((1 - share) * count + 0.5))
-        return sparse.csc_array(np.column_stack([1 - odds, odds]))
+        return [1 - odds, odds]
 
     def pair(self, group: int) -> tuple[Longs, Doubles, Doubles]:
         """The rows of a group and the reference: how far each is in the group, and in either."""
@@ -212,18 +220,33 @@ class Batch:
         rows = np.flatnonzero(mass)
         return rows, own[rows], mass[rows]
 
-    def keys(self, columns: Columns) -> Doubles:
-        if len(columns) == 1:
-            return np.nan_to_num(self.matrix[:, columns[0]], nan=np.inf)
-        first, second = self.places.at[list(columns)]
-        return np.asarray(first * self.model.basis.starts[-1] + second, float)
+    def levels(self, columns: Columns) -> tuple[Doubles, Longs]:
+        """The distinct values of a code, and each row's place among them."""
+        if columns not in self._levels:
+            keys = self.matrix[:, columns[0]]
+            if columns[1:]:
+                first, second = self.places.at[list(columns)]
+                keys = np.asarray(first * self.model.basis.starts[-1] + second, float)
+            keys = np.where(np.isnan(keys), np.inf, keys)
+            distinct = np.unique(keys)
+            self._levels[columns] = distinct, ranks(distinct, keys)
+        return self._levels[columns]
+
+    def means_at(self, means: Means, columns: Columns, rows: Longs | slice = ALL) -> list[Doubles]:
+        distinct, places = self.levels(columns)
+        return [own.take(places[rows]) for own in means.at(distinct)]
+
+    def sums(self, columns: Columns, rows: Longs | slice, *parts: Doubles) -> Means:
+        distinct, places = self.levels(columns)
+        sums = [np.bincount(places[rows], own, len(distinct)) for own in parts]
+        return Means(distinct, np.array(sums, float))
 
     def _within(self, key: str, left: Left) -> Left:
         if self.rows.copies is not None:  # they are one piece of evidence
             left = left._replace(stretch=np.sqrt(self.rows.copies[left.rows]))
         for columns, means in self.model.codes:
             if key in means and len(left.values):
-                mean, rows = means[key].at(self.keys(columns)[left.rows])
+                mean, rows = self.means_at(means[key], columns, left.rows)
                 stretch = left.stretch * np.sqrt(np.maximum(rows, 2) / np.maximum(rows - 1, 1))
                 left = left._replace(values=left.values - left.slope * mean, stretch=stretch)
         return left
@@ -238,10 +261,12 @@ def _means(model: Adjustment, columns: Columns, rows: Rows) -> Totals:
         for name in () if model.names[columns[0]] in question.units else question.units:
             yield from ((f"unit {at} {name}", batch.of_unit(at, name)) for at in figures)
 
-    keys, found = batch.keys(columns), {}
+    found = {}
     for key, (values, own, *_, slope) in residuals():
         weights = rows.weights[own]
-        found[key] = Means.of(keys[own], [np.ones(len(values)), weights * slope, weights * values])
+        found[key] = batch.sums(
+            columns, own, np.ones(len(values)), weights * slope, weights * values
+        )
     return found
 
 
@@ -249,7 +274,7 @@ def _mixes(model: Adjustment, columns: Columns, rows: Rows) -> Totals:
     batch, found = Batch(model, rows), {}
     for group in model.question.groups:
         at, own, mass = batch.pair(group)
-        found[f"group {group}"] = Means.of(batch.keys(columns)[at], [mass, mass, own])
+        found[f"group {group}"] = batch.sums(columns, at, mass, mass, own)
     return found
 
 
@@ -281,7 +306,7 @@ def _fit(executor: Executor, reading: Reading, batch: Batch) -> Fitted:
     from ifscale.model.folds import fitting
 
     model, rows, figures, wholes = batch.model, batch.rows, [], []
-    levels = _levels(batch, model.mixes.columns) if model.mixes else None
+    levels = batch.levels(model.mixes.columns)[1] if model.mixes else None
     parts = batch.places, model.basis.design(batch.places), batch.members, rows.weights
     lesson, stage = Lesson(*parts, rows.fits, reading.folds, levels), executor.progress.stage
     with stage("compare", "Modelling the decisions"), fitting(executor.workers) as each:
@@ -319,14 +344,11 @@ def _fit_group(
     step = max(1, len(others) // max(_FEWEST_KEPT, _TIMES_THE_GROUP * len(members)))
     kept = np.sort(np.r_[members, others[::step]])
     weights = (lesson.weights[rows] * mass * np.where(own, 1, step))[kept]
-    lesson = lesson.of_rows(rows[kept], batch.mix(group, rows[kept]), weights)
+    mixes = sparse.csc_array(np.column_stack(batch.mix(group, rows[kept])))
+    lesson = lesson.of_rows(rows[kept], mixes, weights)
     is_seen, target = np.ones(len(lesson.places.at), bool), (own / mass)[kept]
     model, _, whole = fit(lesson, target, links=[LOGISTIC], shrinks=True, is_seen=is_seen)
     return model, whole
-
-
-def _levels(batch: Batch, columns: Columns) -> Longs:
-    return np.unique(batch.keys(columns), return_inverse=True)[1]
 
 
 def _codes(batch: Batch, independent: Longs) -> list[Columns]:
@@ -344,7 +366,7 @@ def _codes(batch: Batch, independent: Longs) -> list[Columns]:
             and np.mean(batch.places.at[column] == basis.starts[column + 1] - 1) < _WITHOUT_TERM
         ):
             continue
-        levels = _levels(batch, (column,))
+        levels = batch.levels((column,))[1]
         agree = [max(_agreement(levels, is_independent, own) for own in some) for some in residuals]
         is_shared = np.mean(np.bincount(levels[independent])[levels[independent]] > 1) > 0.5
         if (

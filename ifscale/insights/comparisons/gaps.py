@@ -76,7 +76,7 @@ def tally_means(batch: Batch, centres: Sequence[Doubles]) -> Totals:
         np.divide(rise, away, out=chord, where=np.abs(away) > 1e-6)
         terms *= chord
         for columns, means in model.codes:
-            effects = means[f"figure {figure}"].at(batch.keys(columns))[0]
+            effects = batch.means_at(means[f"figure {figure}"], columns)[0]
             terms[list(columns)] += effects / len(columns)
         found["parts", figure] = by_group @ terms.T
     return found

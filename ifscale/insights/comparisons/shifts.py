@@ -203,7 +203,7 @@ def _beyond_range(batch: Batch, figure: int) -> Doubles:
             outside = np.nan_to_num(values - values.clip(knots[0], knots[last]))
             ends = np.where(outside < 0, [[0], [(last + 1) // 2]], [[last // 2], [last]])
             change += outside * np.diff(curve[ends], axis=0)[0] / np.diff(knots[ends], axis=0)[0]
-    return batch.fitted(figure, change=change) - batch.fitted(figure)
+    return batch.changed(figure, change) - batch.fitted(figure)
 
 
 def find_shifts(executor: Executor, history: History) -> list[Record]:
