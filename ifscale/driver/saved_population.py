@@ -29,8 +29,8 @@ from ifscale.model.boosting import Forest
 from ifscale.model.crossfit import CrossFit
 from ifscale.model.expectations import LeadModel
 from ifscale.model.inputs import KnownVector
+from ifscale.model.links import Link
 from ifscale.model.predictors import Additive, Blend, Curve, Predictor, Regressor, Ruler, Trees
-from ifscale.model.smooth import Link
 from ifscale.model.vectors import Projection, VectorTrees
 from ifscale.neighbours.point_sums import PointSums
 from ifscale.neighbours.population import Population

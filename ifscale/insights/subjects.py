@@ -7,9 +7,6 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from ifscale.insights.comparisons.controls import unit_columns
-from ifscale.insights.comparisons.units import group_label
-from ifscale.model.tails import fit_tails, spread_by_size
 from ifscale.outcomes.base import Outcome
 from ifscale.pipeline.session import Session
 from ifscale.runtime.arrays import Array, Doubles, Longs
@@ -105,6 +102,8 @@ def _alike(outcomes: Outcome, rows: Longs) -> Doubles:
 def _of_amounts(
     session: Session, nobody: Subjects, is_member: Array, elsewhere: Callable[[Longs], Doubles]
 ) -> Subjects:
+    from ifscale.model.tails import fit_tails, spread_by_size  # it loads SciPy
+
     outcomes, way = session.people.outcomes[nobody.decision], nobody.way
     peers = np.flatnonzero(nobody.pool[-len(is_member) :])
     peers = peers if len(peers) >= _FOR_SCALE[0] else np.arange(len(is_member))
@@ -138,6 +137,8 @@ def _of_amounts(
 
 def _totals(session: Session, rows: Longs, shortfalls: Doubles, is_listed: Array) -> pl.DataFrame:
     """For everybody whom the finding is about, and by each group and unit among them."""
+    from ifscale.insights.comparisons.controls import unit_columns  # it loads SciPy
+
     parts: list[tuple[str | None, list[str | None], Array]] = [
         (None, [None], np.zeros(len(rows), int))
     ]
@@ -184,7 +185,7 @@ def _within_unit(session: Session, finding: Finding) -> tuple[Grouping, int, int
         (grouping, group, reference)
         for grouping, reference in session.people.references
         for group in range(len(grouping.labels))
-        if group != reference and group_label(grouping, group) == finding["group"]
+        if group != reference and grouping.label_of(group) == finding["group"]
     )
 
 

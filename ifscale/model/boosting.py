@@ -8,8 +8,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from ifscale.model.links import LOGISTIC, STRAIGHT
 from ifscale.model.lookups import ranks
-from ifscale.model.smooth import LOGISTIC, STRAIGHT
 from ifscale.runtime.arrays import Array, Bytes, Doubles, Ints, Longs, frozen, int64
 from ifscale.runtime.compilers import bundle
 from ifscale.runtime.jit import inlined, kernel, subroutine

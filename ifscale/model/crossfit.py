@@ -11,10 +11,10 @@ import numpy as np
 from scipy import sparse
 
 from ifscale.model.basis import Basis, Places
+from ifscale.model.links import Link
 from ifscale.model.predictors import Additive, Trees, by_fit
 from ifscale.model.smooth import (
     FREE,
-    Link,
     Problem,
     Smooth,
     fit_smooth,

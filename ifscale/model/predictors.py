@@ -4,11 +4,12 @@ Each takes a matrix of amounts and category numbers, in which NaN is missing or 
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ifscale.model.boosting import Forest
+from ifscale.model.links import logistic
 from ifscale.model.lookups import interpolated
 from ifscale.runtime.arrays import Array, Doubles
 
@@ -68,17 +69,13 @@ class Blend(NamedTuple):
 
     def chances(self, logits: Doubles) -> Doubles:
         *weights, slip = self.parameters
-        slip = _logistic(slip) / 2
+        slip = logistic(slip) / 2
         total = sum(weight * own for weight, own in zip(weights, logits.T, strict=True))
-        return np.asarray(slip + (1 - 2 * slip) * _logistic(total))
-
-
-def _logistic(logits: Any) -> Any:
-    return np.asarray(1 / (1 + np.exp(-np.maximum(logits, -700))))
+        return np.asarray(slip + (1 - 2 * slip) * logistic(total))
 
 
 def calibrated(chances: Doubles, calibration: Curve) -> Doubles:
-    return np.asarray(_logistic(calibration.at(np.log(chances / (1 - chances)))))
+    return np.asarray(logistic(calibration.at(np.log(chances / (1 - chances)))))
 
 
 class Predictor(NamedTuple):

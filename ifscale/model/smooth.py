@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
-from scipy.special import expit
+from scipy import linalg, sparse
 
+from ifscale.model.links import Link
 from ifscale.runtime.arrays import Array, Doubles, Longs
 
 FREE = -1  # the block of the terms that are hardly shrunk
@@ -13,38 +13,8 @@ LEAST_SLOPE = 0.01  # of the link, where levels' effects are taken as straight
 _ROUNDS, _STEPS, _STEPS_WITHIN = 12, 8, 3
 _PENALTIES = 0.003, 1e5
 _TAIL = 0.005
+_GRAM_ROWS = 1_024  # at a time, so that they stay in the cache
 _SETTLED = 0.05  # a step that lowers the loss by less
-_LARGEST_EXPONENT = 30
-
-
-class Link(NamedTuple):
-    """From the sum of a model's terms to the mean: straight, logistic or exponential."""
-
-    is_logistic: bool = False
-    # Above 0 the terms multiply an amount, as they do a salary. It is one over the amount's mean.
-    bend: float = 0.0
-
-    @property
-    def is_straight(self) -> bool:
-        return not (self.is_logistic or self.bend)
-
-    def mean(self, index: Doubles) -> Doubles:
-        if self.bend:
-            return np.expm1(np.minimum(self.bend * index, _LARGEST_EXPONENT)) / self.bend
-        return np.asarray(expit(index)) if self.is_logistic else index
-
-    def slope(self, index: Doubles) -> Doubles:
-        mean = self.mean(index)
-        return mean * (1 - mean) if self.is_logistic else 1 + self.bend * mean
-
-    def cost(self, index: Doubles) -> Doubles:
-        """The integral of the mean."""
-        if self.is_logistic:
-            return np.asarray(np.maximum(index, 0) + np.log1p(np.exp(-np.abs(index))))
-        return (self.mean(index) - index) / self.bend if self.bend else index**2 / 2
-
-
-LOGISTIC, STRAIGHT = Link(is_logistic=True), Link()
 
 
 class Problem(NamedTuple):
@@ -115,8 +85,8 @@ def within_levels(problem: Problem, fit: Smooth, levels: Longs) -> Doubles:
     for _ in range(1 if link.is_straight else _STEPS_WITHIN):
         index = design @ found
         masses = weights * np.maximum(link.slope(index), LEAST_SLOPE)
-        centred = np.column_stack([less_means(term, levels, masses) for term in design.T])
-        hessian = centred.T @ (centred * masses[:, None])
+        centred = less_means(design, levels, masses)
+        hessian = _gram(centred, masses)
         hessian += np.diag(fit.penalties + 1e-11 * hessian.diagonal())
         gradient = centred.T @ (weights * (target - link.mean(index)))
         step = linalg.solve(
@@ -128,16 +98,25 @@ def within_levels(problem: Problem, fit: Smooth, levels: Longs) -> Doubles:
 
 
 def less_means(values: Doubles, levels: Longs, weights: Doubles) -> Doubles:
-    means = np.bincount(levels, values * weights) / np.maximum(np.bincount(levels, weights), 1e-300)
-    return np.asarray(values - means[levels])
+    """Of one column, or of each of a matrix's."""
+    shares = weights / np.maximum(np.bincount(levels, weights), 1e-300)[levels]
+    averaging = sparse.csc_array((shares, levels, np.arange(len(levels) + 1)))
+    return np.asarray(values - (averaging @ values).take(levels, axis=0))
+
+
+def _gram(design: Doubles, weights: Doubles) -> Doubles:
+    total, roots = np.zeros((design.shape[1],) * 2), np.sqrt(weights)[:, None]
+    for start in range(0, len(design), _GRAM_ROWS):
+        scaled = design[start : start + _GRAM_ROWS] * roots[start : start + _GRAM_ROWS]
+        total += scaled.T @ scaled
+    return total
 
 
 def _step(problem: Problem, fit: Smooth) -> tuple[Doubles, tuple[Doubles, bool], float]:
     """One of Newton's. Also gives the Hessian's factor, and how far the loss fell."""
     design, target, weights, link = problem
     start, weights, index = fit.coefficients, weights / fit.noise, design @ fit.coefficients
-    scaled = design * np.sqrt(weights * link.slope(index))[:, None]
-    hessian = scaled.T @ scaled
+    hessian = _gram(design, weights * link.slope(index))
     hessian += np.diag(fit.penalties + 1e-11 * hessian.diagonal())
     factor = linalg.cho_factor(hessian, check_finite=False)
     gradient = design.T @ (weights * (target - link.mean(index))) - fit.penalties * start

@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 from typing import Any, TypeVar
 
+from llvmlite import binding
 from numba import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
@@ -45,8 +46,12 @@ class _KernelLibrary(JITCodeLibrary):
 
     def _optimize_final_module(self) -> None:
         library: Any = self
-        passes, builder = library._codegen._module_pass_manager()
-        passes.run(self._final_module, builder)
+        options = binding.create_pipeline_tuning_options(speed_level=3)
+        # Most loops here are short. Unrolled, they take longer to compile and spill registers.
+        options.loop_unrolling = options.loop_interleaving = options.slp_vectorization = False
+        options.loop_vectorization = not self.name.startswith("_search")
+        builder = binding.create_pass_builder(library._codegen._tm, options)
+        builder.getModulePassManager().run(self._final_module, builder)
 
 
 class _HelperLibrary(JITCodeLibrary):

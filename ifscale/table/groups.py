@@ -24,6 +24,9 @@ class Grouping:
     sizes: Sequence[int | Fraction]
     shares: Doubles | None = None  # [group, row], in place of `group_of_row`
 
+    def label_of(self, group: int) -> str:
+        return f"{self.name}={self.labels[group] or MISSING_LABEL}"
+
     def holds(self, group: int) -> Array:
         """Which rows are in a group, or more likely in it than not."""
         return np.asarray(

@@ -21,12 +21,10 @@ from scipy import sparse, special
 from ifscale.insights.comparisons.rows import Figure, Reading, Rows, Sampled, Totals, share_of
 from ifscale.model.basis import FEW_CATEGORIES, Basis, Places
 from ifscale.model.crossfit import CrossFit, Lesson, Prediction, cross_fit, everyone
+from ifscale.model.links import LOGISTIC, STRAIGHT, Link
 from ifscale.model.lookups import ranks
 from ifscale.model.smooth import (
     LEAST_SLOPE,
-    LOGISTIC,
-    STRAIGHT,
-    Link,
     Problem,
     Smooth,
     less_means,

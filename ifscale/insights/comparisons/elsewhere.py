@@ -16,7 +16,6 @@ from ifscale.insights.comparisons.adjustment import Adjustment, Batch, Question,
 from ifscale.insights.comparisons.rows import Rows, Totals, share_of
 from ifscale.insights.comparisons.shifts import expected_by_history
 from ifscale.insights.comparisons.study import Plan
-from ifscale.insights.comparisons.units import group_label
 from ifscale.pipeline.executor import Executor
 from ifscale.runtime.arrays import Doubles, Longs
 from ifscale.summary.types import Finding
@@ -88,7 +87,7 @@ class Elsewhere:
                 otherwise = batch.fitted(at, question.reference)
             elif is_typical:
                 otherwise = rows.values[at] - batch.of_unit(at, str(finding["column"])).values
-            keys = map(batch.keys, codes)
+            keys = (values[places] for values, places in map(batch.levels, codes))
             parts[:, rows.span] = own, otherwise, rows.values[at], weigh(rows), *keys
             return {}
 
@@ -114,7 +113,7 @@ class Elsewhere:
         level = as_text(session.table.columns[name].levels.values).to_list().index(finding["value"])
         concerned = (rows.matrix[:, self._plan.sampled.inputs.places[name].start] == level) * 1.0
         if finding["group"]:
-            labels = {group_label(session.people.groupings[number], g): g for g in question.groups}
+            labels = {session.people.groupings[number].label_of(g): g for g in question.groups}
             concerned *= share_of(rows.members[number], labels[finding["group"]])
         return np.asarray(1 - concerned)
 
@@ -124,7 +123,7 @@ class Elsewhere:
             return 0 in slots
         grouping = session.people.groupings[question.grouping or 0]
         if finding["kind"] == "unit":
-            labels = [group_label(grouping, group) for group in question.groups]
+            labels = [grouping.label_of(group) for group in question.groups]
             return 0 in slots and finding["group"] in labels
         names = [session.spec.similarities[slot].name for slot in slots]
         asked = grouping.name, grouping.labels[question.reference or 0]

@@ -58,11 +58,6 @@ class Rows(NamedTuple):
     span: slice = slice(None)  # among the piece's rows
     copies: Doubles | None = None  # of each row, where chance cannot have made them
 
-    def take(self, rows: Longs) -> "Rows":
-        """Enough to predict some of them."""
-        values, members = ([own[rows] for own in each] for each in (self.values, self.members))
-        return Rows(self.matrix[rows], values, members, self.weights[rows], self.fits[:, rows])
-
 
 class Sampled(NamedTuple):
     rows: Rows

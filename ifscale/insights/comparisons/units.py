@@ -19,7 +19,6 @@ from ifscale.insights.comparisons.estimates import (
 from ifscale.insights.comparisons.rows import Figure, Totals, share_of
 from ifscale.pipeline.session import Session
 from ifscale.runtime.arrays import Doubles, Longs
-from ifscale.table.groups import MISSING_LABEL, Grouping
 from ifscale.table.literals import as_text
 
 _FEWEST_BUCKETS = 64
@@ -45,10 +44,6 @@ class Trial(NamedTuple):
         names = {"column": column, "value": None, "group": None, "rows": session.people.rows}
         overrules = {"unclear": {"status": "withheld", "reason": reason, "margin": None}}
         return cls(figure.named(session.spec) | names, 0, overrules=overrules)
-
-
-def group_label(grouping: Grouping, group: int) -> str:
-    return f"{grouping.name}={grouping.labels[group] or MISSING_LABEL}"
 
 
 def unclear(reason: str) -> Record:
@@ -139,7 +134,7 @@ def _trials(answer: Answer, at: int, name: str, group: int | None) -> Iterator[T
         label, margin, centre = None, answer.margin(at), figure.centre
         errors = _case_mix_errors(answer, at, name) + _tree_errors(answer.totals["trees", at, name])
     else:
-        label = group_label(answer.grouping, group)
+        label = answer.grouping.label_of(group)
         margin, centre, errors = answer.margin(at, answer.question.reference), 0, 0 * sizes[0]
     if len(found) > 1:
         typical = np.median([own.value for own in found.values()])
