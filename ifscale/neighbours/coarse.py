@@ -148,38 +148,42 @@ def box_side(tree: Tree, node: int, position: int) -> tuple[Any, Any]:
 
 
 @inlined
-def _box_gaps(tree: Tree, batch: Batch, node: int, position: int) -> Any:
-    queries, (low, high) = lanes.load(batch.reals, position * LANES), box_side(tree, node, position)
-    nearest = lanes.clamp(queries, low, high)
-    return lanes.gap(queries, nearest, lanes.spread(tree.tested_caps, position))
+def _box_gaps(tree: Tree, batch: Batch, first: int, node: int, position: int) -> Any:
+    queries, at = (
+        lanes.load_packet(batch.reals, position * LANES + first),
+        box_at(tree, node) + 2 * position,
+    )
+    low, high = lanes.spread_packet(tree.nodes, at), lanes.spread_packet(tree.nodes, at + 1)
+    nearest = lanes.clamp(queries, lanes.as_reals(low), lanes.as_reals(high))
+    return lanes.gap(queries, nearest, lanes.spread_packet(tree.tested_caps, position))
 
 
 @inlined
-def box_distances(tree: Tree, batch: Batch, left: int, right: int) -> tuple[Any, Any]:
-    """Lower bounds on the coarse distance from each query to any point of two nodes."""
-    to_left = to_right = lanes.zero_reals()
+def box_distances(tree: Tree, batch: Batch, first: int, one: int, other: int) -> tuple[Any, Any]:
+    """Lower bounds on the coarse distance from a packet of queries to any point of two nodes."""
+    to_one = to_other = lanes.packet_of_reals()
     position = 0
     for run in range(len(tree.run_stops)):
-        on_left = on_right = lanes.zero_counts()
+        ones = others = lanes.packet_of_counts()
         while position < tree.run_stops[run, 1]:
-            queries = lanes.load(batch.code_bits, position * LANES)
-            absent = lanes.spread(tree.nodes, absent_at(tree, left) + position)
-            on_left = lanes.count_common(on_left, queries, absent)
-            absent = lanes.spread(tree.nodes, absent_at(tree, right) + position)
-            on_right = lanes.count_common(on_right, queries, absent)
+            queries = lanes.load_packet(batch.code_bits, position * LANES + first)
+            absent = lanes.spread_packet(tree.nodes, absent_at(tree, one) + position)
+            ones = lanes.count_common(ones, queries, absent)
+            absent = lanes.spread_packet(tree.nodes, absent_at(tree, other) + position)
+            others = lanes.count_common(others, queries, absent)
             position += 1
-        weight = lanes.spread(tree.run_weights, run)
-        to_left = lanes.add_weighted(to_left, on_left, weight)
-        to_right = lanes.add_weighted(to_right, on_right, weight)
+        weight = lanes.spread_packet(tree.run_weights, run)
+        to_one = lanes.add_weighted(to_one, ones, weight)
+        to_other = lanes.add_weighted(to_other, others, weight)
     if _is_euclidean(tree):
         for position in range(len(tree.limits), len(tree.tested_caps)):
-            to_left = lanes.add_square(to_left, _box_gaps(tree, batch, left, position))
-            to_right = lanes.add_square(to_right, _box_gaps(tree, batch, right, position))
-        return lanes.root(to_left), lanes.root(to_right)
+            to_one = lanes.add_square(to_one, _box_gaps(tree, batch, first, one, position))
+            to_other = lanes.add_square(to_other, _box_gaps(tree, batch, first, other, position))
+        return lanes.root(to_one), lanes.root(to_other)
     for position in range(len(tree.limits), len(tree.tested_caps)):
-        to_left = lanes.add(to_left, _box_gaps(tree, batch, left, position))
-        to_right = lanes.add(to_right, _box_gaps(tree, batch, right, position))
-    return to_left, to_right
+        to_one = lanes.add(to_one, _box_gaps(tree, batch, first, one, position))
+        to_other = lanes.add(to_other, _box_gaps(tree, batch, first, other, position))
+    return to_one, to_other
 
 
 @inlined

@@ -175,12 +175,12 @@ def query_value(field: Any, records: Words, record: int) -> float:
 
 
 @inlined
-def distance(layout: Array, query: Doubles, records: Words, record: int) -> float:
-    """The exact distance from a query's unpacked values to a record."""
+def distance(layout: Array, query: Doubles, records: Words, record: int, first: int = 0) -> float:
+    """The exact distance from a query's unpacked values to a record, from one field on."""
     total, is_euclidean = 0.0, layout[0]["is_euclidean"]
-    for position in range(len(layout)):
-        field = layout[position]
-        term = abs(query[position] - value_of(field, records, record)) * field["scale"]
+    for position in range(first, len(layout)):
+        field = layout[np.uint64(position)]
+        term = abs(query[np.uint64(position)] - value_of(field, records, record)) * field["scale"]
         term = term if term < field["weight"] else field["weight"]
         total += term * term if is_euclidean else term
     return math.sqrt(total) if is_euclidean else total

@@ -8,7 +8,7 @@ from ifscale.neighbours import coarse, lanes, limits
 from ifscale.neighbours.coarse import Batch
 from ifscale.neighbours.lanes import LANES
 from ifscale.neighbours.point_sums import PointSums
-from ifscale.neighbours.records import distance, tie_width
+from ifscale.neighbours.records import WHOLE, distance, tie_width
 from ifscale.neighbours.shells import Shells, add_points, drop_shells, radius_of
 from ifscale.neighbours.tree import RIGHT, START, STOP, Tree
 from ifscale.runtime.arrays import Floats, Ints, aligned_zeros, int64
@@ -47,10 +47,14 @@ class Tally(NamedTuple):
     in_vain: Ints  # [lane]: points that were measured, and proved too far
     distances: Floats  # [lane]: a vector, spilled
     is_coarse_exact: bool
+    # Below this coarse distance every category agrees, so only the fields from this one on add.
+    below_codes: float
+    first_number: int
 
 
 def new_tally(tree: Tree, most_wanted: int) -> Tally:
     room = 2 * (most_wanted + LANES)
+    weights, is_number = tree.layout["weight"], tree.layout["kind"] >= WHOLE
     return Tally(
         bounds=aligned_zeros((LANES,), np.float32),
         node_bounds=aligned_zeros((LANES,), np.float32),
@@ -62,6 +66,8 @@ def new_tally(tree: Tree, most_wanted: int) -> Tally:
         in_vain=np.zeros(LANES, np.int32),
         distances=aligned_zeros((LANES,), np.float32),
         is_coarse_exact=coarse.is_exact(tree),
+        below_codes=0.99 * float(weights.min(where=~is_number & (weights > 0), initial=np.inf)),
+        first_number=int(np.argmax(is_number & (weights > 0))),
     )
 
 
@@ -103,7 +109,10 @@ def settle(
     for entry in range(waiting):
         start, stop, exact = points[entry, 0], points[entry, 1], np.float64(distances[entry])
         if not tally.is_coarse_exact:
-            exact = np.float64(distance(tree.layout, batch.values[lane], tree.records, start))
+            first = tally.first_number if exact < tally.below_codes else 0
+            exact = np.float64(
+                distance(tree.layout, batch.values[lane], tree.records, start, first)
+            )
         is_far = exact > question.reach or (is_full and exact - radius > tie_width(radius))
         tally.in_vain[lane] += is_far
         if tally.in_vain[lane] > _MOST_IN_VAIN or shells.used[lane] == shells.distances.shape[1]:
@@ -157,10 +166,8 @@ def make_room(
 
 
 @inlined
-def offer(
-    tree: Tree, question: Question, batch: Batch, tally: Tally, lane: int, at: int, points: range
-) -> None:
-    """Note points whose coarse distance is `tally.distances[at]`, and tighten the bound."""
+def offer(tree: Tree, question: Question, tally: Tally, lane: int, at: int, points: range) -> None:
+    """Note points whose coarse distance is `tally.distances[at]`."""
     offered, entry = tally.distances[at], tally.pending[lane]
     tally.pending_distances[lane, entry] = offered
     tally.pending_points[lane, entry, 0] = points.start
@@ -182,7 +189,6 @@ def offer(
                     max(nearest[np.uint64(place - rows)], offered) if place >= rows else offered
                 )
                 nearest[np.uint64(place)] = min(nearest[np.uint64(place)], pushed)
-        tighten(tree, question, batch, tally, lane, nearest[-1])
 
 
 @inlined
@@ -202,5 +208,6 @@ def scan_leaf(
     make_room(tree, question, batch, tally, shells, lane)
     while within:
         at = lanes.lowest_lane(within)
-        offer(tree, question, batch, tally, lane, at, range(start + at, start + at + 1))
-        within &= (within - 1) & lanes.at_most(total, lanes.spread(tally.bounds, lane))
+        offer(tree, question, tally, lane, at, range(start + at, start + at + 1))
+        within &= within - 1
+    tighten(tree, question, batch, tally, lane, tally.nearest[lane, -1])

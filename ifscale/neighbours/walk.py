@@ -1,12 +1,12 @@
 """The exact search: 32 queries walk the tree together, each with a bound that only shrinks."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ifscale.neighbours import coarse, lanes, limits, sifting
 from ifscale.neighbours.coarse import Batch
-from ifscale.neighbours.lanes import LANES
+from ifscale.neighbours.lanes import LANES, PACKET
 from ifscale.neighbours.precise import search_precisely
 from ifscale.neighbours.shells import Found, Shells, new_shells, report
 from ifscale.neighbours.sifting import Sifter
@@ -45,8 +45,9 @@ _LINE = 16  # lanes in a cache line
 @bundle
 class _Walk(NamedTuple):
     homes: Ints  # [lane]: the query's own leaf, which is scanned first
-    stack: Longs  # [entry, node or mask of lanes]
-    stack_gaps: Floats  # [entry, lane]: lower bounds to the node
+    stack: Longs  # [entry, node or mask of lanes or slot]
+    gaps: Floats  # [slot, lane]: lower bounds to a node. Each depth has a near and a far slot.
+    first_point: int  # that of the first query, if the queries are consecutive points, or else -1
     fewest_at_once: int
     given_up: Array  # [query]
     horizons: Doubles  # [query], or empty
@@ -73,8 +74,9 @@ def search(
         own = np.column_stack([own_rows, points]).astype(np.int32)
     walk = _Walk(
         homes=np.empty(LANES, np.int32),
-        stack=np.empty((index.depth + 2, 2), np.int64),
-        stack_gaps=aligned_zeros((index.depth + 2, LANES), np.float32),
+        stack=np.empty((index.depth + 2, 3), np.int64),
+        gaps=aligned_zeros((2 * index.depth + 4, LANES), np.float32),
+        first_point=_first_point(tree.records, queries),
         # A limit or a rare code keeps rows that are equally far from being one point.
         fewest_at_once=LANES if len(tree.limits) or sieve else _FEWEST_AT_ONCE,
         given_up=np.zeros(len(queries), bool),
@@ -94,6 +96,13 @@ def search(
     return visits
 
 
+def _first_point(records: Words, queries: Words) -> int:
+    first = (
+        (queries.ctypes.data - records.ctypes.data) // records.strides[0] if len(records) else -1
+    )
+    return first if 0 <= first < len(records) and queries.flags.c_contiguous else -1
+
+
 @inlined
 def _goes_left(tree: Tree, batch: Batch, lane: int, node: int) -> bool:
     cut = lanes.double_at(tree.nodes, node * tree.nodes.shape[1] + CUT)
@@ -102,14 +111,13 @@ def _goes_left(tree: Tree, batch: Batch, lane: int, node: int) -> bool:
 
 @inlined
 def _start_lane(
-    tree: Tree, question: Question, batch: Batch, tally: Tally, lane: int, reach: float
+    tree: Tree, question: Question, batch: Batch, tally: Tally, lane: int, reach: float, node: int
 ) -> int:
-    """Gives the query's own leaf."""
+    """Gives the query's own leaf, which is this node or lies below it."""
     tally.bounds[lane] = tally.node_bounds[lane] = coarse.widened(tree, batch, lane, reach)
     tally.in_vain[lane] = 0
     for place in range(tally.nearest.shape[1]):
         tally.nearest[lane, place] = np.inf
-    node = 0
     while tree.nodes[node, RIGHT] >= 0:
         node = node + 1 if _goes_left(tree, batch, lane, node) else tree.nodes[node, RIGHT]
     # Ranking the home leaf in one vector pass spares offering most of its points.
@@ -152,17 +160,38 @@ def _offer_whole(
         if not len(tree.limits) or limits.admits_all(tree, batch, lane, node):
             done |= 1 << lane
             make_room(tree, question, batch, tally, shells, lane)
-            offer(tree, question, batch, tally, lane, lane, points)
+            offer(tree, question, tally, lane, lane, points)
+            tighten(tree, question, batch, tally, lane, tally.nearest[lane, -1])
     return done
 
 
 @inlined
-def _push(walk: _Walk, bounds: Floats, waiting: int, node: int, live: int, gaps: Any) -> int:
-    """Stack a node unless it is beyond every bound, without a branch. Gives the new height."""
-    live &= lanes.at_most(gaps, lanes.load(bounds, 0))
-    walk.stack[np.uint64(waiting), 0], walk.stack[np.uint64(waiting), 1] = node, live
-    lanes.store(walk.stack_gaps, waiting * LANES, gaps)
+def _push(walk: _Walk, waiting: int, node: int, live: int, slot: int) -> int:
+    """Stack a node unless no lane is live, without a branch. Gives the new height."""
+    at = np.uint64(waiting)
+    walk.stack[at, 0], walk.stack[at, 1], walk.stack[at, 2] = node, live, slot
     return int(waiting + (live != 0))
+
+
+@inlined
+def _test_sides(
+    tree: Tree, batch: Batch, walk: _Walk, bounds: Floats, live: int, near: int, far: int, slot: int
+) -> tuple[int, int]:
+    """The lanes that may have a neighbour in each. Their gaps go to this slot and the next.
+
+    The CPU overlaps the two tests in little more time than one.
+    """
+    in_near, in_far, untested = 0, 0, live
+    while untested:
+        first = lanes.lowest_lane(untested) & -PACKET
+        untested &= -(1 << PACKET) << first
+        to_near, to_far = coarse.box_distances(tree, batch, first, near, far)
+        lanes.store(walk.gaps, slot * LANES + first, to_near)
+        lanes.store(walk.gaps, (slot + 1) * LANES + first, to_far)
+        own = lanes.load_packet(bounds, first)
+        in_near |= lanes.at_most(to_near, own) << first
+        in_far |= lanes.at_most(to_far, own) << first
+    return in_near & live, in_far & live
 
 
 @inlined
@@ -194,12 +223,13 @@ def _walk_tree(
     live: int,
 ) -> int:
     nodes, bounds, visits = tree.nodes, tally.node_bounds, 0
-    waiting = _push(walk, bounds, int64(0), int64(0), live, lanes.zero_reals())
+    waiting = _push(walk, int64(0), int64(0), live, int64(1))
     while waiting:
         waiting -= 1
-        node, live = walk.stack[np.uint64(waiting), 0], walk.stack[np.uint64(waiting), 1]
-        gaps = lanes.load(walk.stack_gaps, waiting * LANES)
-        live &= lanes.at_most(gaps, lanes.load(bounds, 0))
+        at = np.uint64(waiting)
+        node, live, slot = walk.stack[at, 0], walk.stack[at, 1], walk.stack[at, 2]
+        if slot & 1:  # the bounds have shrunk since a far side was tested
+            live &= lanes.at_most(lanes.load(walk.gaps, slot * LANES), lanes.load(bounds, 0))
         if len(tree.limits):
             live &= limits.open_lanes(tree, batch, node)
         right, size = int64(nodes[node, RIGHT]), int64(nodes[node, STOP] - nodes[node, START])
@@ -215,19 +245,20 @@ def _walk_tree(
                     scan_leaf(tree, question, batch, tally, shells, lane, node)
             continue
         if nodes[node, LEVEL] & 1 and size > walk.fewest_at_once:
-            lanes.store(tally.distances, 0, gaps)
+            lanes.store(tally.distances, 0, lanes.load(walk.gaps, slot * LANES))
             live ^= _offer_whole(tree, question, batch, walk.homes, tally, shells, unseen, node)
         if sifter is not None and size <= sifter.sieve.block_points:
             live = sifting.sift_block(tree, question, batch, tally, shells, sifter, live, node)
         if live:
-            # Both children at once: the CPU overlaps two tests in little more time than one.
             _fetch_below(tree, node + 1)
             _fetch_below(tree, right)
-            on_left, on_right = coarse.box_distances(tree, batch, node + 1, right)
-            left_first = _goes_left(tree, batch, lanes.lowest_lane(live), node)
+            left_first, slot = (
+                _goes_left(tree, batch, lanes.lowest_lane(live), node),
+                (slot | 1) + 1,
+            )
             near, far = (node + 1, right) if left_first else (right, node + 1)
-            waiting = _push(walk, bounds, waiting, far, live, on_right if left_first else on_left)
-            waiting = _push(walk, bounds, waiting, near, live, on_left if left_first else on_right)
+            in_near, in_far = _test_sides(tree, batch, walk, bounds, live, near, far, slot)
+            waiting = _push(walk, _push(walk, waiting, far, in_far, slot + 1), near, in_near, slot)
     return visits
 
 
@@ -244,7 +275,7 @@ def _search(
     shells: Shells,
     sifter: Sifter | None,  # None compiles a search that has no sieve's code in it
 ) -> int:
-    visits = 0
+    visits, home = 0, int64(0)
     for first in range(0, len(queries), LANES):
         count = min(LANES, len(queries) - first)
         for lane in range(count):
@@ -252,7 +283,10 @@ def _search(
             if len(own):
                 tally.own[lane, 0], tally.own[lane, 1] = own[first + lane, 0], own[first + lane, 1]
             reach = walk.horizons[first + lane] if len(walk.horizons) else question.reach
-            home = walk.homes[lane] = _start_lane(tree, question, batch, tally, lane, reach)
+            # Consecutive points share a leaf, which spares the way down.
+            if walk.first_point < 0 or walk.first_point + first + lane >= tree.nodes[home, STOP]:
+                home = int64(0)
+            home = walk.homes[lane] = _start_lane(tree, question, batch, tally, lane, reach, home)
             scan_leaf(tree, question, batch, tally, shells, lane, home)
             if sifter is not None:
                 sifting.start(tree, question, batch, tally, shells, sifter, lane, home)
