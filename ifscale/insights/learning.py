@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
 
 from ifscale.errors import DataError
+from ifscale.model.calibration import area_under_roc
 from ifscale.model.effects import Effects, fit_effects
 from ifscale.model.inputs import Inputs
 from ifscale.model.predictors import Curve
@@ -248,7 +248,7 @@ def _find_proxy(values: Doubles, groups: Array, *, is_amount: bool) -> tuple[int
                 np.bincount(2 * codes + halves, among, cells) for among in (is_member, None)
             )
             shares = (members + is_member.mean()) / (rows + 1)
-            auc = float(roc_auc_score(is_member, shares[2 * codes + 1 - halves]))
+            auc = area_under_roc(is_member, shares[2 * codes + 1 - halves])
             # Three standard errors above chance, at least.
             if auc >= max(_TELLING, 0.5 + 3 / np.sqrt(12 * fewest)):
                 found.append((round(auc, 2), -sizes[group], int(group)))

@@ -1,4 +1,4 @@
-"""Corrects out-of-fold chances to the rates at which such decisions occur."""
+"""Judges out-of-fold chances, and corrects them to the rates at which such decisions occur."""
 
 from collections.abc import Sequence
 
@@ -15,6 +15,13 @@ _STIFFNESS = 4.0
 
 def log_loss(chances: Doubles, positive: Array, weights: Doubles) -> float:
     return float(-(weights * np.log(np.where(positive, chances, 1 - chances))).sum())
+
+
+def area_under_roc(is_positive: Array, scores: Doubles) -> float:
+    """The chance that a positive row scores above a negative one. A tie counts as half."""
+    positive, negative = (np.sort(scores[own]) for own in (is_positive != 0, is_positive == 0))
+    below = int(np.sum(negative.searchsorted(positive) + negative.searchsorted(positive, "right")))
+    return below / (2 * len(positive) * len(negative)) if len(positive) and len(negative) else 0.5
 
 
 def calibrate(

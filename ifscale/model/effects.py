@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import isotonic_regression
-from sklearn.metrics import roc_auc_score
 
+from ifscale.model.calibration import area_under_roc
 from ifscale.model.folds import fitting, within_budget
 from ifscale.model.inputs import Inputs
 from ifscale.model.learners import fit_additive, fit_trees
@@ -140,17 +140,13 @@ def _fit(inputs: Inputs, target: Array, workers: Workers, known: Array | slice) 
             curves[name], noise[at] = _agreed(values[name], *pair)
             moved = curves[name].at(values[name])
         influence.append(mean_difference(moved, sample.weights))
-    auc, by_curves = _auc(is_high, logits), np.array(influence)
+    auc, by_curves = area_under_roc(is_high, logits), np.array(influence)
     held, shuffled = dealt == 1, by_curves
     by_trees = trees.logits(matrix[held])
     if _loss(by_trees, decided[held]) < _TREES_LOSS * _loss(logits[held], decided[held]):
         shuffled = _shuffled_influence(trees, matrix[held], inputs.places.values())
-        auc = max(auc, _auc(is_high[held], by_trees))
+        auc = max(auc, area_under_roc(is_high[held], by_trees))
     return _Fit(sample, curves, values, noise, by_curves, shuffled, auc)
-
-
-def _auc(is_high: Array, scores: Doubles) -> float:
-    return float(roc_auc_score(is_high, scores)) if is_high.min() < is_high.max() else 0.5
 
 
 def _loss(logits: Doubles, decided: Array) -> float:

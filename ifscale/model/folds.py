@@ -13,11 +13,10 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy import optimize, special
-from sklearn.metrics import roc_auc_score
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import threadpool_limits
 
 from ifscale.model.amounts import fit_amounts
-from ifscale.model.calibration import calibrate, log_loss
+from ifscale.model.calibration import area_under_roc, calibrate, log_loss
 from ifscale.model.inputs import Inputs
 from ifscale.model.learners import fit_additive, fit_trees
 from ifscale.model.predictors import (
@@ -92,20 +91,11 @@ class Fit(NamedTuple):
 @contextmanager
 def fitting(workers: Workers) -> Iterator[Each]:
     """Gives a function that runs a task for each number, on the workers' threads alone."""
-    controller = ThreadpoolController()
-
-    def each(task: Callable[[int], T], numbers: Iterable[int]) -> Iterable[T]:
-        def serially(number: int) -> T:
-            with controller.limit(limits=1, user_api="openmp"):
-                return task(number)
-
-        return workers.stream(serially, numbers)
-
-    # The libraries' own threads would add in an order of their own. Warnings are recorded as well
-    # as ignored, since scikit-learn resets the filters for a moment, which other threads can see.
-    with controller.limit(limits=1, user_api="blas"), warnings.catch_warnings(record=True):
+    # BLAS's own threads would add in an order of their own. Warnings are recorded as well as
+    # ignored, since scikit-learn resets the filters for a moment, which other threads can see.
+    with threadpool_limits(1, "blas"), warnings.catch_warnings(record=True):
         warnings.simplefilter("ignore")  # held-out rows judge a fit, whether or not it converged
-        yield each
+        yield workers.stream
 
 
 def within_budget(each: Each, sample: Sample, sizes: Longs, storage: Storage) -> Each:
@@ -137,7 +127,7 @@ def fit_sample(sample: Sample, each: Each, storage: Storage) -> Fit:
         chances,
         1 - log_loss(chances, decided, weights) / log_loss(blind, decided, weights),
         float(np.average((chances >= 0.5) == decided, weights=weights)),
-        float(roc_auc_score(decided, chances)),
+        area_under_roc(decided, chances),
     )
 
 

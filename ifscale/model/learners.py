@@ -5,14 +5,16 @@ A target is boolean, or else an amount.
 """
 
 from collections.abc import Callable
+from functools import partial
 from itertools import compress
 from typing import Any
 
 import numpy as np
 from scipy import sparse, special
-from sklearn.linear_model import LogisticRegression, Ridge
+from scipy.sparse.linalg import LinearOperator, cg
 
 from ifscale.model.boosting import MOST_CATEGORIES, Forest, Growth
+from ifscale.model.links import LOGISTIC, STRAIGHT, Link
 from ifscale.model.lookups import ranks
 from ifscale.model.predictors import Additive, Curve, Trees, recoded
 from ifscale.model.vectors import (
@@ -31,6 +33,7 @@ _MANY_AMOUNTS, _CURVES_AMONG_MANY, _BANDS = 64, 32, 8
 _TERMS_OF_AN_AMOUNT = 6  # in a row at most: two knots, three shapes and being missing
 # A split takes about as long in a small table as in a large one, and has less to find.
 _SMALL_TABLE = 5_000
+_MOST_STEPS, _MOST_ROUNDS, _SETTLED = 30, 500, 5e-4
 _USUAL_TREES, _QUICK_TREES = Growth(0.1, 31, 20), Growth(0.13, 14, 8)
 
 
@@ -59,11 +62,45 @@ def fit_additive(
             coordinates = centred(matrix[:, own])[0] * factors[own]
             factors[own] *= slope_size(coordinates, left, in_log_odds=is_binary)
     bases, terms, stops = _design(matrix, sizes, factors, choose_knots)
-    model = LogisticRegression(solver="newton-cg") if is_binary else Ridge(tol=1e-6)
-    fitted = model.fit(terms, target)
-    parts = np.split(fitted.coef_.ravel(), stops)
-    curves = [basis.curve(own) for basis, own in zip(bases, parts, strict=False)]
-    return Additive(curves, float(np.ravel(fitted.intercept_)[0]))
+    *parts, intercept = np.split(_ridge(terms, target, LOGISTIC if is_binary else STRAIGHT), stops)
+    curves = [basis.curve(own) for basis, own in zip(bases, parts, strict=True)]
+    return Additive(curves, float(intercept[0]))
+
+
+def _ridge(terms: Any, target: Array, link: Link) -> Doubles:
+    """The weights and then the intercept, by Newton's steps.
+
+    Importing scikit-learn for this would take longer than a small audit's fits do.
+    """
+    size, turned = terms.shape[1] + 1, terms.T
+    penalties, found = np.r_[np.ones(size - 1), 1e-6], np.zeros(size)
+
+    def index_of(weights: Doubles) -> Doubles:
+        return np.asarray(terms @ weights[:-1] + weights[-1])
+
+    def summed(rows: Doubles) -> Doubles:
+        return np.append(turned @ rows, rows.sum())
+
+    def curved(slopes: Doubles, weights: Doubles) -> Doubles:
+        return summed(slopes * index_of(weights)) + penalties * weights
+
+    def loss(index: Doubles, weights: Doubles) -> float:
+        return float(np.sum(link.cost(index) - target * index) + penalties @ weights**2 / 2)
+
+    index = np.zeros(len(target))
+    for _ in range(_MOST_STEPS):
+        hessian = LinearOperator((size, size), partial(curved, link.slope(index)), dtype=float)
+        gradient = summed(target - link.mean(index)) - penalties * found
+        step, _ = cg(
+            hessian, gradient, rtol=0.1 if link.is_logistic else 1e-5, maxiter=_MOST_ROUNDS
+        )
+        moved, before, part = index_of(step), loss(index, found), 1.0
+        while (after := loss(index + part * moved, found + part * step)) > before and part > 1e-3:
+            part /= 2
+        index, found = index + part * moved, found + part * step
+        if not link.is_logistic or before - after < _SETTLED * (1 + after):
+            break
+    return found
 
 
 def _weak_amounts(matrix: Doubles, sizes: Longs, target: Array) -> Array:

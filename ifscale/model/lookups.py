@@ -5,46 +5,53 @@ import numpy as np
 from ifscale.runtime.arrays import Doubles, Longs, frozen
 from ifscale.runtime.jit import inlined, kernel
 
+_BLOCK = 512  # rows
+
 
 def ranks(knots: Doubles, values: Doubles) -> Longs:
     """How many of the ascending knots lie below each value. None is below NaN."""
-    found = np.zeros(len(values), np.int64)
-    if len(knots):
-        _rank(frozen(knots), frozen(values), found)
+    found = np.empty(len(values), np.int64)
+    _rank(frozen(knots), frozen(values), found)
     return found
 
 
 def interpolated(knots: Doubles, heights: Doubles, values: Doubles, missing: float) -> Doubles:
     """Level beyond the ends."""
-    found = np.empty(len(values))
-    _interpolate(frozen(knots), frozen(heights), frozen(values), float(missing), found)
+    found, room = np.empty(len(values)), np.empty(_BLOCK, np.int64)
+    _interpolate(frozen(knots), frozen(heights), frozen(values), float(missing), room, found)
     return found
 
 
 @inlined
-def _below(knots: Doubles, value: float) -> int:
-    at, size = 0, len(knots)
-    while size > 1:
-        half = size >> 1
-        at += half & -np.int64(knots[np.uint64(at + half - 1)] < value)  # type: ignore[assignment]
+def _fill_ranks(knots: Doubles, values: Doubles, found: Longs) -> None:
+    """Halves for all the rows at once, since one row's steps would each wait for the last."""
+    for row in range(len(values)):
+        found[row] = 0
+    size = len(knots)
+    while size:
+        half = max(size >> 1, 1)
+        for row in range(len(values)):
+            found[row] += half & -np.int64(knots[np.uint64(found[row] + half - 1)] < values[row])
         size -= half
-    return int(at + (knots[np.uint64(at)] < value))
 
 
 @kernel
 def _rank(knots: Doubles, values: Doubles, found: Longs) -> None:
-    for row in range(len(values)):
-        found[row] = _below(knots, values[row])
+    for first in range(0, len(values), _BLOCK):
+        _fill_ranks(knots, values[first : first + _BLOCK], found[first : first + _BLOCK])
 
 
 @kernel
 def _interpolate(
-    knots: Doubles, heights: Doubles, values: Doubles, missing: float, found: Doubles
+    knots: Doubles, heights: Doubles, values: Doubles, missing: float, ranks: Longs, found: Doubles
 ) -> None:
-    for row in range(len(values)):
-        value = min(max(values[row], knots[0]), knots[len(knots) - 1])
-        rank = _below(knots, value)
-        high, low = np.uint64(rank), np.uint64(max(rank - 1, 0))
-        share = (knots[high] - value) / max(knots[high] - knots[low], 5e-324)
-        height = heights[high] - share * (heights[high] - heights[low])
-        found[row] = missing if np.isnan(values[row]) else height
+    last = len(knots) - 1
+    for first in range(0, len(values), _BLOCK):
+        some, own = values[first : first + _BLOCK], found[first : first + _BLOCK]
+        _fill_ranks(knots, some, ranks)
+        for row in range(len(some)):
+            value, rank = min(max(some[row], knots[0]), knots[last]), min(ranks[row], last)
+            high, low = np.uint64(rank), np.uint64(max(rank - 1, 0))
+            share = (knots[high] - value) / max(knots[high] - knots[low], 5e-324)
+            height = heights[high] - share * (heights[high] - heights[low])
+            own[row] = missing if np.isnan(some[row]) else height

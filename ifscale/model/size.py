@@ -10,7 +10,7 @@ _FITTED_ROWS, _FITTED_VALUES = (5_000, 120_000), 5_000_000  # that one model lea
 _MODELS_IN_FULL, _FEWEST_OF_MANY = 5, 2_500
 
 # Measured bytes.
-_SCIKIT_LEARN = 100_000_000
+_LIBRARIES = 100_000_000
 _OF_AN_AMOUNT, _OF_A_CATEGORY, _OF_A_SAMPLED_VALUE = 200, 60, 16
 _HISTOGRAMS_OF_A_COLUMN = 200_000
 
@@ -33,6 +33,6 @@ def reserve_models(storage: Storage, rows: int, folds: int, is_category: Array) 
     """Set aside what one fold of a sample takes to fit. Gives how many may be fitted at once."""
     a_row = int(np.where(is_category, _OF_A_CATEGORY, _OF_AN_AMOUNT).sum())
     a_fold = max(a_row * (rows - rows // folds), _HISTOGRAMS_OF_A_COLUMN * len(is_category))
-    shared = _SCIKIT_LEARN + _OF_A_SAMPLED_VALUE * rows * len(is_category)
+    shared = _LIBRARIES + _OF_A_SAMPLED_VALUE * rows * len(is_category)
     storage.reserve(shared + a_fold, "Modelling the decisions", "use fewer features")
     return 1 + sum(storage.fits(more * a_fold) for more in range(1, folds))

@@ -43,7 +43,7 @@ _LEAST_CROSSED, _CROSSED_LEVEL = 0.02, 0.05  # of the variance left, and the cha
 _TIMES_THE_GROUP, _FEWEST_KEPT = 5, 1_000  # the reference's rows that a group's model learns from
 _TESTED_GROUPS = 5
 _LEAST_CHANCE = 1e-4
-_BYTES_A_TERM, _SCIKIT_LEARN = 48, 100_000_000
+_BYTES_A_TERM, _LIBRARIES = 48, 100_000_000
 
 ALL = slice(None)
 Columns = tuple[int, ...]  # of a code: one, or the two of a lookup table
@@ -284,7 +284,7 @@ def adjust(executor: Executor, reading: Reading, sampled: Sampled, question: Que
     with serial_blas():
         basis = Basis.of(rows.matrix[:, columns], sampled.inputs.sizes[columns])
     terms = len(basis.column_of_term)
-    needed = _SCIKIT_LEARN + _BYTES_A_TERM * terms * (len(rows.matrix) + terms)
+    needed = _LIBRARIES + _BYTES_A_TERM * terms * (len(rows.matrix) + terms)
     executor.workers.storage.reserve(needed, "Modelling the decisions", "use fewer features")
     model = Adjustment(question, columns, names, basis, [])
     fitted = _fit(executor, reading, Batch(model, rows))
