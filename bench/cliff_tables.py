@@ -93,3 +93,22 @@ def table(shape: str, rows: int, seed: int = 0) -> pl.DataFrame:
     rng = np.random.default_rng(seed)
     decision = rng.integers(0, 2, rows, dtype=np.int8)
     return pl.DataFrame({"id": np.arange(rows), "decision": decision, **SHAPES[shape](rng, rows)})
+
+
+def many_classes(rng: Generator) -> pl.DataFrame:
+    """20,000 applicants, each put in one of 50 classes by their income."""
+    columns = _applicants(rng, 20_000)
+    merit = np.log(columns["income"]) + rng.normal(0, 0.05, 20_000)
+    grades = np.char.add("g", (merit.argsort().argsort() * 50 // 20_000).astype(str))
+    return pl.DataFrame({"id": np.arange(20_000), "decision": grades, **columns})
+
+
+def many_floats(rng: Generator) -> pl.DataFrame:
+    """5,000 rows of 1,000 numbers, of which five decide."""
+    values = rng.normal(size=(1_000, 5_000))
+    decision = values[:5].sum(axis=0) + rng.normal(size=5_000) > 0
+    columns = {f"x{j}": own for j, own in enumerate(values)}
+    return pl.DataFrame({"id": np.arange(5_000), "decision": decision, **columns})
+
+
+HARD_TO_MODEL = {many_classes: ["--decision-type=classes"], many_floats: []}

@@ -1,6 +1,7 @@
 """Time the cases that can turn slow: awkward shapes, a large k, and the first run.
 
     python -m bench.cliffs shapes
+    python -m bench.cliffs leads
     python -m bench.cliffs k lending-100k
     python -m bench.cliffs first-run census-100k
 
@@ -16,6 +17,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from unittest.mock import patch
 
+import numpy as np
 import tomlkit
 
 from bench import cliff_tables
@@ -53,6 +55,12 @@ def shapes(rows: int, seed: int, folder: Path) -> None:
         print_growth(shape, *times)
 
 
+def leads(seed: int, folder: Path) -> None:
+    for make, options in cliff_tables.HARD_TO_MODEL.items():
+        make(np.random.default_rng(seed)).write_parquet(folder / "table.parquet")
+        print(f"{make.__name__}: {timed(folder / 'table.parquet', ['--leads', *options])[0]:.1f} s")
+
+
 def first_run(table: Path, folder: Path) -> None:
     with patch.dict(os.environ, NUMBA_CACHE_DIR=str(folder / "own")):
         first, second = (audit_cost(table, []).seconds for _ in range(2))
@@ -63,12 +71,14 @@ def first_run(table: Path, folder: Path) -> None:
 
 
 def main() -> None:
-    parser = case_parser(__doc__, subject=["shapes", "k", "first-run"])
+    parser = case_parser(__doc__, subject=["shapes", "leads", "k", "first-run"])
     parser.add_argument("--rows", type=int, default=100_000, help="of the smaller shapes")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if args.subject == "shapes":
             shapes(args.rows, args.seed, Path(folder))
+        if args.subject == "leads":
+            leads(args.seed, Path(folder))
         for case in args.cases:
             table = table_of(case, args)
             if args.subject == "k":

@@ -26,11 +26,11 @@ class Cost(NamedTuple):
     peak_bytes: int
 
 
-def measure(command: Sequence[str | Path]) -> Cost:
+def measure(command: Sequence[str | Path], folder: Path | None = None) -> Cost:
     """Run a command to its end. If it fails, stop with what it printed."""
     with tempfile.TemporaryFile() as output:
         start = time.perf_counter()
-        with subprocess.Popen(command, stdout=output, stderr=output) as process:
+        with subprocess.Popen(command, stdout=output, stderr=output, cwd=folder) as process:
             _, status, usage = os.wait4(process.pid, 0)
             seconds = time.perf_counter() - start
             process.returncode = os.waitstatus_to_exitcode(status)

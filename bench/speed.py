@@ -4,9 +4,12 @@
     python -m bench.speed lending-10M -k 15
     python -m bench.speed wide-200k census-1M-hamming --seed 1
     python -m bench.speed fremtpl2 census_kdd --data FOLDER
+    python -m bench.speed lending-10M --whole --beside CHECKOUT
 
 A case is SHAPE-ROWS or the name of a table in the --data folder, with -hamming added for that
 distance. Times are medians of runs that alternate with the floor's; memory is the highest peak.
+--whole adds leads, a reference group and the report. --beside also times another checkout's code,
+in the same turns and the same environment.
 """
 
 import argparse
@@ -23,7 +26,8 @@ from bench.measure import BENCH, DEFAULT_TABLES, Cost, audit_command, features_o
 DEFAULT_CASES = ("census-1M", "census-10M", "lending-1M", "lending-10M", "census-1M-hamming")
 MULTIPLIERS = {"": 1, "k": 1_000, "M": 1_000_000}
 WARM_UP_ROWS = 100_000
-LINE = "{:<22}{:>10}{:>10}{:>8}{:>15}{:>13}"
+WHOLE_JOB = ("--leads", "--reference=group=A", "--report")
+LINE = "{:<22}{:<10}{:>10}{:>12}{:>12}"
 
 
 class Case(NamedTuple):
@@ -49,9 +53,11 @@ class Case(NamedTuple):
         return "-".join(words)
 
 
-def audit_cost(table: Path, options: Sequence[str]) -> Cost:
+def audit_cost(table: Path, options: Sequence[str], checkout: Path | None = None) -> Cost:
     with tempfile.TemporaryDirectory() as folder:
-        return measure([*audit_command(table, Path(folder) / "result"), *options])
+        return measure(
+            [*audit_command(table.resolve(), Path(folder) / "result"), *options], checkout
+        )
 
 
 def table_of(case: Case, args: argparse.Namespace) -> Path:
@@ -72,24 +78,27 @@ def typical(costs: Sequence[Cost]) -> Cost:
     return Cost(seconds, max(cost.peak_bytes for cost in costs))
 
 
-def race(case: Case, args: argparse.Namespace) -> tuple[Cost, Cost]:
-    """The typical cost of the audit and of the floor."""
+def race(case: Case, args: argparse.Namespace) -> dict[str, Cost]:
+    """The typical cost of the audit, of the floor, and of any other checkout's audit."""
     table = table_of(case, args)
     features = features_of(table)
-    options = ["-k", args.k, f"--similarity={case.similarity}"]
+    options = ["-k", args.k, f"--similarity={case.similarity}", *(WHOLE_JOB if args.whole else ())]
     if args.threads:
         options.append(f"--threads={args.threads}")
 
     # Untimed: a small audit compiles the kernels, and a read puts the table in the page cache.
     small = workload(args.tables, "census", WARM_UP_ROWS)
-    audit_cost(small, options)
+    checkouts = {"ifscale": None} | ({"beside": args.beside} if args.beside else {})
+    for checkout in checkouts.values():
+        audit_cost(small, options, checkout)
     floor_cost(table, features)
 
-    audits, floors = [], []
+    costs: dict[str, list[Cost]] = {name: [] for name in (*checkouts, "floor")}
     for _ in range(args.repeats):
-        audits.append(audit_cost(table, options))
-        floors.append(floor_cost(table, features))
-    return typical(audits), typical(floors)
+        for name, checkout in checkouts.items():
+            costs[name].append(audit_cost(table, options, checkout))
+        costs["floor"].append(floor_cost(table, features))
+    return {name: typical(own) for name, own in costs.items()}
 
 
 def comparisons(seconds: Mapping[Case, float]) -> Iterator[str]:
@@ -121,6 +130,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("-k", default="5", help="neighbours (default 5)")
     parser.add_argument("--repeats", type=int, default=3, help="timed runs a case (default 3)")
     parser.add_argument("--threads", type=int, help="threads for ifscale (default all)")
+    parser.add_argument("--whole", action="store_true", help="with leads, a reference and a report")
+    parser.add_argument("--beside", type=Path, metavar="CHECKOUT", help="another one to time")
     args = parser.parse_args()
     args.cases = args.cases or [Case.parse(text) for text in DEFAULT_CASES]
     return args
@@ -129,15 +140,15 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> None:
     args = parse_arguments()
     print(f"k = {args.k}, median of {args.repeats}\n")
-    print(LINE.format("case", "ifscale", "floor", "ratio", "ifscale peak", "floor peak"))
+    print(LINE.format("case", "of", "time", "× the floor", "peak"))
     seconds = {}
     for case in args.cases:
-        audit, floor = race(case, args)
-        seconds[case] = audit.seconds
-        times = [f"{cost.seconds:.2f} s" for cost in (audit, floor)]
-        peaks = [f"{cost.peak_bytes / 2**20:,.0f} MiB" for cost in (audit, floor)]
-        ratio = f"{audit.seconds / floor.seconds:.1f} ×"
-        print(LINE.format(str(case), *times, ratio, *peaks), flush=True)
+        costs = race(case, args)
+        seconds[case] = costs["ifscale"].seconds
+        for name, cost in costs.items():
+            ratio, peak = cost.seconds / costs["floor"].seconds, cost.peak_bytes / 2**20
+            figures = f"{cost.seconds:.2f} s", f"{ratio:.1f}", f"{peak:,.0f} MiB"
+            print(LINE.format(str(case), name, *figures), flush=True)
     if lines := list(comparisons(seconds)):
         print("", *lines, sep="\n")
 

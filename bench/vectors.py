@@ -80,6 +80,8 @@ def approx(file: Path) -> None:
     forecast = audited(file, "--mode=auto", "--time-budget=0.001")[1]["forecast"]
     recall, exact = summary["metrics"][0]["recall"], forecast["exact_seconds"]
     print(f"recall {recall:.3f}, {exact / seconds:.1f} times as fast as exact's {exact:.0f} s")
+    ratio = forecast["approx_seconds"] / summary["timings"]["total"]
+    print(f"approx was forecast at {ratio:.2f} times its own time")
     print(summary["approximation"])
     vectors = unit_vectors(file)
     queries = vectors[np.random.default_rng(0).choice(len(vectors), CHECKED)]

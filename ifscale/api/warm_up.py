@@ -66,8 +66,13 @@ def use_exact_search() -> None:
         codes, decision="decision", exclude="code", leads=True, reference="group=true"
     )
     result.explain(worst=1)
+    result.review(top=1)
     amount: dict[str, Any] = {"decision": "y", "decision_type": "amount", "within": 1}
     ifscale.audit(table, **amount, exclude="decision", reference="group=true").explain(worst=1)
+    tuning.FEWEST_COUNTED = 1
+    ifscale.audit(
+        table.with_columns(pl.col("x", "y").round(1)), decision="decision", similarity="hamming"
+    )
     lists = table.with_columns(x=pl.concat_list("x", 1))
     for roles in ({"decision": "decision"}, amount):
         ifscale.audit(codes, **roles)  # a sieve

@@ -18,6 +18,7 @@ MOST_CATEGORIES = 250
 _MISSING = 255  # the last bin
 _FEWEST_IN_LEAF, _ROWS_A_BIN, _LEAST_CURVATURE = 10, 8, 1e-3
 _PENALTY, _OF_A_CATEGORY = 1.0, 10.0  # what is added to a leaf's curvature, and to a category's
+_ALL_BINS, _FEWEST_BINS = 16_000, 16  # the columns of a wide table share them
 _TRIED_COLUMNS = 0.5  # at each split
 _STOPPING_EVERY, _FEWEST_TO_STOP, _UNCHECKED_TREES = 10, 500, 50
 _LEAST_PROGRESS = 1e-4
@@ -61,7 +62,8 @@ class Forest(NamedTuple):
         is_seen, weights = np.ones(rows, bool), np.ones(rows) if weights is None else weights
         is_seen[held] = False
         pairs = zip(matrix.T, is_category, strict=True)
-        edges = [None if is_code else _edges(values) for values, is_code in pairs]
+        share = max(_FEWEST_BINS, _ALL_BINS // max(1, len(is_category)))
+        edges = [None if is_code else _edges(values, share) for values, is_code in pairs]
         bins, seen = frozen(_binned(edges, matrix).T), weights * is_seen
         mean = (seen @ target + 0.5 * link.is_logistic) / (seen.sum() + link.is_logistic or 1)
         start = float(np.log(mean / (1 - mean)) if link.is_logistic else mean)
@@ -88,10 +90,10 @@ class Forest(NamedTuple):
         return cls(edges, np.vstack(steps), stops, np.array(values), start)
 
 
-def _edges(values: Doubles) -> Doubles:
+def _edges(values: Doubles, most: int) -> Doubles:
     """Halfway between values, with about as many rows in each bin."""
     known = np.sort(values[~np.isnan(values)])
-    most, lows = min(_MISSING - 1, 32 + len(known) // _ROWS_A_BIN), np.unique(known)
+    most, lows = min(most, _MISSING - 1, 32 + len(known) // _ROWS_A_BIN), np.unique(known)
     distinct = lows
     if len(lows) > most:
         lows = np.unique(known[np.arange(1, most + 1) * len(known) // (most + 1)])
@@ -240,8 +242,8 @@ def _find_split(grower: _Grower, leaf: int, search: int) -> None:
                     best, taken, chosen = worth, at + 1, counts
             if taken:
                 grower.gains[leaf], grower.spans[leaf, 2] = best - unsplit, column
-                for place in range(_MISSING):
-                    grower.moved[leaf, place] = False
+                for unmoved in range(_MISSING):
+                    grower.moved[leaf, unmoved] = False
                 # If no row here is missing, such a row will go with the most.
                 grower.moved[leaf, _MISSING] = not own[_MISSING, 2] and 2 * chosen > count
                 for at in range(taken):

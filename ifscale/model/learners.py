@@ -29,7 +29,7 @@ from ifscale.runtime.arrays import Array, Doubles, Longs
 
 _KNOT_SHARES = special.ndtr(np.linspace(-3, 3, 24))  # dense in the tails, where rules cut
 _FEWEST_IN_CATEGORY = 5
-_MANY_AMOUNTS, _CURVES_AMONG_MANY, _BANDS = 64, 32, 8
+_MANY_AMOUNTS, _CURVES_AMONG_MANY, _TRIED_AMONG_WEAK, _BANDS = 64, 32, 256, 8
 _TERMS_OF_AN_AMOUNT = 6  # in a row at most: two knots, three shapes and being missing
 # A split takes about as long in a small table as in a large one, and has less to find.
 _SMALL_TABLE = 5_000
@@ -60,7 +60,9 @@ def fit_additive(
         left = target - (special.expit(known) if is_binary else known)
         for own in vector_columns(sizes):
             coordinates = centred(matrix[:, own])[0] * factors[own]
-            factors[own] *= slope_size(coordinates, left, in_log_odds=is_binary)
+            # Weak amounts are alike, so some of them tell how free all should be.
+            some = coordinates[:, :: 1 + is_weak[own].sum() // _TRIED_AMONG_WEAK]
+            factors[own] *= slope_size(some, left, in_log_odds=is_binary)
     bases, terms, stops = _design(matrix, sizes, factors, choose_knots)
     *parts, intercept = np.split(_ridge(terms, target, LOGISTIC if is_binary else STRAIGHT), stops)
     curves = [basis.curve(own) for basis, own in zip(bases, parts, strict=True)]
@@ -82,7 +84,7 @@ def _ridge(terms: Any, target: Array, link: Link) -> Doubles:
         return np.append(turned @ rows, rows.sum())
 
     def curved(slopes: Doubles, weights: Doubles) -> Doubles:
-        return summed(slopes * index_of(weights)) + penalties * weights
+        return np.asarray(summed(slopes * index_of(weights)) + penalties * weights)
 
     def loss(index: Doubles, weights: Doubles) -> float:
         return float(np.sum(link.cost(index) - target * index) + penalties @ weights**2 / 2)

@@ -49,15 +49,25 @@ def recommend(modes: list[dict[str, Any]], budget: float, target_recall: float) 
     approx = min(accurate, key=lambda mode: mode["seconds"], default=None)
     takes = f"takes {'about ' if exact['forecast'] else ''}{duration(exact['seconds'])}"
     if not exact["forecast"]:
-        return f"Use exact: it {takes}, within the budget of {duration(budget)}, and has no error."
+        return (
+            f"Use exact: it {takes}, within the budget of {duration(budget)}, and has no error. "
+            f"{_beside(exact, approx, target_recall)}"
+        )
     metrics_only = f"If the metrics are enough, --mode sample takes {duration(sample['seconds'])}."
     if approx is None or approx["seconds"] * WORTHWHILE > exact["seconds"]:
-        return (
-            f"Use exact, which {takes}: approx saves too little at a recall of {target_recall}. "
-            f"{metrics_only}"
-        )
+        return f"Use exact, which {takes}. {_beside(exact, approx, target_recall)} {metrics_only}"
     return (
         f"Use --mode approx --target-recall {approx['target_recall']}: it takes "
         f"{duration(approx['seconds'])}, and exact {takes}. "
         f"Add --confirm-flags before acting on a flag. {metrics_only}"
+    )
+
+
+def _beside(exact: dict[str, Any], approx: dict[str, Any] | None, target_recall: float) -> str:
+    if approx and approx["seconds"] * WORTHWHILE <= exact["seconds"]:
+        return f"Approx takes {duration(approx['seconds'])}, if its errors are worth that time."
+    why = f"takes {duration(approx['seconds'])} to reach" if approx else "does not reach"
+    return (
+        f"Approx does not pay here: it {why} a recall of {target_recall}. It pays on embeddings of "
+        "about 50,000 rows or more, and seldom on ordinary columns."
     )

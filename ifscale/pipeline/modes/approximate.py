@@ -21,7 +21,7 @@ from ifscale.spec.model import Spec
 from ifscale.summary.types import Approximation
 
 CHECK_SIZE = 4_000
-_TUNING_SIZE = 2_000
+TUNING_SIZE = 2_000
 _MARGIN = 1.5  # standard errors, so that the fresh sample will mostly agree
 
 # Each effort, and the highest target that starts with it.
@@ -88,7 +88,7 @@ class _Approximation:
 
     def _tune(self, graph: Graph) -> tuple[Effort, int]:
         mode, total = self.spec.mode, len(self.indexed.population.index.point_of_row)
-        rows = draw_rows(total, _TUNING_SIZE, mode.seed, TUNING)
+        rows = draw_rows(total, TUNING_SIZE, mode.seed, TUNING)
         exact = self.searcher.search_sample(self.indexed, rows, Gather(self.spec.k))
         ladder = VECTOR_LADDER if has_vectors(self.indexed.population.measure.layout) else LADDER
         efforts = [effort for target, effort in ladder if target >= mode.target_recall]

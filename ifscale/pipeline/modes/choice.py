@@ -10,11 +10,18 @@ import numpy as np
 
 from ifscale.neighbours.agreement import plan_counting
 from ifscale.neighbours.population import Gather
+from ifscale.neighbours.records import has_vectors
 from ifscale.outcomes.people import People
 from ifscale.phrases import duration
 from ifscale.pipeline.budget import approx_memory
 from ifscale.pipeline.modes.answers import REPORTING, Answers, Sample, draw_rows
-from ifscale.pipeline.modes.approximate import approximate_all
+from ifscale.pipeline.modes.approximate import (
+    CHECK_SIZE,
+    TUNING_SIZE,
+    VECTOR_LADDER,
+    approximate_all,
+)
+from ifscale.pipeline.modes.graph import MOST_CELLS
 from ifscale.pipeline.search import Indexed, Searcher
 from ifscale.results.comparison import WORTHWHILE
 from ifscale.runtime.arrays import Array
@@ -38,8 +45,9 @@ _PILOT_SHARE = 0.005
 _TO_SCORE_A_RECORD = 2e-7
 _TO_APPROXIMATE_A_POINT = 3e-5
 _TO_APPROXIMATE_A_VALUE = 1.5e-6
-_TO_APPROXIMATE_A_VECTORS_NUMBER = 2e-7
-_TO_LOAD_PYNNDESCENT = 5.0
+_TO_LOAD_PYNNDESCENT = 2.0
+# Among vectors, as much as to search so many rows exactly: the cells grow as the root of the rows.
+_TO_LINK_VECTORS, _TO_SCAN_A_CELL = 3_500, 7
 
 
 @dataclass(frozen=True)
@@ -79,6 +87,20 @@ class Run:
         with self.searcher.progress.stage("forecast", "Timing a pilot search"):
             return sum(_exact_search_seconds(index, *means) for index in indexed)
 
+    def _approximate_seconds(self, indexed: Indexed, exact_seconds: float) -> float:
+        mode, population = self.spec.mode, indexed.population
+        layout, points = population.measure.layout, population.index.points
+        searched = float(TUNING_SIZE + (mode.sample_size or CHECK_SIZE))
+        linking = points * (_TO_APPROXIMATE_A_POINT + _TO_APPROXIMATE_A_VALUE * len(layout))
+        linking *= max(1, (self.spec.k[-1] + 1) / 10) / self.searcher.workers.threads
+        if has_vectors(layout):
+            effort = next(own for target, own in VECTOR_LADDER if target >= mode.target_recall)
+            cells = MOST_CELLS * effort.thoroughness
+            searched += _TO_LINK_VECTORS + _TO_SCAN_A_CELL * cells * points**0.5
+            linking = 0
+        share = searched / max(searched, points)
+        return float(_TO_LOAD_PYNNDESCENT + linking + share * exact_seconds)
+
     def _other_seconds(self) -> float:
         """The time so far apart from searching, and the time to score."""
         spec = self.spec
@@ -96,7 +118,7 @@ class Run:
         for index in indexed:
             seconds = self.search_seconds([index])
             if seconds * remaining > _LONG_SECONDS and not self.searcher.engine:
-                approx = _approximate_seconds([index], self.spec.k[-1], self.searcher.workers)
+                approx = self._approximate_seconds(index, seconds)
                 pays = WORTHWHILE * approx < seconds and self.can_approximate()
                 self.searcher.progress.warn(
                     f"The exact search will take about {duration(seconds * remaining)}. For a "
@@ -109,10 +131,10 @@ class Run:
         return Answers("exact", everyone), {"exact_seconds": predicted + self._other_seconds()}
 
     def _choose(self, mode: Mode, indexed: list[Indexed]) -> tuple[Mode, Forecast]:
-        budget, search = mode.time_budget or AUTO_BUDGET, self.search_seconds(indexed)
-        other = self._other_seconds()
+        each = [self.search_seconds([index]) for index in indexed]
+        budget, search, other = mode.time_budget or AUTO_BUDGET, sum(each), self._other_seconds()
         exact = other + search
-        approx = other + _approximate_seconds(indexed, self.spec.k[-1], self.searcher.workers)
+        approx = other + sum(map(self._approximate_seconds, indexed, each))
         reason = f"exact would take about {duration(exact)}"
         if exact <= budget:
             mode, reason = replace(mode, mode="exact"), f"{reason}, within"
@@ -168,18 +190,3 @@ def _exact_search_seconds(
 
 def _scoring_seconds(records: int, workers: Workers) -> float:
     return records * _TO_SCORE_A_RECORD / workers.threads
-
-
-def _to_approximate(layout: Array) -> float:
-    vectors = _TO_APPROXIMATE_A_VECTORS_NUMBER * int(layout["length"].sum())
-    return _TO_APPROXIMATE_A_POINT + _TO_APPROXIMATE_A_VALUE * len(layout) + vectors
-
-
-def _approximate_seconds(indexed: list[Indexed], k: int, workers: Workers) -> float:
-    work = sum(
-        index.population.index.points
-        * _to_approximate(index.population.measure.layout)
-        * max(1, (k + 1) / 10)
-        for index in indexed
-    )
-    return _TO_LOAD_PYNNDESCENT + work / workers.threads
