@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from ifscale.api.review import Reviews
     from ifscale.pipeline.session import Session
     from ifscale.results.verdicts.store import Store, Verdicts
+    from ifscale.runtime.storage import Storage
     from ifscale.runtime.workers import Workers
 
 PathLike = str | os.PathLike[str]
@@ -196,7 +197,12 @@ class Result:
         return personal_explanation(self._cases(ids, None, chosen, input), spec)
 
     def _cases(
-        self, ids: Sequence[Any], worst: int | None, similarity: str | None, input: object
+        self,
+        ids: Sequence[Any],
+        worst: int | None,
+        similarity: str | None,
+        input: object,
+        storage: "Storage | None" = None,
     ) -> list[ExplainedCase]:
         from ifscale.insights.explain import check_similarity, explain_ids
         from ifscale.insights.kept_cases import kept_explanation
@@ -205,7 +211,7 @@ class Result:
         if not ids and worst is None:
             raise SpecError("Name the ids to explain, or give --worst N.")
         check_similarity(similarity, self.summary["spec"]["similarity"])
-        with Workers() as workers, naming_damage(self._files):
+        with Workers(storage=storage) as workers, naming_damage(self._files):
             ranked: list[int] = []
             if worst is not None:
                 count = values.whole(1, 10_000)("worst", worst)
@@ -320,6 +326,9 @@ class Result:
             shown = None if cases is None else cases.collect()
             reviewed = self._verdicts().tallies()
             return render_report(self.summary, shown, no_cases=no_cases, reviewed=reviewed)
+
+    def _holding(self, sessions: "Sequence[Session]") -> "Result":
+        return Result(self.summary, self._files, sessions, self._access, self._location)
 
     def _with_file(self, name: str, content: Content) -> "Result":
         files = {**self._files, name: content}

@@ -1,5 +1,6 @@
 """`ifscale demo`."""
 
+import shlex
 from pathlib import Path
 
 import click
@@ -33,7 +34,7 @@ better = { credit_score = "high", income = "high", loan_amount = "low" }
 _SETTINGS = _TEMPLATE.format(leads=_LEADS, reference='["sex=male", "ethnicity=White"]').encode()
 _OF_0_1_0 = {_TEMPLATE.format(leads=own, reference='"sex=male"').encode() for own in (_LEADS, "")}
 _UNEDITED = {_SETTINGS, *_OF_0_1_0}
-_OWN_LINES = 6
+_OWN_LINES = 7
 
 
 @click.command(cls=Command)
@@ -71,3 +72,4 @@ def demo(out: str, size: int) -> None:
         write_review(str(folder / _RESULT), str(folder / _REVIEW), progress)
     show(f"Wrote {folder / _REVIEW}, with the people behind each finding.")
     show(f"Edit the spec to try more: ifscale audit --spec {spec}")
+    show(f"See it all in your browser: {shlex.join(['ifscale', 'explore', str(folder / _RESULT)])}")

@@ -18,6 +18,7 @@ from ifscale.cli.commands import audit, index, learn, report, review, warm_up
 from ifscale.cli.compare import compare
 from ifscale.cli.demo import demo
 from ifscale.cli.explain import explain
+from ifscale.cli.explore import explore
 from ifscale.cli.history import history
 from ifscale.cli.init import init
 from ifscale.cli.options import debug_option
@@ -31,7 +32,20 @@ _STOPPED_BY = {signal.SIGINT: "Interrupted.", signal.SIGTERM: "Terminated."}
 
 
 @click.group(
-    commands=[audit, compare, demo, explain, history, index, init, learn, report, review, warm_up],
+    commands=[
+        audit,
+        compare,
+        demo,
+        explain,
+        explore,
+        history,
+        index,
+        init,
+        learn,
+        report,
+        review,
+        warm_up,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(ifscale.__version__, prog_name="ifscale")

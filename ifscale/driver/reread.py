@@ -1,8 +1,9 @@
 """Opens the sessions of a stored result again, from its input, which must be unchanged."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ifscale.driver.against import Against, of_audited_rows, open_against
@@ -12,9 +13,9 @@ from ifscale.pipeline.search import kept_indexes
 from ifscale.pipeline.session import OWN_ROWS, Reference, Session
 from ifscale.results import upgrade
 from ifscale.results.rows import KEPT_INPUT, Content, scan_parts
-from ifscale.runtime.progress import Silence
+from ifscale.runtime.progress import Progress, Silence
 from ifscale.runtime.workers import Workers
-from ifscale.similarity.screening import AS_STORED
+from ifscale.similarity.screening import AS_STORED, NO_GUESSES, Screening
 from ifscale.sources.base import Source
 from ifscale.sources.dispatch import open_input
 from ifscale.sources.frames import KeptSource
@@ -34,9 +35,15 @@ def reopen(
     moved: Sequence[str],
     workers: Workers,
     decision: str | None = None,
+    other: Mapping[str, Any] | None = None,
+    progress: Progress | None = None,
 ) -> list[Session]:
-    """Of each cohort that has rows, or of the one with this decision."""
-    whole, _ = load_settings(summary["spec"], {}, {})
+    """Of each cohort that has rows, or of the one with this decision.
+
+    Under an `other` spec for that decision, the columns are checked as in a new audit.
+    """
+    whole, _ = load_settings(other or summary["spec"], {}, {})
+    screening = NO_GUESSES if other else AS_STORED
     readings = upgrade.readings(summary, whole.reading)
     cohorts = summary.get("by_decision")
     names = [name for name in cohorts or () if decision in (None, name)]
@@ -46,12 +53,15 @@ def reopen(
         for part in [of_decision(summary, name) for name in names] if cohorts else [summary]:
             if not part["rows"]:
                 continue
-            spec = replace(load_settings(part["spec"], {}, {})[0], reading=readings[0])
+            spec = replace(load_settings(other or part["spec"], {}, {})[0], reading=readings[0])
             reference = _reference(part, spec, against, workers)
             kept = {name: files[name] for name in field(part, "input")} if cohorts else files
             specs = [of_audited_rows(replace(spec, reading=reading)) for reading in readings]
-            sessions.append(_session(part, kept, moved, specs, reference, workers))
-    if sessions and not cohorts:
+            reader = partial(
+                WholeReader, workers=workers, progress=progress or Silence(), reference=reference
+            )
+            sessions.append(_session(part, kept, moved, specs, reader, screening))
+    if sessions and not (cohorts or other):
         sessions[0].indexes.update(kept_indexes(summary))
     return sessions
 
@@ -93,8 +103,8 @@ def _session(
     files: Mapping[str, Content],
     moved: Sequence[str],
     specs: Sequence[Spec],
-    reference: Reference,
-    workers: Workers,
+    reader: Callable[[Source], WholeReader],
+    screening: Screening,
 ) -> Session:
     """Under the first of the specs that gives the audit's rows."""
     spec, *others = specs
@@ -102,7 +112,7 @@ def _session(
         with closing(_open_input(summary, files, moved, spec)) as source:
             excluded = tuple(name for name in spec.exclude if name in source.columns)
             spec = replace(spec, exclude=excluded, guesses_person=False)
-            session = prepare(WholeReader(source, workers, Silence(), reference), spec, AS_STORED)
+            session = prepare(reader(source), spec, screening)
         if session.people.rows != summary["rows"]:
             raise DataError(
                 f"The input now reads as {session.people.rows:,} rows, and the audit had "
@@ -111,7 +121,7 @@ def _session(
     except DataError:
         if not others:
             raise
-        return _session(summary, files, moved, others, reference, workers)
+        return _session(summary, files, moved, others, reader, screening)
     stored = Files.of(summary["inputs"])
     if stored.inputs or isinstance(source, KeptSource):
         return session.changing_rows(files=stored)

@@ -13,6 +13,7 @@ from ifscale.pipeline.search import Searcher
 from ifscale.pipeline.session import Session
 from ifscale.runtime import tuning
 from ifscale.runtime.arrays import Doubles, Longs
+from ifscale.similarity.space import Encoder
 from ifscale.sources.where import Condition
 from ifscale.spec.model import Origin
 from ifscale.summary.review import NO_COMPARATOR, REVIEWED_ROLES, review_names
@@ -40,7 +41,7 @@ def _condition(where: str) -> Condition:
 class Lister:
     session: Session
     searcher: Searcher
-    searches: dict[int, ComparatorSearch] = field(default_factory=dict)  # by similarity
+    searches: dict[int, tuple[Encoder, ComparatorSearch]] = field(default_factory=dict)  # by slot
 
     def chosen(
         self, subjects: Subjects, slot: int, top: int, where: str | None, mark: Mark
@@ -61,13 +62,28 @@ class Lister:
 
     def records(self, subjects: Subjects, slot: int | None) -> pl.DataFrame:
         """With the comparators under one similarity, or without any."""
-        session, count = self.session, len(subjects.rows)
-        first = len(subjects.pool) - session.people.rows
+        return self._listed(subjects, *self._others(subjects, slot))
+
+    def case(self, subject: Subjects, slot: int) -> tuple[pl.DataFrame, dict[str, Doubles]]:
+        """Of one person. Also gives what each feature adds to the distance of each comparator."""
+        others, distances = self._others(subject, slot)
+        (encoder, search), first = self._search(slot), len(subject.pool) - self.session.people.rows
+        parts = encoder.parts(search.records, first + subject.rows, others)
+        records = self._listed(subject, others, distances)
+        return records, {name: own[others >= 0] for name, own in parts.items()}
+
+    def _others(self, subjects: Subjects, slot: int | None) -> tuple[Longs, Doubles]:
+        """[person, one of ROLES]: the comparators or -1, and their distances."""
+        count, first = len(subjects.rows), len(subjects.pool) - self.session.people.rows
         others, distances = np.full((count, len(ROLES)), -1), np.full((count, len(ROLES)), np.nan)
         if count and slot is not None:
             with self.searcher.progress.stage("search", "Finding comparators"):
                 for places, *found in self._comparators(subjects, slot, first):
                     others[places], distances[places] = found
+        return others, distances
+
+    def _listed(self, subjects: Subjects, others: Longs, distances: Doubles) -> pl.DataFrame:
+        count, first = len(subjects.rows), len(subjects.pool) - self.session.people.rows
         everyone = np.column_stack([first + subjects.rows, others])
         case, place = np.nonzero(everyone >= 0)
         rows, which = np.unique(everyone[case, place], return_inverse=True)
@@ -100,7 +116,7 @@ class Lister:
         self, subjects: Subjects, slot: int, first: int
     ) -> Iterator[tuple[Longs, Longs, Doubles]]:
         """For some places in the list: the comparators' rows, and their distances."""
-        session, decision, search = self.session, subjects.decision, self._search(slot)
+        session, decision, search = self.session, subjects.decision, self._search(slot)[1]
         outcomes, rule = session.people.outcomes[decision], session.spec.decisions[decision]
         got = stacked(session, lambda decided: decided[decision].values)
         good_way = 1 if rule.favourable in rule.type.favourable[:1] else -1
@@ -111,7 +127,7 @@ class Lister:
             contrast = Contrast(first + rows, own, least_gaps, got, subjects.way, good_way)
             yield places, *search.beside(contrast, np.flatnonzero(subjects.pool & is_other))
 
-    def _search(self, slot: int) -> ComparatorSearch:
+    def _search(self, slot: int) -> tuple[Encoder, ComparatorSearch]:
         if slot not in self.searches:
             session, spec = self.session, self.session.spec
             parts = session.reference.stacked(
@@ -119,9 +135,8 @@ class Lister:
             )
             encoder, records, tables = parts
             measure = encoder.measure._replace(reach=encoder.measure.block_reach)
-            self.searches[slot] = ComparatorSearch(
-                measure, records, merits(spec, tables), self.searcher
-            )
+            search = ComparatorSearch(measure, records, merits(spec, tables), self.searcher)
+            self.searches[slot] = encoder, search
         return self.searches[slot]
 
     def _why_none(self, subjects: Subjects, others: Longs) -> pl.Series:

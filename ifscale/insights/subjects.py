@@ -61,6 +61,17 @@ def of_leads(session: Session, decision: int, finding: Finding | None = None) ->
     return Subjects("lead", decision, rows, pool, name, _alike(people.outcomes[decision], rows))
 
 
+def of_rows(session: Session, decision: int, rows: Longs) -> Subjects:
+    """Any people, beside whoever fared otherwise."""
+    count, is_own = session.reference.rows(session.table), session.reference.is_own
+    pool = np.arange(count if is_own else count + session.people.rows) < count
+    name, least_gaps = (
+        "else" if is_own else "in the population",
+        _alike(session.people.outcomes[decision], rows),
+    )
+    return Subjects("person", decision, rows, pool, name, least_gaps)
+
+
 def of_finding(
     session: Session, finding: Finding, elsewhere: Callable[[Finding, Longs], Doubles]
 ) -> Subjects:

@@ -1,5 +1,6 @@
 """Sets up what a run works with: threads, a memory budget and a work folder."""
 
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -27,7 +28,9 @@ class Facilities:
 
 
 @contextmanager
-def running(resources: Resources, progress: Progress) -> Iterator[Facilities]:
+def running(
+    resources: Resources, progress: Progress, resident: float = math.inf
+) -> Iterator[Facilities]:
     """Any compiling in the block is announced, and timed apart."""
     watch = CompileWatch(partial(_announce_compiling, progress))
     progress.compiling = lambda: watch.seconds
@@ -40,7 +43,7 @@ def running(resources: Resources, progress: Progress) -> Iterator[Facilities]:
                 raise SpecError("--work-dir is inside --out, which a rerun replaces. Part them.")
             work = stack.enter_context(WorkFolder(resources.work_dir).held())
         limit = resources.memory_limit or _SHARE_OF_FREE_MEMORY * available_memory()
-        storage = Storage(limit, work.path if work else None)
+        storage = Storage(limit, work.path if work else None, resident)
         yield Facilities(stack.enter_context(Workers(resources.threads, storage)), work)
 
 

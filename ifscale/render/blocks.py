@@ -47,7 +47,7 @@ class Help(NamedTuple):
     """How to read what is beside it. Only the page has room for it."""
 
     text: str
-    link: str = ""  # the id of a section
+    link: str = ""
 
 
 class Heading(NamedTuple):
@@ -83,6 +83,7 @@ class Cell(NamedTuple):
     text: str
     detail: str = ""  # in small print below the text, but not in the terminal
     stressed: bool = False
+    link: str = ""
 
 
 class Column(NamedTuple):
@@ -91,6 +92,7 @@ class Column(NamedTuple):
     short: str = ""  # the heading in the terminal, if it is not the same in lower case
     numeric: bool = True
     page_only: bool = False
+    link: str = ""  # of the heading
 
 
 class Table(NamedTuple):
@@ -121,6 +123,7 @@ class Entry(NamedTuple):
     status: str
     headline: str
     notes: Sequence[str]
+    link: str = ""  # to its people
 
 
 class Findings(NamedTuple):
@@ -182,6 +185,7 @@ class View(NamedTuple):
     out: str | None = None
     sink: str | None = None
     reviewed: Mapping[int, str] = {}  # the reviewers' verdicts, by finding. The leads' are at 0.
+    links: Mapping[int, str] = {}  # to the people behind each, in the explorer
 
     def firsts(self) -> list[Metrics]:
         """For each decision column, the record of its first setting that scores anybody."""

@@ -49,8 +49,8 @@ def opening(view: View) -> Blocks:
         grave = sum(finding["status"] in ("found", "withheld") for finding in findings)
         most = min(most, max(grave, _ABOVE_PLOT))
     entries = [
-        Entry(number, finding["status"], finding["headline"], _note(view, number, finding))
-        for number, finding in numbered[:most]
+        Entry(at, own["status"], own["headline"], _note(view, at, own), view.links.get(at, ""))
+        for at, own in numbered[:most]
     ]
     yield Findings(entries)
     if rest := findings[most:]:
@@ -108,6 +108,8 @@ def details(view: View) -> Blocks:
         blocks: list[Block] = [Heading(title, finding["id"]), Text(finding["headline"], "strong")]
         blocks += map(Text, finding["detail"].split("\n"))
         blocks.append(Text(view.reviewed.get(number, ""), "step"))
+        if number in view.links:
+            blocks.append(Help(f"See the people behind finding {number}", view.links[number]))
         is_drawn = number <= view.limits.findings or finding["status"] == "found"
         keys = ("decision_column", "decision_class", "column", "group")
         if finding["kind"] == "gap" and is_drawn:

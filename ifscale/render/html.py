@@ -44,27 +44,34 @@ def render_report(
     if no_cases or summary["spec"].get("no_cases"):
         summary, people = anonymous(summary), None
     cases = cast(list[ExplainedCase], [] if people is None else people.to_dicts())
+    view = View(summary, Medium.PAGE, cases=cases, history=history, reviewed=reviewed or {})
+    return _page(
+        lambda limits: shown_sections(view._replace(limits=limits)),
+        title="Individual-fairness audit",
+        source=source_name(summary),
+        header=header(summary),
+    )
+
+
+def source_name(summary: Summary) -> str:
+    return listed([input_name(record) for record in summary["inputs"]], 2)
+
+
+def header(summary: Summary) -> list[Block]:
     facts = [
-        source := listed([input_name(record) for record in summary["inputs"]], 2),
+        source_name(summary),
         f"{summary['mode']} mode",
         f"{utc(summary['created'])} UTC",
         f"ifscale {summary['versions']['ifscale']}",
         summary.get("as_of") and f"data as of {summary['as_of']}",
     ]
     decisions, rows = listed(summary["spec"]["decision"]), counted(summary["rows"], "row")
-    header = [
+    return [
         *map(Text, repeat_lines(summary)[:1]),  # the differences may name somebody
         Text(f"Did similar people fare alike? Audited: {decisions}, in {rows}."),
         Text(scope(summary, 12), "note"),
         Text(" · ".join(filter(None, facts)), "note"),
     ]
-    view = View(summary, Medium.PAGE, cases=cases, history=history, reviewed=reviewed or {})
-    return _page(
-        lambda limits: shown_sections(view._replace(limits=limits)),
-        title="Individual-fairness audit",
-        source=source,
-        header=header,
-    )
 
 
 def render_history(records: Sequence[HistoryRecord]) -> str:
@@ -86,9 +93,17 @@ def render_notebook(summary: Summary, reviewed: Mapping[int, str] | None = None)
     return str(_macros().notebook(list(shown_sections(view))))
 
 
+def render_blocks(blocks: Iterable[Block]) -> Markup:
+    return Markup(_macros().show(list(blocks)))
+
+
+def stylesheet() -> str:
+    return files(__package__).joinpath("style.css").read_text(encoding="utf-8")
+
+
 def _page(sections: Callable[[Limits], Sections], **head: Any) -> str:
     """With as much of its sections as fits."""
-    style = files(__package__).joinpath("style.css").read_text(encoding="utf-8")
+    style = stylesheet()
     digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
     limits = Limits()
     while True:

@@ -1,5 +1,7 @@
 """One person beside their neighbours, for `explain` and for the report's worst cases."""
 
+from collections.abc import Callable
+
 from ifscale.phrases import listed, value_text
 from ifscale.render.blocks import Blocks, Cell, Column, Fields, Limits, Table, Text
 from ifscale.render.formats import figure, words
@@ -17,7 +19,12 @@ def person(case: ExplainedCase) -> Blocks:
     yield Fields(pairs(case.get("groups") or []), "Groups")
 
 
-def neighbours(case: ExplainedCase, summary: Summary | None, limits: Limits) -> Blocks:
+def neighbours(
+    case: ExplainedCase,
+    summary: Summary | None,
+    limits: Limits,
+    link: Callable[[str], str] = lambda _: "",
+) -> Blocks:
     """A saved population has no summary."""
 
     def decision(neighbour: Neighbour) -> Cell:
@@ -37,7 +44,9 @@ def neighbours(case: ExplainedCase, summary: Summary | None, limits: Limits) -> 
 
     groups = (case.get("groups") or [])[: limits.groupings]
     columns = [
-        words("Neighbour", row_name),
+        Column(
+            "Neighbour", lambda own: Cell(row_name(own), link=link(str(own["id"]))), numeric=False
+        ),
         Column("Decision", decision, case["decision_column"], numeric=False),
         *(group(place, own["column"]) for place, own in enumerate(groups)),
         words("Differs in (distance added)", differences, short="differs in"),

@@ -1,6 +1,6 @@
 """The file of a review: a workbook, CSV or Parquet."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import polars as pl
@@ -45,12 +45,16 @@ class ReviewFile:
 
 
 def csv_bytes(records: pl.DataFrame) -> bytes:
-    # The header is a row like any other, since two names may be the same once they are guarded.
-    header = pl.DataFrame([records.columns], orient="row")
-    text = "".join(
-        pl.DataFrame(map(plain, part))
-        .with_columns(pl.col(pl.String).str.replace(FORMULA, "'$0"))
-        .write_csv(include_header=False, quote_style="non_numeric")
-        for part in (header, records)
-    )
+    text = "".join(csv_texts([records]))
     return text.encode("ascii" if text.isascii() else "utf-8-sig")
+
+
+def csv_texts(batches: Iterable[pl.DataFrame]) -> Iterator[str]:
+    """The header, and then each batch. A spreadsheet takes none of it for a formula."""
+    for number, batch in enumerate(batches):
+        # The header is a row like any other, since two names may be the same once they are guarded.
+        header = [] if number else [pl.DataFrame([batch.columns], orient="row")]
+        for part in (*header, batch):
+            plains = pl.DataFrame(map(plain, part))
+            guarded = plains.with_columns(pl.col(pl.String).str.replace(FORMULA, "'$0"))
+            yield guarded.write_csv(include_header=False, quote_style="non_numeric")

@@ -84,10 +84,10 @@ def opening(view: View) -> Blocks:
     summary = view.summary
     yield from findings.opening(view)
     if summary["gates"]:
-        yield Help(_tally(summary["gates"]), link="gates")
+        yield Help(_tally(summary["gates"]), link="#gates")
     if summary["warnings"]:
         warnings = counted(len(summary["warnings"]), "warning")
-        yield Help(f"The audit raised {warnings}, which may bear on these figures.", "warnings")
+        yield Help(f"The audit raised {warnings}, which may bear on these figures.", "#warnings")
 
 
 def flags_in_brief(view: View) -> Blocks:
@@ -214,6 +214,8 @@ def leads(view: View) -> Blocks:
         )
     if summary["spec"].get("rows") == "none":
         yield Help("For a list of the leads to review, audit again without --rows none.")
+    elif 0 in view.links:
+        yield Help("See the leads", view.links[0])
     elif view.medium is Medium.NOTEBOOK:
         yield Text("result.review() sets each lead beside similar people who fared otherwise.")
     elif view.medium is Medium.PAGE:
@@ -286,7 +288,7 @@ def scores(view: View) -> Blocks:
     if view.medium in Medium.TERMINAL | Medium.NOTEBOOK:  # the others tell of ties elsewhere
         columns.append(figure("licc_bounds", "licc_bounds", span))
     yield Table(records, columns)
-    yield Help("The method defines the other scores.", "method")
+    yield Help("The method defines the other scores.", "#method")
     for first in view.firsts():
         if view.medium is not Medium.BRIEF:
             yield from _by_class(view, first)

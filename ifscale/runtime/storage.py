@@ -21,8 +21,11 @@ _SHARE_FOR_SEQUENTIAL = 0.25
 
 
 class Storage:
-    def __init__(self, limit: float = math.inf, folder: Path | None = None) -> None:
-        self.limit = limit
+    def __init__(
+        self, limit: float = math.inf, folder: Path | None = None, resident: float = math.inf
+    ) -> None:
+        """Arrays beyond `resident` bytes go to files even if the limit has room."""
+        self.limit, self._resident = limit, resident
         self.folder = folder or Path(tempfile.gettempdir())
         self.spilled = 0  # the most bytes in files at one time
         self._reservations: dict[str, int] = {}
@@ -55,7 +58,7 @@ class Storage:
 
     def fits(self, amount: int, *, sequential: bool = False) -> bool:
         room = (self.limit - self._reserved) * (_SHARE_FOR_SEQUENTIAL if sequential else 1)
-        return self._in_memory + amount <= room
+        return self._in_memory + amount <= min(room, self._resident)
 
     def zeros(self, shape: int | tuple[int, ...], dtype: Any, *, sequential: bool = False) -> Array:
         shape = (shape,) if isinstance(shape, int) else shape

@@ -63,7 +63,7 @@ def test_figures_cases_and_review_lists_from_the_kept_input(book, tmp_path):
         assert cases_of(both, name, approved) == alone.explain(approved).cases
         review = alone.review()
         assert len(review) > 0
-        assert_frame_equal(both.review(decision=name), review)
+        assert_frame_equal(both.review(decision=name).drop("case_key"), review.drop("case_key"))
 
 
 def test_a_stream_is_read_once(book):

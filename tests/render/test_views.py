@@ -237,6 +237,8 @@ def test_a_review_is_offered_only_when_it_can_be_made(audit):
     summary = copy.deepcopy(ifscale.load(audit).summary)
     assert "ifscale review" not in printed(summary, None)
     summary["spec"]["rows"] = "none"
+    assert "ifscale review" in printed(summary, "out")  # a finding's people need no rows
+    summary["findings"] = []
     assert "ifscale review" not in printed(summary, "out") + render_report(summary, None)
 
 

@@ -1,0 +1,1 @@
+"""Serves a result to a browser. Its pages are blocks, and its figures come from `api`."""

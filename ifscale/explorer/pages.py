@@ -1,0 +1,146 @@
+"""The blocks of the explorer's own pages. The findings' are the report's."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import polars as pl
+
+from ifscale.api.trial import Trial
+from ifscale.catalogue import METRICS
+from ifscale.phrases import counted, joined, value_text
+from ifscale.render.blocks import Blocks, Bullets, Cell, Column, Heading, Table, Text
+from ifscale.render.formats import amount, metric, number
+from ifscale.runtime.arrays import Doubles
+from ifscale.summary.review import NO_COMPARATOR
+from ifscale.summary.types import Metrics, Summary
+from ifscale.table.literals import as_text
+
+Link = Callable[[str], str]
+
+_SUMS = ("fair_amount", "shortfall")
+_COMPARED = ("consistency", "licc", "pcs", "bcc", "bcc_penalty", "sric")
+_SRIC = (
+    "The share of people who are flagged under only one of the two similarities, with your k and "
+    "delta for both."
+)
+
+
+def figure_text(name: str, value: float | None) -> str:
+    return amount(value) if name in _SUMS else number(value)
+
+
+def texts(values: pl.Series, *, is_figure: bool = False) -> list[str]:
+    """The input's values stay as they are. The audit's own figures are rounded."""
+    if values.dtype == pl.Boolean:
+        return ["-" if own is None else "yes" if own else "no" for own in values]
+    if is_figure and values.dtype.is_float():
+        return [figure_text(values.name, own) for own in values]
+    return list(map(value_text, as_text(values)))
+
+
+def listing(
+    frame: pl.DataFrame,
+    figures: Sequence[str],
+    links: Sequence[str],
+    sort_link: Link | None = None,
+    marks: Mapping[str, str] | None = None,
+) -> Table:
+    """Each row's first cell leads to the person. `marks` follow some headings."""
+
+    def column(place: int, values: pl.Series) -> Column:
+        name, shown = values.name, texts(values, is_figure=values.name in figures)
+        return Column(
+            name + (marks or {}).get(name, ""),
+            lambda row: Cell(shown[row], link="" if place else links[row]),
+            numeric=bool(place) and values.dtype.is_numeric(),
+            link=sort_link(name) if sort_link else "",
+        )
+
+    return Table(range(len(frame)), [column(*pair) for pair in enumerate(frame)])
+
+
+def comparators(
+    records: pl.DataFrame,
+    parts: Mapping[str, Doubles],
+    figures: Sequence[str],
+    names: Mapping[str, str],
+    link: Link,
+) -> Blocks:
+    """A column for the person, and one for each comparator. `names` are the list's own."""
+    if why := records[NO_COMPARATOR][0]:
+        yield Text(why)
+    if len(records) == 1:
+        return
+    hidden = {"case", "role", "id", "expected", NO_COMPARATOR, *figures}
+    lines = {
+        own.name: texts(own, is_figure=own.name == "distance")
+        for own in records
+        if own.name not in hidden
+    }
+    added = {names.get(name, name): own for name, own in parts.items()}
+
+    def column(place: int, role: str, id: str) -> Column:
+        def cell(line: str) -> Cell:
+            is_other = line != "distance" and lines[line][place] != lines[line][0]
+            term = added[line][place - 1] if place and line in added else 0
+            return Cell(lines[line][place], f"+{term:.3f}" if term else "", is_other)
+
+        heading = f"{role.capitalize()}: {id}" if place else "This person"
+        return Column(heading, cell, numeric=False, link=link(id) if place else "")
+
+    people = zip(records["role"], as_text(records["id"]), strict=True)
+    order = sorted(lines, key=lambda line: (line != "decision", line == "distance"))
+    columns = [column(place, *own) for place, own in enumerate(people)]
+    yield Table(order, [Column("Column", str, numeric=False), *columns], most=len(order))
+    dominant = "A dominant comparator fared better though no better on merit, or the reverse."
+    legend = "What differs is in bold, above what it adds to the distance."
+    yield Text(joined(legend, "dominant" in records["role"] and dominant), "note")
+
+
+def metrics(summary: Summary, own: Metrics, trial: Trial | None) -> Blocks:
+    def side(heading: str, record: Metrics) -> Column:
+        return Column(heading, lambda key: metric(key).cell(record))
+
+    def name(key: str) -> Cell:
+        return Cell(METRICS[key].label, _SRIC if key == "sric" else METRICS[key].caption)
+
+    estimated = "" if summary["mode"] == "exact" else f" ({summary['mode']} mode)"
+    columns = [Column("Metric", name, numeric=False), side(f"The audit{estimated}", own)]
+    if trial:
+        columns.append(side("Yours (from a sample)" if trial.sampled else "Yours", trial.metrics))
+    yield Table(_COMPARED if trial else _COMPARED[:-1], columns)
+    if trial and trial.sampled:
+        yield Text(
+            f"Yours are estimates from {trial.sampled:,} people chosen at random, each above its "
+            "95% interval. Their neighbours were sought in the whole table.",
+            "note",
+        )
+    if trial:
+        yield Text("The findings do not change here. They need a new audit.", "note")
+
+
+def changed_sides(trial: Trial, table: Table) -> Blocks:
+    now, everyone = int(trial.changed.is_flagged.sum()), len(trial.changed.rows)
+    among = f"Of the {trial.sampled:,} people in the sample, " if trial.sampled else "In all, "
+    yield Heading("Who changed sides")
+    yield Text(
+        f"{among}{counted(everyone, 'person', 'people')} changed sides: {now:,} newly flagged, "
+        f"and {everyone - now:,} no longer flagged."
+    )
+    if everyone:
+        yield table
+
+
+def notes(trial: Trial) -> Blocks:
+    if trial.notes:
+        yield Heading("How the columns were read")
+        yield Bullets(trial.notes)
+
+
+def kept_scores(summary: Summary, scores: Mapping[str, Any]) -> str:
+    """Whose scores a list lacks."""
+    if not scores:
+        return "This audit kept no scores (--rows none). Open a person to see theirs."
+    if summary["spec"].get("rows") == "flagged":
+        return "This audit kept the scores only of people who are flagged or leads."
+    return "This audit scored only a sample." if summary["mode"] == "sample" else ""
