@@ -33,6 +33,7 @@ _NO_BETTER_THAN_CHANCE = 0.55  # an AUC
 _TREES, _SHUFFLED_ROWS = 100, 4_000
 _TREES_LOSS = 0.9  # of the curves' own, for trees to have found something more
 _LEAST_COMBINED, _MORE_COMBINED = 0.03, 3  # a share of the influence, and times its curve's share
+_LEAST_HARM = 3  # standard errors
 _ON_ONE_LINE = 0.8  # of the variance of a category's effects on several classes
 
 
@@ -143,29 +144,37 @@ def _fit(inputs: Inputs, target: Array, workers: Workers, known: Array | slice) 
     auc, by_curves = area_under_roc(is_high, logits), np.array(influence)
     held, shuffled = dealt == 1, by_curves
     by_trees = trees.logits(matrix[held])
-    if _loss(by_trees, decided[held]) < _TREES_LOSS * _loss(logits[held], decided[held]):
-        shuffled = _shuffled_influence(trees, matrix[held], inputs.places.values())
+    of_trees, of_curves = (_losses(own, decided[held]).sum() for own in (by_trees, logits[held]))
+    if of_trees < _TREES_LOSS * of_curves:
+        shuffled = _shuffled_influence(trees, matrix[held], decided[held], inputs.places.values())
         auc = max(auc, area_under_roc(is_high[held], by_trees))
     return _Fit(sample, curves, values, noise, by_curves, shuffled, auc)
 
 
-def _loss(logits: Doubles, decided: Array) -> float:
+def _losses(logits: Doubles, decided: Array) -> Doubles:
     if decided.dtype != bool:
-        return float(np.square(logits - decided).sum())
-    return float(np.logaddexp(0, np.where(decided, -logits, logits)).sum())
+        return np.asarray(np.square(logits - decided))
+    return np.asarray(np.logaddexp(0, np.where(decided, -logits, logits)))
 
 
 def _shuffled_influence(
-    trees: Trees | VectorTrees, matrix: Doubles, places: Iterable[slice]
+    trees: Trees | VectorTrees, matrix: Doubles, decided: Array, places: Iterable[slice]
 ) -> Doubles:
-    """How far the trees move when a row takes another's value of each feature."""
-    rows = matrix[np.random.default_rng(0).permutation(len(matrix))[:_SHUFFLED_ROWS]]
-    before, moves = trees.logits(rows), []
+    """How far the trees move when a row takes another's value of each feature.
+
+    Trees also follow noise, so a move counts only if it makes them worse on these unseen rows.
+    """
+    some = np.random.default_rng(0).permutation(len(matrix))[:_SHUFFLED_ROWS]
+    rows, decided, moves = matrix[some], decided[some], []
+    before = trees.logits(rows)
     for place in places:
         changed = rows.copy()
         changed[:, place] = np.roll(rows[:, place], 1, axis=0)
-        moves.append(np.abs(trees.logits(changed) - before).mean())
-    return np.array(moves)
+        after = trees.logits(changed)
+        harm = _losses(after, decided) - _losses(before, decided)
+        is_real = harm.sum() > _LEAST_HARM * np.linalg.norm(harm)
+        moves.append(np.abs(after - before).mean() if is_real else 0)
+    return np.array(moves, float)
 
 
 def _in_common(ones: Doubles, others: Doubles) -> Doubles:

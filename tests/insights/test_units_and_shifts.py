@@ -127,8 +127,9 @@ def test_a_saved_population_knows_whether_a_leak_was_named(tmp_path, features):
         assert [own["status"] == "withheld" for own in records] == [not features] * 4
 
 
-def test_a_unit_that_gets_the_cases_above_two_cut_offs_is_not_accused():
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize("seed", range(4))
+def test_a_unit_that_gets_the_cases_above_two_cut_offs_is_not_accused(seed):
+    rng = np.random.default_rng(seed)
     income, score, luck = rng.normal(size=(3, 1500))
     passes = (income > 0) & (score > 0)
     officer = np.where(passes & (rng.random(1500) < 0.6), 3, rng.integers(3, size=1500))

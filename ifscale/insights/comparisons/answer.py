@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ifscale.insights.comparisons.adjustment import Adjustment, Fitted, Question
+from ifscale.insights.comparisons.adjustment import Adjustment, Batch, Fitted, Question
 from ifscale.insights.comparisons.controls import leak_reason
 from ifscale.insights.comparisons.estimates import usual_margin
 from ifscale.insights.comparisons.rows import Figure, Sampled, Totals
@@ -25,6 +25,7 @@ class Answer:
     sampled: Sampled
     figures: Sequence[Figure]
     fitted: Fitted
+    batch: Batch  # the sampled rows
     totals: Totals
     leaks: Sequence[Sequence[str]]  # for each figure, the default features that give it away
 

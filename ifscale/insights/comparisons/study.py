@@ -68,7 +68,7 @@ def study(executor: Executor, tested: Longs | None, keep: Keep | None) -> dict[s
         centres = [own.terms.mean(axis=1) for own in batch.predictions]
         task = partial(_tally, fitted.model, centres, spec.cluster, blind)
         totals = reading.total(executor, "Adjusting for the cases", task)
-        answer = Answer(session, sampled, reading.figures, fitted, totals, leaks)
+        answer = Answer(session, sampled, reading.figures, fitted, batch, totals, leaks)
         if 0 in slots:
             trials += unit_trials(answer, overall=not number)
         if question.reference is not None:

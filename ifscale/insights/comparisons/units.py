@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
+from scipy.spatial import KDTree
 
 from ifscale.insights.comparisons.adjustment import Batch, Left
 from ifscale.insights.comparisons.answer import Answer, Record
@@ -23,6 +25,8 @@ from ifscale.table.literals import as_text
 
 _FEWEST_BUCKETS = 64
 _BEYOND_CHANCE, _KEPT_FROM_TREES = 3, 2  # in standard errors, and in multiples of what they took
+_MATCHED_ROWS, _MATCHED_COLUMNS, _NEAREST = 20_000, 4, 16
+_DECIMALS = 6  # so that rounding does not choose among equally near rows
 
 
 class Trial(NamedTuple):
@@ -133,6 +137,7 @@ def _trials(answer: Answer, at: int, name: str, group: int | None) -> Iterator[T
     if group is None:
         label, margin, centre = None, answer.margin(at), figure.centre
         errors = _case_mix_errors(answer, at, name) + _tree_errors(answer.totals["trees", at, name])
+        errors += _misfit_errors(answer, at, name)
     else:
         label = answer.grouping.label_of(group)
         margin, centre, errors = answer.margin(at, answer.question.reference), 0, 0 * sizes[0]
@@ -179,6 +184,29 @@ def _tree_errors(sums: Doubles) -> Doubles:
     means = added / weights - np.median((added / weights)[is_weighed])
     beyond = np.maximum(0, means**2 - _BEYOND_CHANCE**2 * squares / weights**2)
     return np.asarray(_KEPT_FROM_TREES**2 * beyond)
+
+
+def _misfit_errors(answer: Answer, figure: int, name: str) -> Doubles:
+    """For each unit, the square of what the model misses in the nearest cases of other units.
+
+    That much of its difference may be the rule's. This needs no trees, which a small table lacks.
+    """
+    batch, column = answer.batch, answer.model.names.index(name)
+    rows, count = answer.sampled.independent[:_MATCHED_ROWS], int(answer.model.basis.sizes[column])
+    terms = batch.predictions[figure].terms[~np.isin(batch.model.names, answer.question.units)]
+    points = terms[np.argsort(-terms.var(axis=1), kind="stable")[:_MATCHED_COLUMNS]].T[rows]
+    if not points.size or len(rows) <= _NEAREST:
+        return np.zeros(count)
+    units, left = batch.matrix[rows, column].astype(np.int64), batch.of_figure(figure).values[rows]
+    near = KDTree(points.round(_DECIMALS)).query(points.round(_DECIMALS), _NEAREST)[1]
+    is_other = units[near] != units[:, None]
+    shares = is_other / np.maximum(is_other.sum(axis=1, keepdims=True), 1)
+    cells = np.repeat(units, _NEAREST), near.ravel()
+    uses = sparse.csr_array((shares.ravel(), cells), (count, len(rows)))
+    sizes = np.maximum(uses.sum(axis=1), 1)
+    noise = uses.power(2) @ np.maximum(left**2, np.mean(left**2) / 2) / sizes**2
+    beyond = np.maximum(0, (uses @ left / sizes) ** 2 - _BEYOND_CHANCE**2 * noise)
+    return np.asarray(beyond)
 
 
 def _case_mix_errors(answer: Answer, figure: int, name: str) -> Doubles:
