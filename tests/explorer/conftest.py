@@ -32,7 +32,9 @@ def page(browser):
     """Fails if a page asks for anything elsewhere, or breaks its own policy."""
     with browser.new_context() as context:
         page, faults = context.new_page(), []
-        page.set_default_timeout(int(__import__("os").environ.get("PT",120_000)))  # the first search may have to compile
+        page.set_default_timeout(
+            int(__import__("os").environ.get("PT", 120_000))
+        )  # the first search may have to compile
         page.on("pageerror", faults.append)
         page.on("dialog", faults.append)
         page.on("console", lambda own: "Content Security" in own.text and faults.append(own.text))
