@@ -1,12 +1,14 @@
 """The fields in which a person says what "similar" means. An address holds those that differ."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
-from ifscale.api.trial import Choice
+from ifscale.api.trial import Choice, is_fixed
 from ifscale.errors import IfscaleError
 from ifscale.pipeline.session import Session
 from ifscale.sources.where import typed
+from ifscale.spec import limits
 from ifscale.spec.model import KEYS, Similarity
 from ifscale.spec.options import options_of
 from ifscale.spec.resolve import is_pandas_index
@@ -20,6 +22,15 @@ T = TypeVar("T")
 DISTANCES = options_of(Similarity, own=True)["distance"].kind.choices
 _BY_FEATURE = ("categorical", "bins", "weights", "ranges", "ordered", "scale", "vectors")
 _UNLESS_BINNED = ("categorical", "ranges", "scale")
+_THOUSANDS = re.compile(r"\d,\d{3}\b")  # 2,500 may be one edge or two
+_FIXES = {
+    "k": f"Give a whole number from 1 to {limits.K:,}.",
+    "delta": "Give a number from 0 to 1, with a point for decimals, such as 0.5.",
+    "weight": "Give a number from 0 to a billion, with a point for decimals, such as 0.5.",
+    "bins": "Give rising edges, with a comma and a space between them and no comma inside one, "
+    "such as 2500, 40000.",
+    "distance": "Choose one from the list.",
+}
 
 
 class Feature(NamedTuple):
@@ -34,13 +45,13 @@ class Form:
     ) -> None:
         spec = of_decision(summary, own["decision_column"])["spec"]
         self._keys: dict[str, Any] = dict(spec["similarity"][own["similarity"]])
-        self._own, self.features = own, list(_features(summary, session))
+        self.is_fixed = is_fixed(summary)
+        self._own = own
+        self.features = [] if self.is_fixed else list(_features(summary, session))
         self._vectors = {n: d for s in session.spec.similarities for n, d in s.vectors.items()}
-        self.usual = {
-            "distance": self._keys["distance"],
-            "k": str(own["k"]),
-            "delta": f"{own['delta']:g}",
-        }
+        self.usual = {"k": str(own["k"]), "delta": f"{own['delta']:g}"}
+        if not self.is_fixed:
+            self.usual["distance"] = self._keys["distance"]
         for name, *_ in self.features:
             self.usual |= {
                 f"use.{name}": "yes" if name in self._keys["features"] else "no",
@@ -52,21 +63,17 @@ class Form:
         self.errors: dict[str, str] = {}  # by field, or under "" for the whole
         self.choice = self._choice()
 
-    def _read(self, field: str, usual: T, read: Callable[[str], T], fix: str) -> T:
+    def _read(self, field: str, usual: T, read: Callable[[str], T]) -> T:
         try:
             return read(self.changes[field]) if field in self.changes else usual
-        except ValueError:
-            self.errors[field] = fix
-        except IfscaleError as error:
-            self.errors[field] = str(error)
+        except (ValueError, IfscaleError):
+            self.errors[field] = _FIXES[field.partition(".")[0]]
         return usual
 
     def _choice(self) -> Choice:
-        own, fix = self._own, "Give a number, with a point for decimals, such as 0.5."
-        k = self._read(
-            "k", own["k"], lambda text: KEYS["k"]("k", int(text))[0], "Give a whole number."
-        )
-        delta = self._read("delta", own["delta"], lambda t: KEYS["delta"]("delta", float(t)), fix)
+        own = self._own
+        k = self._read("k", own["k"], lambda text: KEYS["k"]("k", int(text))[0])
+        delta = self._read("delta", own["delta"], lambda text: KEYS["delta"]("delta", float(text)))
         if self.changes.keys() <= {"k", "delta"}:
             return Choice(self._keys, k, delta)
         used = [name for name, *_ in self.features if self.values[f"use.{name}"] == "yes"]
@@ -77,7 +84,6 @@ class Form:
             "distance",
             keys["distance"],
             lambda text: DISTANCES[DISTANCES.index(text)],
-            "Choose one from the list.",
         )
         for name in used:
 
@@ -85,13 +91,15 @@ class Form:
                 return KEYS["weights"]("weights", {name: float(text)})[name]
 
             def edges(text: str, name: str = name) -> Any:
+                if _THOUSANDS.search(text):
+                    raise ValueError(text)
                 parts = [typed(part.strip()) for part in text.split(",") if part.strip()]
                 return parts and list(KEYS["bins"]("bins", {name: parts})[name])
 
             usual = self._keys["weights"].get(name, 1), self._keys["bins"].get(name)
-            if (found := self._read(f"weight.{name}", usual[0], weight, fix)) != 1:
+            if (found := self._read(f"weight.{name}", usual[0], weight)) != 1:
                 keys["weights"][name] = found
-            if found := self._read(f"bins.{name}", usual[1], edges, "Give edges such as 25, 40."):
+            if found := self._read(f"bins.{name}", usual[1], edges):
                 keys["bins"][name] = found
         for key in _BY_FEATURE:
             names = {*used, *(keys.get("tolerance", ()) if key == "ordered" else ())}

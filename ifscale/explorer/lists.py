@@ -23,6 +23,7 @@ from ifscale.insights.subjects import Subjects
 from ifscale.phrases import counted
 from ifscale.render.blocks import Block, Entry, Findings, Text
 from ifscale.render.review import ReviewList, concerned
+from ifscale.summary.cohorts import of_decision
 from ifscale.summary.review import FILLED_IN, NO_COMPARATOR
 
 routes = flask.Blueprint("lists", __name__)
@@ -60,7 +61,8 @@ def _with_verdicts(frame: pl.DataFrame, verdicts: pl.Series) -> pl.DataFrame:
 @routes.get("/people")
 def people() -> str:
     at, asked, errors = setting(), query(), dict[int, str]()
-    everyone = explorer().people(at)
+    everyone, summary = explorer().people(at), explorer().summary
+    decision = summary["metrics"][at]["decision_column"]
     try:
         rows = everyone.select(asked)
     except IfscaleError:
@@ -84,7 +86,7 @@ def people() -> str:
     )
     hidden = len(everyone.table.columns) - MOST_COLUMNS
     notes = [
-        pages.kept_scores(explorer().summary, everyone.scores),
+        pages.kept_scores(summary, everyone.scores),
         explorer().missing and f"Only the result's own columns are shown. {explorer().missing}",
         hidden > 0 and f"The download has {counted(hidden, 'more column')}.",
     ]
@@ -103,7 +105,8 @@ def people() -> str:
         errors=errors,
         columns=everyone.table.columns,
         tests=TESTS,
-        everyone=everyone.table.rows,
+        everyone=of_decision(summary, decision)["rows"],
+        meanings=pages.meanings(summary, decision, None, everyone.scores),
         pages=shown,
         table=table,
         download="" if errors else here("lists.people_file", page=None),
@@ -158,6 +161,8 @@ def finding() -> str:
         Text(tally, "step") for tally in [explorer().verdicts().tallies().get(number)] if tally
     ]
     frame = records.drop("case", "role", "distance", NO_COMPARATOR, "note", "case_key", "verdict")
+    if own["decision_column"] not in frame.columns:
+        frame = frame.rename({"decision": own["decision_column"]})
     ids = explorer().people(at).named(subjects.rows[shown.rows])
     table = pages.listing(
         _with_verdicts(frame[:, :MOST_COLUMNS], records["verdict"]),
@@ -169,6 +174,9 @@ def finding() -> str:
         f"The people behind finding {number}" if number else "The leads",
         settings=settings(at, own["decision_column"] if number else None),
         blocks=blocks,
+        meanings=pages.meanings(
+            summary, own["decision_column"], number, subjects.figures or ["expected"]
+        ),
         pages=shown,
         table=table,
         reviewed=min(_REVIEWED, shown.people),

@@ -1,6 +1,6 @@
 """The blocks of the explorer's own pages. The findings' are the report's."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any
 
 import polars as pl
@@ -10,6 +10,8 @@ from ifscale.catalogue import METRICS
 from ifscale.phrases import counted, joined, value_text
 from ifscale.render.blocks import Blocks, Bullets, Cell, Column, Heading, Table, Text
 from ifscale.render.formats import amount, metric, number
+from ifscale.render.review import treatment
+from ifscale.render.wording import wording
 from ifscale.runtime.arrays import Doubles
 from ifscale.summary.review import NO_COMPARATOR
 from ifscale.summary.types import Metrics, Summary
@@ -19,10 +21,11 @@ Link = Callable[[str], str]
 
 _SUMS = ("fair_amount", "shortfall")
 _COMPARED = ("consistency", "licc", "pcs", "bcc", "bcc_penalty", "sric")
-_SRIC = (
-    "The share of people who are flagged under only one of the two similarities, with your k and "
-    "delta for both."
-)
+_CAPTIONS = {
+    "consistency": "How far people fared as their neighbours did, on average, from 0 to 1.",
+    "sric": "The share of people who are flagged under only one of the two similarities, with "
+    "your k and delta for both.",
+}
 
 
 def figure_text(name: str, value: float | None) -> str:
@@ -31,7 +34,7 @@ def figure_text(name: str, value: float | None) -> str:
 
 def texts(values: pl.Series, *, is_figure: bool = False) -> list[str]:
     """The input's values stay as they are. The audit's own figures are rounded."""
-    if values.dtype == pl.Boolean:
+    if is_figure and values.dtype == pl.Boolean:
         return ["-" if own is None else "yes" if own else "no" for own in values]
     if is_figure and values.dtype.is_float():
         return [figure_text(values.name, own) for own in values]
@@ -64,6 +67,7 @@ def comparators(
     parts: Mapping[str, Doubles],
     figures: Sequence[str],
     names: Mapping[str, str],
+    decision: str,
     link: Link,
 ) -> Blocks:
     """A column for the person, and one for each comparator. `names` are the list's own."""
@@ -91,7 +95,8 @@ def comparators(
     people = zip(records["role"], as_text(records["id"]), strict=True)
     order = sorted(lines, key=lambda line: (line != "decision", line == "distance"))
     columns = [column(place, *own) for place, own in enumerate(people)]
-    yield Table(order, [Column("Column", str, numeric=False), *columns], most=len(order))
+    named = Column("Column", lambda line: decision if line == "decision" else line, numeric=False)
+    yield Table(order, [named, *columns], most=len(order))
     dominant = "A dominant comparator fared better though no better on merit, or the reverse."
     legend = "What differs is in bold, above what it adds to the distance."
     yield Text(joined(legend, "dominant" in records["role"] and dominant), "note")
@@ -102,13 +107,13 @@ def metrics(summary: Summary, own: Metrics, trial: Trial | None) -> Blocks:
         return Column(heading, lambda key: metric(key).cell(record))
 
     def name(key: str) -> Cell:
-        return Cell(METRICS[key].label, _SRIC if key == "sric" else METRICS[key].caption)
+        return Cell(METRICS[key].label, _CAPTIONS.get(key, METRICS[key].caption))
 
     estimated = "" if summary["mode"] == "exact" else f" ({summary['mode']} mode)"
     columns = [Column("Metric", name, numeric=False), side(f"The audit{estimated}", own)]
     if trial:
         columns.append(side("Yours (from a sample)" if trial.sampled else "Yours", trial.metrics))
-    yield Table(_COMPARED if trial else _COMPARED[:-1], columns)
+    yield Table(_COMPARED if trial and "sric" in trial.metrics else _COMPARED[:-1], columns)
     if trial and trial.sampled:
         yield Text(
             f"Yours are estimates from {trial.sampled:,} people chosen at random, each above its "
@@ -116,7 +121,16 @@ def metrics(summary: Summary, own: Metrics, trial: Trial | None) -> Blocks:
             "note",
         )
     if trial:
-        yield Text("The findings do not change here. They need a new audit.", "note")
+        notes = joined(
+            "A setting is not better because it flags fewer people. The findings do not change "
+            "here: they need a new audit.",
+            summary["spec"].get("row_weight")
+            and "Means and shares use the audit's row weights, and counts of people do not.",
+            estimated
+            and "The audit's figures are estimates, and who changed sides is found from exact "
+            "neighbours, so the two may not add up.",
+        )
+        yield Text(notes, "note")
 
 
 def changed_sides(trial: Trial, table: Table) -> Blocks:
@@ -128,6 +142,7 @@ def changed_sides(trial: Trial, table: Table) -> Blocks:
         f"and {everyone - now:,} no longer flagged."
     )
     if everyone:
+        yield Text("An id opens that person with the audit's neighbours, not yours.", "note")
         yield table
 
 
@@ -141,6 +156,30 @@ def kept_scores(summary: Summary, scores: Mapping[str, Any]) -> str:
     """Whose scores a list lacks."""
     if not scores:
         return "This audit kept no scores (--rows none). Open a person to see theirs."
-    if summary["spec"].get("rows") == "flagged":
-        return "This audit kept the scores only of people who are flagged or leads."
-    return "This audit scored only a sample." if summary["mode"] == "sample" else ""
+    return joined(
+        summary["mode"] == "sample"
+        and "This audit scored only a sample, so more people would be flagged than are here.",
+        summary["spec"].get("rows") == "flagged"
+        and "This audit kept the scores only of people who are flagged or leads.",
+    )
+
+
+def meanings(summary: Summary, decision: str, number: int | None, names: Container[str]) -> Blocks:
+    """Of the audit's own figures among the `names`."""
+    how = (
+        treatment(summary["findings"][number - 1])
+        if "expected_elsewhere" in names and number
+        else ""
+    )
+    kind = wording(summary, {"decision_column": decision})
+    known = {
+        "consistency": "How far a person fared as the people most like them did, from 0 to 1.",
+        "flagged": "Their consistency is low.",
+        "expected": f"{kind.expected_help} The lower, the more surprising.",
+        "lead": "Their decision is among the most surprising, so their file is worth reading.",
+        "expected_elsewhere": f"Their chance of such an outcome, had they been treated {how}.",
+        "fair_amount": "The amount that a model expects under that treatment.",
+        "shortfall": "How far the person's amount is from that, to their loss.",
+    }
+    if lines := [f"{name}: {text}" for name, text in known.items() if name in names]:
+        yield Bullets(lines)

@@ -1,7 +1,9 @@
 """Every audited row beside its scores, to filter and sort. No filter is SQL or an expression."""
 
+import datetime as dt
 import math
 import operator
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
@@ -30,6 +32,7 @@ _COMPARISONS = {
     "at most": operator.le,
 }
 TESTS = (*_COMPARISONS, "contains", "is missing")
+_DATE = re.compile(r"[1-9]\d{3}-\d\d-\d\d", re.ASCII)  # among times, it stands for its whole day
 _DOWNLOADED_AT_ONCE = 1_000_000  # values
 
 
@@ -53,7 +56,9 @@ class People:
     _last: dict[Query, Longs] = field(default_factory=dict)
 
     @classmethod
-    def of_session(cls, session: Session, decision: str, rows: pl.LazyFrame | None) -> Self:
+    def of_session(
+        cls, session: Session, decision: str, rows: pl.LazyFrame | None, *, are_all_scored: bool
+    ) -> Self:
         spec, table = session.spec, session.table
         names = [*spec.group_columns, *spec.carry, *spec.plain_features, *spec.shown_limits]
         others = [name for name in (*names, *spec.weighing) if name not in spec.vectors]
@@ -62,6 +67,8 @@ class People:
             places, *stored = rows.select("row", *_scores(spec.leads)).collect()
             at = table.rows_at(places.to_numpy())
             scores = pl.DataFrame(own.clear(table.rows).scatter(at, own) for own in stored)
+            if are_all_scored and len(at) < table.rows:  # only flags and leads were kept
+                scores = scores.with_columns(pl.col(pl.Boolean).fill_null(value=False))
         return cls._of(table, spec.id, [decision], scores, others)
 
     @classmethod
@@ -175,6 +182,12 @@ def _test(column: Column, own: Filter) -> Callable[[pl.Series], pl.Series]:
         return pl.Series.is_null
     if not value:
         raise SpecError(f'Give a value for {own.column!r}, or choose "is missing".')
+    if test != "contains" and column.dtype == pl.Datetime and _DATE.fullmatch(value):
+        _number(column, own)  # which refuses a date that does not exist
+        day = dt.date.fromisoformat(value)
+        return lambda values: _COMPARISONS[test](column.logical(values).dt.date(), day)
+    if test == "contains" and column.dtype == pl.Boolean:
+        test = "is"
     if test != "contains" and (is_quantity(column.dtype) or column.dtype == pl.Boolean):
         number = _number(column, own)
         return lambda values: _COMPARISONS[test](values, number)

@@ -51,6 +51,7 @@ def person(error: str = "") -> str:
     case = Case(own["decision_column"], lists.finding_id(number), id)
     back = here("lists.people" if number is None else "lists.finding", id=None, among=None)
     fields, beside = _blocks(at, row, id, subject)
+    figures = {*everyone.scores, *(subject.figures if subject else ())}
     return page(
         "person",
         f"{'Person' if explorer().summary['spec']['id'] else 'Row'} {id}",
@@ -58,6 +59,7 @@ def person(error: str = "") -> str:
         place=None if place is None else (place + 1, len(order), back),
         number=number,
         fields=fit(fields, Medium.PAGE, _LIMITS),
+        meanings=pages.meanings(explorer().summary, own["decision_column"], number, figures),
         blocks=fit(beside, Medium.PAGE, _LIMITS),
         key=explorer().verdicts().keys.write(case, stamp(verdict, note)),
         verdicts=VERDICTS,
@@ -99,12 +101,15 @@ def _blocks(at: int, row: int, id: str, subject: Subjects | None) -> tuple[Block
     def beside() -> Blocks:
         if session:
             spec = session.spec
-            decision = spec.decision_columns.index(summary["metrics"][at]["decision_column"])
+            column = summary["metrics"][at]["decision_column"]
+            decision = spec.decision_columns.index(column)
             chosen = subject or of_rows(session, decision, np.array([row]))
             yield Heading("Comparators", "the most similar people who fared otherwise")
+            if subject:
+                yield Text(f"In this list, each is somebody {subject.pool_name}.", "note")
             names = review_names(spec.features, chosen.figures)
             compared = state.compared(at, chosen)
-            yield from pages.comparators(*compared, list(chosen.figures), names, to_person)
+            yield from pages.comparators(*compared, list(chosen.figures), names, column, to_person)
         else:
             lacking = "Comparators" if case else "Comparators and neighbours"
             yield Text(f"{lacking} need the input. {state.missing}", "caution")

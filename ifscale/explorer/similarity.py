@@ -7,7 +7,7 @@ import flask
 import polars as pl
 from werkzeug import Response
 
-from ifscale.api.trial import Changed, Trial
+from ifscale.api.trial import Changed, Trial, portable_keys
 from ifscale.errors import IfscaleError, OutputError
 from ifscale.explorer import lists, pages
 from ifscale.explorer.form import DISTANCES, Form
@@ -26,8 +26,10 @@ from ifscale.explorer.requests import (
     setting,
     settings,
 )
+from ifscale.explorer.state import NOBODY
 from ifscale.render.blocks import Table
 from ifscale.spec import writing
+from ifscale.summary.cohorts import of_decision
 
 routes = flask.Blueprint("similarity", __name__)
 
@@ -36,6 +38,8 @@ _FIGURES = ("consistency in the audit", "consistency with yours")
 
 def _form(at: int, given: Mapping[str, str]) -> Form:
     state = explorer()
+    if not of_decision(state.summary, state.summary["metrics"][at]["decision_column"])["rows"]:
+        raise OutputError(NOBODY)
     if not (session := state.session(at)):
         raise OutputError(f"Another similarity cannot be tried without the input. {state.missing}")
     return Form(state.summary, state.summary["metrics"][at], session, given)
@@ -156,8 +160,7 @@ def changed_file() -> flask.Response:
 
 @routes.get("/similarity.toml")
 def spec_file() -> flask.Response:
-    keys = dict(_finished(setting()).keys)
-    keys["input"] = explorer().moved or keys["input"]
+    keys = portable_keys(explorer().result, explorer().moved, _finished(setting()).keys)
     return attachment((f"{line}\n" for line in _lines(keys)), "similarity.toml", "application/toml")
 
 

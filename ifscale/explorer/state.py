@@ -24,8 +24,10 @@ from ifscale.runtime.progress import Progress, Silence
 from ifscale.runtime.storage import Storage
 from ifscale.runtime.workers import Workers
 from ifscale.summary.cases import ExplainedCase
+from ifscale.summary.cohorts import of_decision
 from ifscale.summary.review import KEY
 
+NOBODY = "This audit has no rows, so there is nobody to show or compare."
 _RESIDENT = 400e6  # bytes. Larger tables lie in mapped files, to stay within the audit's memory.
 _MOST_AT_ONCE = 50_000  # rows. A larger table first answers from a sample.
 
@@ -68,15 +70,19 @@ class Explorer:
 
     def _people(self, setting: int) -> People:
         own, session = self.summary["metrics"][setting], self.session(setting)
+        decision = own["decision_column"]
+        if not of_decision(self.summary, decision)["rows"]:
+            raise OutputError(NOBODY)
         with naming_damage(self.result._files):
             rows = scan_parts(self.result._files, ROWS)
             if rows is not None:
                 rows = rows.filter(
-                    **{key: own[key] for key in ("decision_column", "similarity", "k")}
-                )  # type: ignore[literal-required]
+                    decision_column=decision, similarity=own["similarity"], k=own["k"]
+                )
             if session:
-                return People.of_session(session, own["decision_column"], rows)
-            if rows is None or not self.summary["rows"]:
+                is_whole = self.summary["mode"] != "sample"
+                return People.of_session(session, decision, rows, are_all_scored=is_whole)
+            if rows is None:
                 raise OutputError(
                     f"This audit kept no rows, so nobody can be shown. {self.missing}"
                 )

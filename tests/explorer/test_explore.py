@@ -1,5 +1,7 @@
 """Drives `ifscale explore` in a browser, and checks it against the other commands."""
 
+import csv
+import datetime as dt
 import http.client
 import shutil
 import signal
@@ -217,9 +219,10 @@ def test_a_similarity_gives_the_figures_of_its_spec(site, loans, page, tmp_path)
 @pytest.mark.parametrize(
     ("label", "value", "message"),
     [
-        ("Weight of age", "-1", "weights.age"),
+        ("Weight of age", "-1", "from 0"),
         ("Weight of age", "0,5", "with a point"),
         ("Bins of age", "young, old", "needs a number"),
+        ("Bins of income", "2,500", "no comma inside"),
         ("k", "0", "from 1"),
         ("Delta", "2", "from 0 to 1"),
     ],
@@ -273,8 +276,9 @@ def test_users_text_stays_text(serve, page, tmp_path):
     own = serve(tmp_path / "out")
     page.goto(own.address + "people")
     assert column(page, name)[:3] == texts
-    taken = pl.read_csv(downloaded(page, "Download them", tmp_path / "people.csv"))
-    assert taken[name][:3].to_list() == [texts[0], "'=cmd()", texts[2]]
+    with downloaded(page, "Download them", tmp_path / "people.csv").open(newline="") as file:
+        taken = [row[name] for row in csv.DictReader(file)]
+    assert taken[:3] == [texts[0], "'=cmd()", texts[2]]
     add_filter(page, name, "contains", '"><')
     follow(page, ids[2])
     assert page.inner_text("h1") == f"Person {ids[2]}"
@@ -317,6 +321,42 @@ def test_it_shows_what_it_can_without_the_input_or_the_rows(loans, serve, page, 
     assert "kept no scores" in page.inner_text(".caution")
     follow(page, first)
     assert len(column(page, "Neighbour")) >= 5
+
+
+def test_kept_rows_stand_in_for_a_deleted_input(loans, serve, page, tmp_path):
+    times = [dt.datetime(2025, 1, 1) + dt.timedelta(hours=row) for row in range(4000)]
+    pl.read_parquet(loans).with_columns(at=pl.Series(times)).write_csv(
+        file := tmp_path / "loans.csv", separator=";"
+    )
+    settings = {"features": ["age", "income", "at"], "where": "term_months > 24", "rows": "flagged"}
+    result = ifscale.audit(file, **ROLES, **settings, keep_input=True, out=tmp_path / "out")
+    audited = pl.read_csv(file, separator=";").filter(pl.col("term_months") > 24)
+    file.unlink()
+    address = serve(tmp_path / "out").address
+    for query, count in {
+        "column=at&test=at+most&value=2025-01-02": (audited["at"] < "2025-01-03").sum(),
+        "column=flagged&test=is&value=no": len(audited) - int(result.metrics["licc"].item()),
+    }.items():
+        page.goto(f"{address}people?{query}")
+        assert page.inner_text("p > strong") == f"{count:,} of {len(audited):,} people."
+    page.goto(address + "similarity?weight.age=0.2")
+    assert_the_spec_gives(page, tmp_path / "similarity.toml", 5)
+
+
+def test_a_saved_population_offers_only_k_and_delta(loans, serve, page, tmp_path):
+    table = pl.read_parquet(loans)
+    settings = {"features": ["age", "income"], "similarity": ["gower", "hamming"]}
+    ifscale.Population.build(table[:3000], **ROLES, **settings, out=tmp_path / "p")
+    table[3000:].write_parquet(tmp_path / "new.parquet")
+    ifscale.audit(tmp_path / "new.parquet", against=tmp_path / "p", out=tmp_path / "out")
+    page.goto(serve(tmp_path / "out").address + "similarity?setting=1&weight.age=0.2")
+    assert "built in" in page.inner_text(".caution")
+    assert cells(page, "Metric")[0] == ["Metric", "The audit"]
+    page.get_by_label("Delta").fill("0.7")
+    follow(page, "Try it", "button")
+    shown = yours(page)["Flagged (LICC)"]
+    again = ifscale.audit(spec=downloaded(page, "as a spec", tmp_path / "similarity.toml"))
+    assert shown == f"{again.metrics.filter(similarity='hamming')['licc'].item():,.0f}"
 
 
 def answer(site, path=None, method="GET", **headers):
