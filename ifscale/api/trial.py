@@ -64,7 +64,7 @@ def is_fixed(summary: Summary) -> bool:
 def trial_keys(summary: Summary, own: Metrics, choice: Choice, *, is_exact: bool) -> Keys:
     """A spec with the audit's setting `own` and the chosen one, and no other work."""
     stored = of_decision(summary, own["decision_column"])["spec"]
-    keys: Keys = {key: stored[key] for key in stored if key not in (*_OTHER_WORK, *_ESTIMATING)}  # type: ignore[literal-required]
+    keys: Keys = {key: stored[key] for key in stored if key not in (*_OTHER_WORK, *_ESTIMATING)}
     similarities: Keys = {own["similarity"]: stored["similarity"][own["similarity"]]}
     if is_fixed(summary):
         similarities = dict(stored["similarity"])
@@ -86,7 +86,7 @@ def portable_keys(result: Result, moved: Sequence[str], keys: Keys) -> Keys:
     names = field(part, "input") if "by_decision" in result.summary else result._files
     kept = [result._files[name] for name in names if name.startswith(f"{KEPT_INPUT}/")]
     if is_fixed(result.summary):  # an audit must ask for all that the population has
-        whole = cast(Keys, result.summary["spec"])
+        whole = result.summary["spec"]
         keys = keys | {key: whole[key] for key in ("decision", "decisions", "similarity")}
     if moved:
         keys = keys | {"input": moved}

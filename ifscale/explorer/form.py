@@ -79,7 +79,8 @@ class Form:
         used = [name for name, *_ in self.features if self.values[f"use.{name}"] == "yes"]
         if not used:
             self.errors["features"] = "Tick at least one feature."
-        keys = self._keys | {"features": used, "weights": {}, "bins": {}, "vectors": self._vectors}
+        keys: dict[str, Any] = {**self._keys, "features": used, "vectors": self._vectors}
+        keys |= {"weights": {}, "bins": {}}
         keys["distance"] = self._read(
             "distance",
             keys["distance"],

@@ -19,7 +19,7 @@ class Job(Silence, Generic[T]):
     def __init__(self, task: Callable[[Progress], T], pool: futures.Executor) -> None:
         super().__init__()
         self.id, self.is_cancelled = secrets.token_hex(8), False
-        self.description, self.total, self.done = "Waiting for other work", 0, 0
+        self.description, self.total, self.done = "Getting ready", 0, 0
         self._future = pool.submit(task, self)
 
     def begin(self, description: str, total: int | None) -> None:

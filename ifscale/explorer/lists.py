@@ -130,7 +130,7 @@ def people_file() -> flask.Response:
         _with_verdicts(frame, recorded(at, None, everyone.named(rows[part]))["verdict"])
         for part, frame in everyone.batches(rows)
     )
-    return csv_file(flask.stream_with_context(batches), "people.csv")
+    return csv_file(batches, "people.csv")
 
 
 def _listed(at: int, number: int, subjects: Subjects, slot: int | None) -> pl.DataFrame:

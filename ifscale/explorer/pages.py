@@ -22,7 +22,7 @@ Link = Callable[[str], str]
 _SUMS = ("fair_amount", "shortfall")
 _COMPARED = ("consistency", "licc", "pcs", "bcc", "bcc_penalty", "sric")
 _CAPTIONS = {
-    "consistency": "How far people fared as their neighbours did, on average, from 0 to 1.",
+    "consistency": "1 if everybody fared as their neighbours did, and 0 if nobody did.",
     "sric": "The share of people who are flagged under only one of the two similarities, with "
     "your k and delta for both.",
 }
@@ -173,7 +173,7 @@ def meanings(summary: Summary, decision: str, number: int | None, names: Contain
     )
     kind = wording(summary, {"decision_column": decision})
     known = {
-        "consistency": "How far a person fared as the people most like them did, from 0 to 1.",
+        "consistency": "1 if those most like a person fared as they did, and 0 if none did.",
         "flagged": "Their consistency is low.",
         "expected": f"{kind.expected_help} The lower, the more surprising.",
         "lead": "Their decision is among the most surprising, so their file is worth reading.",

@@ -218,8 +218,7 @@ def _number(column: Column, own: Filter) -> pl.Series:
     if column.physical_type.is_float():
         return pl.Series([float(number)])
     low, high = column.extent or (0, 0)
-    if number.denominator > 1:
-        number = {"at least": math.ceil(number), "at most": math.floor(number)}.get(
-            own.test, low - 1
-        )
-    return pl.Series([int(min(max(number, low - 1), high + 1))], dtype=pl.Int128)
+    whole = math.ceil(number) if own.test == "at least" else math.floor(number)
+    if whole != number and own.test in ("is", "is not"):
+        whole = low - 1  # which no value equals
+    return pl.Series([int(min(max(whole, low - 1), high + 1))], dtype=pl.Int128)

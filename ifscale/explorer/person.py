@@ -77,7 +77,7 @@ def _next(at: int, number: int | None, rows: Longs) -> str | None:
     for start in range(0, len(rows), _LOOKED_AHEAD):
         ids = explorer().people(at).named(rows[start : start + _LOOKED_AHEAD])
         if len(places := lists.recorded(at, number, ids)["verdict"].is_null().arg_true()):
-            return ids[places[0]]
+            return ids[int(places[0])]
     return None
 
 
@@ -106,7 +106,8 @@ def _blocks(at: int, row: int, id: str, subject: Subjects | None) -> tuple[Block
             chosen = subject or of_rows(session, decision, np.array([row]))
             yield Heading("Comparators", "the most similar people who fared otherwise")
             if subject:
-                yield Text(f"In this list, each is somebody {subject.pool_name}.", "note")
+                start = "each is somebody" if subject.role == "lead" else "they are sought only"
+                yield Text(f"For this case, {start} {subject.pool_name}.", "note")
             names = review_names(spec.features, chosen.figures)
             compared = state.compared(at, chosen)
             yield from pages.comparators(*compared, list(chosen.figures), names, column, to_person)

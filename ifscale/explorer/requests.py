@@ -109,7 +109,7 @@ def page(name: str, title: str, **context: Any) -> str:
 
 def attachment(content: Iterable[str], name: str, kind: str) -> flask.Response:
     headers = {"Content-Disposition": f'attachment; filename="{name}"'}
-    return flask.Response(content, mimetype=kind, headers=headers)
+    return flask.Response(flask.stream_with_context(iter(content)), mimetype=kind, headers=headers)
 
 
 def csv_file(batches: Iterable[pl.DataFrame], name: str) -> flask.Response:

@@ -3,10 +3,10 @@
 import logging
 import secrets
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 from urllib.parse import urlsplit
 
-import waitress
+from waitress.server import create_server
 from werkzeug import Request, Response
 from werkzeug.middleware.dispatcher import DispatcherMiddleware
 from werkzeug.utils import redirect
@@ -38,7 +38,7 @@ class Server:
         self._pages = DispatcherMiddleware(pages, {f"/{self._token}": pages})
         logging.getLogger("waitress").setLevel(logging.ERROR)
         try:
-            self._server: Any = waitress.create_server(
+            server = create_server(
                 self._answer,
                 host=_HOST,
                 port=port,
@@ -52,6 +52,7 @@ class Server:
             raise ResourceError(
                 f"Cannot listen on port {port}: {error.strerror}. Give another --port, or none."
             ) from error
+        self._server = cast(Any, server)  # its stubs lack the port
         self._root = f"http://{_HOST}:{self._server.effective_port}"
 
     @property

@@ -401,9 +401,8 @@ def test_a_port_in_use_is_named(site, cli_process):
 
 
 def test_an_audit_loads_no_server_and_a_plain_one_no_model(loans):
-    script = (
-        "import sys, ifscale, ifscale.cli.main\n"
-        f"ifscale.audit({str(loans)!r}, **{ROLES})\n"
-        "print({'flask', 'waitress', 'sklearn', 'scipy.optimize'} & {*sys.modules})"
-    )
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+    flags = ["--decision", "approved", "--features", "age,income"]
+    command = [sys.executable, "-X", "importtime", "-m", "ifscale", "audit", loans, *flags]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    names = ("polars", "flask", "waitress", "sklearn", "scipy.optimize")
+    assert [name for name in names if f" {name}." in imports] == ["polars"]
