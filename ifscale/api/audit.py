@@ -3,7 +3,6 @@
 from typing import Unpack
 
 from ifscale.api.arguments import is_frame, split_input
-from ifscale.api.population import Population
 from ifscale.api.result import Result
 from ifscale.driver.audit import Given, run_audit
 from ifscale.runtime.progress import Progress
@@ -32,9 +31,12 @@ def audit(
     """
     frame, overrides = split_input(data, settings)
     against, brought = settings.get("against"), None
-    if isinstance(against, Population):
-        against = against._populations
-        brought = as_keys(against.spec)
+    if against is not None:
+        from ifscale.api.population import Population  # it loads SciPy
+
+        if isinstance(against, Population):
+            against = against._populations
+            brought = as_keys(against.spec)
     if not (brought or is_frame(against)):
         against = None
     else:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from concurrent import futures
 from typing import Any, Generic, TypeVar
 
+from ifscale.runtime.machine import return_memory
 from ifscale.runtime.progress import Progress, Silence
 
 T = TypeVar("T")
@@ -21,10 +22,12 @@ class Job(Silence, Generic[T]):
         self.id, self.is_cancelled = secrets.token_hex(8), False
         self.description, self.total, self.done = "Getting ready", 0, 0
         self._future = pool.submit(task, self)
+        self._future.add_done_callback(lambda _: return_memory())
 
     def begin(self, description: str, total: int | None) -> None:
         self.description, self.total, self.done = description, total or 0, 0
         self.advance(0)
+        return_memory()
 
     def advance(self, amount: int) -> None:
         self.done += amount

@@ -28,7 +28,7 @@ from ifscale.summary.cohorts import of_decision
 from ifscale.summary.review import KEY
 
 NOBODY = "This audit has no rows, so there is nobody to show or compare."
-_RESIDENT = 400e6  # bytes. Larger tables lie in mapped files, to stay within the audit's memory.
+_RESIDENT = 100e6  # bytes. Larger tables lie in mapped files, to stay within the audit's memory.
 _MOST_AT_ONCE = 50_000  # rows. A larger table first answers from a sample.
 
 

@@ -1,7 +1,9 @@
 """The cores and memory that this process may use within its container's limits, and does use."""
 
+import ctypes
 import math
 import os
+import platform
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -67,3 +69,9 @@ def watched_peak() -> Iterator[Callable[[], int]]:
         yield lambda: peak
     finally:
         done.set()
+
+
+def return_memory() -> None:
+    """glibc keeps what each thread has freed, which adds up in a process that goes on."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -5,6 +5,7 @@ The times are forecast from a short pilot of the exact search.
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -76,10 +77,11 @@ class Run:
         searcher, gather = self.searcher, Gather(self.spec.k)
         if mode.mode == "approx":
             return approximate_all(replace(self.spec, mode=mode), self.people, indexed, searcher)
+        # Unlike a loop, `map` lets go of each index before the next is built.
         if mode.mode == "exact":
-            return Answers("exact", [searcher.search_all(index, gather) for index in indexed])
+            return Answers("exact", list(map(partial(searcher.search_all, gather=gather), indexed)))
         rows = draw_rows(self.rows, mode.sample_size or SAMPLE_SIZE, mode.seed, stream)
-        found = [searcher.search_sample(index, rows, gather) for index in indexed]
+        found = list(map(partial(searcher.search_sample, rows=rows, gather=gather), indexed))
         return Answers("sample", sample=Sample(rows, found))
 
     def search_seconds(self, indexed: Iterable[Indexed]) -> float:
