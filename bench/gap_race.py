@@ -8,6 +8,7 @@ DoubleML gets its usual five folds and scikit-learn's boosted trees, and is time
 import json
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 from bench.measure import audit_command, features_of, measure, workload
@@ -41,7 +42,8 @@ def double_ml(table: Path, groups: list[str]) -> tuple[float, dict[str, float]]:
         matrix = codes.filter(is_used).cast(pl.Float64).to_numpy()
         data = DoubleMLData.from_arrays(matrix, outcome, is_member, force_all_x_finite="allow-nan")
         started = time.perf_counter()
-        fitted = DoubleMLPLR(data, *(Trees(categorical_features=few) for _ in range(2))).fit()
+        with warnings.catch_warnings(action="ignore"):
+            fitted = DoubleMLPLR(data, *(Trees(categorical_features=few) for _ in range(2))).fit()
         seconds += time.perf_counter() - started
         gaps[group] = round(float(fitted.coef[0]), 4)
     return seconds, gaps
