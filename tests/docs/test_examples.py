@@ -29,6 +29,7 @@ NOT_RUN = re.compile(
     | import\ (lightgbm|torch)                  # no requirement of the tests
     | approx | \bcompare\b                      # approx mode takes long to compile
     | ifscale\ history                          # needs a series of earlier runs
+    | ifscale\ explore | similarity\.toml       # they need a browser, as in tests/explorer
     | ^ifscale\ (audit|init|learn)\ (?!loans\.parquet|--spec)  # some other table
     """,
     re.VERBOSE,
