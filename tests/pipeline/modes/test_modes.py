@@ -149,24 +149,29 @@ def test_a_sample_that_sees_no_flag_or_no_member_claims_nothing():
     assert (unseen["sampled"], unseen["licc"], unseen["intervals"]["pcs"]) == (0, None, [0, 1])
 
 
-@pytest.mark.parametrize(("budget", "mode"), [("3h", "exact"), ("20m", "approx"), (1e-3, "sample")])
-def test_auto_follows_the_forecast(wide, monkeypatch, budget, mode):
+@pytest.fixture
+def slow_search(monkeypatch):
+    """As of a large table: it takes an hour, and approx mode's checks are a small part of it."""
     monkeypatch.setattr(choice, "_exact_search_seconds", lambda *_: 3600)
+    for name in ("CHECK_SIZE", "TUNING_SIZE"):
+        monkeypatch.setattr(choice, name, 100)
+
+
+@pytest.mark.parametrize(("budget", "mode"), [("3h", "exact"), ("20m", "approx"), (1e-3, "sample")])
+def test_auto_follows_the_forecast(wide, slow_search, budget, mode):
     summary = ifscale.audit(wide, **ROLES, mode="auto", time_budget=budget).summary
     assert summary["mode"] == mode
     assert summary["forecast"]["reason"].startswith("exact would take about 60 min")
 
 
-def test_a_long_exact_run_names_the_alternatives(wide, monkeypatch, caplog):
-    monkeypatch.setattr(choice, "_exact_search_seconds", lambda *_: 3600)
+def test_a_long_exact_run_names_the_alternatives(wide, slow_search, caplog):
     assert ifscale.audit(wide, **ROLES).summary["mode"] == "exact"
     assert "about 60 min" in caplog.text
     assert 'mode="approx"' in caplog.text
 
 
-def test_approx_is_not_offered_where_it_saves_little(wide, monkeypatch, caplog):
-    monkeypatch.setattr(choice, "_exact_search_seconds", lambda *_: 3600)
-    monkeypatch.setattr(choice, "_approximate_seconds", lambda *_: 3000)
+def test_approx_is_not_offered_where_it_saves_little(wide, slow_search, monkeypatch, caplog):
+    monkeypatch.setattr(choice, "CHECK_SIZE", 2000)  # two thirds of the exact search
     ifscale.audit(wide, **ROLES)
     assert 'mode="sample"' in caplog.text
     assert 'mode="approx"' not in caplog.text
