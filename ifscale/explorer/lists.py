@@ -7,7 +7,7 @@ import polars as pl
 
 from ifscale.errors import IfscaleError
 from ifscale.explorer import pages
-from ifscale.explorer.people import TESTS, Filter, People, Query
+from ifscale.explorer.people import TESTS, Filter, People, Query, free_heading
 from ifscale.explorer.requests import (
     Pages,
     awaited,
@@ -22,7 +22,7 @@ from ifscale.explorer.requests import (
 from ifscale.insights.subjects import Subjects
 from ifscale.phrases import counted
 from ifscale.render.blocks import Block, Entry, Findings, Text
-from ifscale.render.review import ReviewList, concerned
+from ifscale.render.review import ReviewList
 from ifscale.summary.cohorts import of_decision
 from ifscale.summary.review import FILLED_IN, NO_COMPARATOR
 
@@ -52,9 +52,7 @@ def recorded(at: int, number: int | None, ids: Sequence[str]) -> pl.DataFrame:
 
 
 def _with_verdicts(frame: pl.DataFrame, verdicts: pl.Series) -> pl.DataFrame:
-    name = "verdict"
-    while name in frame.columns:
-        name = f"audit_{name}"
+    name = free_heading("verdict", frame.columns)
     return frame.insert_column(1, verdicts.alias(name).fill_null(""))
 
 
@@ -150,13 +148,11 @@ def finding() -> str:
     listed = ReviewList(
         summary, number or None, *names, None, records[:0], shown.people, subjects.totals
     )
-    whom = counted(shown.people, "lead")
+    whom, order = listed.whom_and_order()
     blocks: list[Block] = []
     if about := listed.finding:
         blocks.append(Findings([Entry(number, about["status"], about["headline"], [])]))
-        whom = whom if listed.is_of_leads else f"{shown.people:,} {concerned(summary, about)}"
-    order = "least expected" if subjects.totals is None else "most out of line"
-    blocks += [Text(f"These are the {whom}, the {order} first."), *map(Text, listed.owed())]
+    blocks += [Text(f"These are the {whom}, the {order}."), *map(Text, listed.owed())]
     blocks += [
         Text(tally, "step") for tally in [explorer().verdicts().tallies().get(number)] if tally
     ]

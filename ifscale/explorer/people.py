@@ -4,7 +4,7 @@ import datetime as dt
 import math
 import operator
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -104,9 +104,7 @@ class People:
         others: Sequence[str],
     ) -> Self:
         def added(values: pl.Series) -> dict[str, Column]:
-            name = values.name
-            while name in table.columns:
-                name = f"audit_{name}"
+            name = free_heading(values.name, table.columns)
             stored = values.cast(pl.Int8) if values.dtype == pl.Boolean else values
             chunks = [stored[span.start : span.stop] for span in table.spans]
             return {name: Column(name, values.dtype, chunks)}
@@ -167,6 +165,13 @@ class People:
         size = max(1, _DOWNLOADED_AT_ONCE // len(self.table.columns))
         for span in tuning.spans(len(rows), size) or [range(0)]:
             yield (part := slice(span.start, span.stop)), self.at(rows[part])
+
+
+def free_heading(name: str, taken: Container[str]) -> str:
+    """For a column of the audit's own, which gives way to the input's."""
+    while name in taken:
+        name = f"audit_{name}"
+    return name
 
 
 def _scores(has_leads: bool) -> list[str]:

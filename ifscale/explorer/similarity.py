@@ -26,10 +26,8 @@ from ifscale.explorer.requests import (
     setting,
     settings,
 )
-from ifscale.explorer.state import NOBODY
 from ifscale.render.blocks import Table
 from ifscale.spec import writing
-from ifscale.summary.cohorts import of_decision
 
 routes = flask.Blueprint("similarity", __name__)
 
@@ -38,8 +36,7 @@ _FIGURES = ("consistency in the audit", "consistency with yours")
 
 def _form(at: int, given: Mapping[str, str]) -> Form:
     state = explorer()
-    if not of_decision(state.summary, state.summary["metrics"][at]["decision_column"])["rows"]:
-        raise OutputError(NOBODY)
+    state.check_has_rows(at)
     if not (session := state.session(at)):
         raise OutputError(f"Another similarity cannot be tried without the input. {state.missing}")
     return Form(state.summary, state.summary["metrics"][at], session, given)

@@ -27,7 +27,6 @@ from ifscale.summary.cases import ExplainedCase
 from ifscale.summary.cohorts import of_decision
 from ifscale.summary.review import KEY
 
-NOBODY = "This audit has no rows, so there is nobody to show or compare."
 _RESIDENT = 100e6  # bytes. Larger tables lie in mapped files, to stay within the audit's memory.
 _MOST_AT_ONCE = 50_000  # rows. A larger table first answers from a sample.
 
@@ -68,11 +67,15 @@ class Explorer:
         lister = self.lister(setting)
         return lister.session if lister else None
 
+    def check_has_rows(self, setting: int) -> None:
+        decision = self.summary["metrics"][setting]["decision_column"]
+        if not of_decision(self.summary, decision)["rows"]:
+            raise OutputError("This audit has no rows, so there is nobody to show or compare.")
+
     def _people(self, setting: int) -> People:
         own, session = self.summary["metrics"][setting], self.session(setting)
         decision = own["decision_column"]
-        if not of_decision(self.summary, decision)["rows"]:
-            raise OutputError(NOBODY)
+        self.check_has_rows(setting)
         with naming_damage(self.result._files):
             rows = scan_parts(self.result._files, ROWS)
             if rows is not None:

@@ -45,15 +45,17 @@ class ReviewList:
     def sheet(self) -> str:
         return f"Finding {self.number}" if self.number else "Cases"
 
+    def whom_and_order(self) -> tuple[str, str]:
+        if self.finding is None or self.is_of_leads:
+            return counted(self.people, "lead"), "least expected first"
+        order = "least expected first" if self.totals is None else "most out of line first"
+        return f"{self.people:,} {concerned(self.summary, self.finding)}", order
+
     def extent(self) -> str:
         cases = self.records["case"].n_unique()
         if not self.people:
             return f"no cases, since the audit found {'no leads' if self.is_of_leads else 'nobody'}"
-        if self.finding is None or self.is_of_leads:
-            whom, order = counted(self.people, "lead"), "least expected first"
-        else:
-            whom = f"{self.people:,} {concerned(self.summary, self.finding)}"
-            order = "least expected first" if self.totals is None else "most out of line first"
+        whom, order = self.whom_and_order()
         if not cases:
             return f"no cases of {whom}, since none meets the condition"
         chosen = " among those that meet the condition" if self.where else ""
